@@ -1,0 +1,45 @@
+VENV := $(CURDIR)/.venv
+BIN := .venv/bin
+PYTHON ?= python3
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+
+.PHONY: env demo test lint bench accuracy
+
+env: .venv/.installed
+
+.venv/.created:
+ifneq ($(CONDA),)
+	rm -rf .venv
+	"$(CONDA)" create --yes --quiet --prefix "$(VENV)" --override-channels --channel conda-forge \
+		python=3.12 'cosmosis>=3.25' pip
+else
+	@command -v gfortran > /dev/null || { \
+		echo "CosmoSIS has to be compiled, and gfortran is missing. Either install micromamba,"; \
+		echo "mamba or conda, which fetch it ready-made, or install the compilers and LAPACK:"; \
+		echo "  Debian, Ubuntu: sudo apt-get install gfortran g++ liblapack-dev python3-venv"; \
+		echo "  macOS:          brew install gcc lapack"; \
+		exit 1; }
+	$(PYTHON) -m venv --clear .venv
+endif
+	touch $@
+
+.venv/.installed: .venv/.created pyproject.toml
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: env
+	$(BIN)/python -m shearlike.cli.demo
+
+test: env
+	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4
+
+lint: env
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: env
+	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
+
+accuracy: env
+	PYTHONPATH=tests $(BIN)/python benchmarks/accuracy.py

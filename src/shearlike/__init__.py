@@ -1,0 +1,1 @@
+"""Fast cosmic-shear likelihoods for CosmoSIS, with error bars that can be trusted."""

@@ -1,0 +1,1 @@
+"""The `shearlike` command and the demo."""

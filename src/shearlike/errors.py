@@ -1,0 +1,37 @@
+"""The two ways in which shearlike refuses to give an answer."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """A file, option or parameter is unusable. The message gives the cause and the remedy."""
+
+
+class UnphysicalError(InputError):
+    """The model does not exist at these parameter values, so a sampler should move on."""
+
+
+@contextmanager
+def blame(source: object) -> Iterator[None]:
+    """Put the name of a file or ini section in front of any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (f"{source}: {error}",)
+        raise
+
+
+def nearest_name(name: str, known: Iterable[str], *, similarity: float = 0.6) -> str | None:
+    """The known name that `name` is most likely a misspelling of, ignoring case."""
+    spellings = {candidate.lower(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name.lower(), spellings, n=1, cutoff=similarity)
+    return spellings[matches[0]] if matches else None
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence offering the nearest known name, or all of them if none is near."""
+    names = list(known)
+    nearest = nearest_name(name, names)
+    return f"Did you mean '{nearest}'?" if nearest else f"Choose from: {', '.join(names)}."

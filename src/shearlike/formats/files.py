@@ -1,0 +1,35 @@
+"""Opening users' files, with errors that name them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from shearlike.errors import InputError, blame
+
+
+@contextmanager
+def reading(path: str | Path, expected: str) -> Iterator[Path]:
+    """Check that `path` exists, and turn a library's failure to parse it into an InputError."""
+    with blame(path):
+        if "$" in str(path) and not Path(path).exists():
+            raise InputError(
+                "a variable in this path is not set. Export it before running; SHEARLIKE_DATA is "
+                "the folder that holds the survey files (see docs/pipelines.md)."
+            )
+        file = Path(path).expanduser()
+        if not file.is_file():
+            raise InputError(f"there is no such file. Relative paths start from {Path.cwd()}.")
+        try:
+            yield file
+        except InputError:
+            raise
+        except (OSError, EOFError, ValueError, TypeError, KeyError, Warning) as error:
+            raise InputError(
+                f"this cannot be read as {expected} ({error}). Check that the file is of that "
+                "format and complete."
+            ) from error
+
+
+def is_fits(path: str | Path) -> bool:
+    """Whether the name is that of a FITS file, compressed or not."""
+    return str(path).lower().removesuffix(".gz").endswith((".fits", ".fit", ".fts"))

@@ -1,0 +1,75 @@
+"""n(z) from a file of any supported format."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from shearlike.errors import InputError, blame
+from shearlike.formats.files import is_fits
+from shearlike.formats.tables import Table, read_table
+from shearlike.formats.twopoint import read_twopoint_nz
+from shearlike.numerics.arrays import Array
+from shearlike.theory.redshift import RedshiftBins, check_distribution, from_cells
+
+ZColumn = Literal["centres", "lower_edges"]
+
+HEADINGS = {
+    "low": ("zlow", "zlo", "zmin", "zlower"),
+    "mid": ("zmid", "zcentre", "zcenter", "zcen"),
+    "high": ("zhigh", "zhi", "zmax", "zupper"),
+}
+IMMATERIAL_WIDTH = 1.001e-3  # half of so narrow a cell is far below any survey's calibration
+
+
+def read_nz(
+    path: str | Path, *, name: str | None = None, z_column: ZColumn | None = None
+) -> RedshiftBins:
+    """Read twopoint FITS, or a table with a row per redshift and a column of density per bin.
+
+    `name` chooses among a FITS file's tables. `z_column` says what a table's first column holds,
+    where neither its header nor its values do.
+    """
+    if is_fits(path):
+        if z_column == "lower_edges":
+            raise InputError(f"{path}: twopoint files give centres, in Z_MID. Remove z_column.")
+        return read_twopoint_nz(path, name)
+    table = read_table(path)
+    with blame(path):
+        if name is not None:
+            raise InputError("a plain table holds one set of n(z). Remove nz_name.")
+        return from_cells(*_centres_and_densities(table, z_column))
+
+
+def _centres_and_densities(table: Table, z_column: ZColumn | None) -> tuple[Array, Array]:
+    columns = table.values.T
+    names = ["".join(filter(str.isalnum, name)) for name in table.names or []]
+    found = {role: i for role, known in HEADINGS.items() for i, n in enumerate(names) if n in known}
+    if found:
+        densities = np.delete(columns, list(found.values()), axis=0)
+        if "mid" in found:
+            return columns[found["mid"]], densities
+        if len(found) == 2:
+            return columns[list(found.values())].mean(axis=0), densities
+        if "high" in found:
+            raise InputError("upper edges alone are not read. Add a z_low or z_mid column.")
+        z, z_column = columns[found["low"]], z_column or "lower_edges"
+    else:
+        z, densities = columns[0], columns[1:]
+    check_distribution(z, densities)
+    widths = np.diff(z)
+    if np.any(redshift_like := np.all(np.diff(densities) > 0, axis=1)):
+        raise InputError(
+            f"column {np.argmax(redshift_like) + 2} rises in every row, like a redshift or a row "
+            "number. Keep one z column, or name them z_low, z_mid and z_high in a header."
+        )
+    if z_column == "lower_edges":
+        return z + np.append(widths, widths[-1]) / 2, densities
+    half_a_cell_from_zero = abs(z[0] / widths[0] - 0.5) < 0.01
+    if z_column is None and not half_a_cell_from_zero and widths.max() > IMMATERIAL_WIDTH:
+        raise InputError(
+            f"its redshifts ({z[0]:g}, {z[1]:g}, …) could be centres or lower edges, which moves "
+            f"every bin by {widths.mean() / 2:.2g}. Set z_column = centres (also for samples of a "
+            "smooth curve) or z_column = lower_edges."
+        )
+    return z, densities

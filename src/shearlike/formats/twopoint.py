@@ -1,0 +1,233 @@
+"""The `twopoint` FITS format of CosmoSIS: statistics, their covariance, and n(z)."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+
+from shearlike.errors import InputError, blame, suggestion
+from shearlike.formats.files import reading
+from shearlike.numerics.arrays import Array
+from shearlike.theory.redshift import RedshiftBins, from_cells
+from shearlike.vectors import layout as labels
+from shearlike.vectors.layout import Kind, Layout, check_size
+from shearlike.vectors.measurement import Measurement
+from shearlike.vectors.spectra import ARCMIN
+
+KINDS = {
+    ("G+R", "G+R"): labels.XI_PLUS,
+    ("G-R", "G-R"): labels.XI_MINUS,
+    ("GPR", "G+R"): labels.GAMMA_T,
+    ("GPR", "GPR"): labels.W_THETA,
+    ("GEF", "GEF"): labels.SHEAR_CL,
+    ("GPF", "GEF"): labels.GALAXY_SHEAR_CL,
+    ("GPF", "GPF"): labels.GALAXY_CL,
+}
+SHEAR_QUANTITIES = ("G+R", "G-R", "GEF")
+RADIANS_PER = {"arcsec": ARCMIN / 60, "arcmin": ARCMIN, "deg": 60 * ARCMIN, "rad": 1.0}
+COVARIANCE = "COVMAT"
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[Any]:
+    with reading(path, "a twopoint FITS file") as file, warnings.catch_warnings():
+        warnings.filterwarnings("error", "File may have been truncated|Error validating header")
+        with file.open("rb") as stream, fits.open(stream, lazy_load_hdus=False) as extensions:
+            yield extensions
+
+
+def _flagged(extensions: Any, flag: str) -> list[Any]:
+    return [table for table in extensions if table.header.get(flag) in (True, "T")]
+
+
+def _name(extension: Any) -> str:
+    return str(extension.header["EXTNAME"])
+
+
+def _column(table: Any, name: str) -> Array:
+    if name not in map(str.upper, table.columns.names):
+        raise InputError(f"table {_name(table)} has no {name} column. Add it.")
+    return np.array(table.data[name], dtype=float)
+
+
+def read_twopoint(path: str | Path, *, covariance: str | None = COVARIANCE) -> Measurement:
+    """All statistics in the order of the file's tables, with the named covariance in that order.
+
+    A file may lack the default covariance. Pass None to leave it unread.
+    """
+    with _opened(path) as extensions:
+        tables = _flagged(extensions, "2PTDATA")
+        if not tables:
+            raise InputError("no table has 2PTDATA = T, so it holds no two-point statistics.")
+        check_size(sum(table.header["NAXIS2"] for table in tables))
+        if len({_name(table).lower() for table in tables}) < len(tables):
+            raise InputError("two of its tables have the same name. Rename or remove one.")
+        kinds = {_name(table): _kind(table) for table in tables}
+        parts = [_points(table, kinds[_name(table)]) for table in tables]
+        names, bin1, bin2, x, lower, upper, values = map(np.concatenate, zip(*parts, strict=True))
+        layout = Layout(names, bin1, bin2, x, lower, upper, kinds)
+        layout.check_distinct()
+        if covariance is None or (covariance == COVARIANCE and covariance not in extensions):
+            return Measurement(layout, values)
+        if covariance not in extensions:
+            hint = suggestion(covariance, [extension.name for extension in extensions])
+            raise InputError(f"covmat_name: there is no extension '{covariance}'. {hint}")
+        return Measurement(layout, values, _covariance(extensions[covariance], layout))
+
+
+def _kind(table: Any) -> Kind:
+    header = table.header
+    first, second = header["QUANT1"], header["QUANT2"]
+    one_sample = str(header.get("KERNEL_1")).lower() == str(header.get("KERNEL_2")).lower()
+    kind = KINDS.get((first, second), Kind(f"{first} × {second}", first.endswith("R"), False))
+    if kind.symmetric and not one_sample:
+        return Kind(f"{kind.name} of two samples", kind.angular, symmetric=False)
+    return kind
+
+
+def _points(table: Any, kind: Kind) -> tuple[Any, ...]:
+    bins = np.array([_column(table, "BIN1"), _column(table, "BIN2")])
+    if not np.all((bins >= 1) & (bins == np.round(bins))):
+        raise InputError(f"BIN1 and BIN2 of table {_name(table)} must be whole numbers from 1.")
+    x = _scales(table, "ANG", kind)
+    lower = upper = np.full(len(x), np.nan)
+    if "ANGLEMIN" in map(str.upper, table.columns.names):
+        lower, upper = _scales(table, "ANGLEMIN", kind), _scales(table, "ANGLEMAX", kind)
+    if np.any(wrong := ~(x > 0) | (x < lower * 0.999) | (x > upper * 1.001)):
+        raise InputError(
+            f"row {np.argmax(wrong) + 1} of table {_name(table)}: ANG must be positive and lie "
+            "between ANGLEMIN and ANGLEMAX. Check those columns and their units."
+        )
+    names = np.full(len(x), _name(table))
+    return names, *bins.astype(np.intp), x, lower, upper, _column(table, "VALUE")
+
+
+def _scales(table: Any, name: str, kind: Kind) -> Array:
+    values = _column(table, name)
+    if not kind.angular:
+        return values
+    unit = table.columns[name].unit or table.columns["ANG"].unit or ""
+    for prefix, radians in RADIANS_PER.items():
+        if unit.strip().lower().startswith(prefix):
+            return values * radians
+    raise InputError(
+        f"column {name} of table {_name(table)} has the unit '{unit}'. "
+        f"Set its TUNIT to one of {', '.join(RADIANS_PER)}."
+    )
+
+
+def _covariance(image: Any, layout: Layout) -> Array:
+    """The matrix in the order of `layout`. Statistics that it does not cover get a NaN variance."""
+    header, size = image.header, image.shape[0]
+    check_size(size)
+    starts: dict[str, int] = {}
+    while f"NAME_{len(starts)}" in header and header[f"NAME_{len(starts)}"].lower() not in starts:
+        starts[header[f"NAME_{len(starts)}"].lower()] = int(header[f"STRT_{len(starts)}"])
+    if image.shape != (size, size):
+        raise InputError(f"{_name(image)} has the shape {image.shape}, but must be square.")
+    source = np.full(len(layout), -1)
+    for name in layout.kinds:
+        if (start := starts.get(name.lower())) is None:
+            continue
+        rows = layout.statistic == name
+        stop = min([other for other in starts.values() if other > start], default=size)
+        if stop - start != rows.sum():
+            raise InputError(
+                f"{_name(image)} has {stop - start} rows for {name}, whose table has {rows.sum()}. "
+                "Cut the covariance and the data alike."
+            )
+        source[rows] = np.arange(start, stop)
+    matrix = np.array(image.data[np.ix_(source, source)], dtype=float)
+    matrix[source < 0, source < 0] = np.nan
+    return matrix
+
+
+def read_twopoint_nz(path: str | Path, name: str | None = None) -> RedshiftBins:
+    """The n(z) table called `name` or `nz_{name}`: by default the only one, or the shear's."""
+    with _opened(path) as extensions:
+        tables = {_name(table).lower(): table for table in _flagged(extensions, "NZDATA")}
+        if not tables:
+            raise InputError("no table has NZDATA = T. Point nz_file to the survey's n(z).")
+        if name is not None:
+            wanted = {name.lower(), f"nz_{name.lower()}"} & set(tables)
+        else:
+            wanted = set(tables) if len(tables) == 1 else _shear_kernels(extensions)
+        if len(wanted) != 1 or not wanted <= set(tables):
+            raise InputError(f"set nz_name to one of its n(z) tables: {', '.join(tables)}.")
+        table = tables[wanted.pop()]
+        bins = sum(column.upper().startswith("BIN") for column in table.columns.names)
+        densities = np.array([_column(table, f"BIN{n}") for n in range(1, bins + 1)])
+        centres = _column(table, "Z_MID")
+        with blame(f"table {_name(table)}, with z in Z_MID"):
+            return from_cells(centres, densities)
+
+
+def _shear_kernels(extensions: Any) -> set[str]:
+    return {
+        str(table.header.get(f"KERNEL_{side}")).lower()
+        for table in _flagged(extensions, "2PTDATA")
+        for side in (1, 2)
+        if table.header[f"QUANT{side}"] in SHEAR_QUANTITIES
+    }
+
+
+def write_twopoint(
+    path: str | Path, measurement: Measurement, bins: RedshiftBins | None = None
+) -> None:
+    """Write the statistics, in arcminutes, with any covariance and n(z). `path` must be new."""
+    layout = measurement.layout
+    groups = {name: np.flatnonzero(layout.statistic == name) for name in layout.kinds}
+    extensions = [fits.PrimaryHDU()]
+    for name, rows in groups.items():
+        extensions.append(_statistic_table(name, layout[rows], measurement.values[rows]))
+    if measurement.covariance is not None:
+        order = np.concatenate(list(groups.values()))
+        image = fits.ImageHDU(measurement.covariance[np.ix_(order, order)], name=COVARIANCE)
+        image.header["COVDATA"] = True
+        for n, name in enumerate(groups):
+            image.header[f"NAME_{n}"] = name
+            image.header[f"STRT_{n}"] = int(np.argmax(layout.statistic[order] == name))
+        extensions.append(image)
+    if bins is not None:
+        edges = np.concatenate([bins.z[:1], (bins.z[1:] + bins.z[:-1]) / 2, bins.z[-1:]])
+        columns = {"Z_LOW": edges[:-1], "Z_MID": bins.z, "Z_HIGH": edges[1:]}
+        columns |= {f"BIN{n}": density for n, density in enumerate(bins.n, start=1)}
+        extensions.append(_table(columns, {"EXTNAME": "nz_source", "NZDATA": True}))
+    fits.HDUList(extensions).writeto(path)
+
+
+def _statistic_table(name: str, layout: Layout, values: Array) -> Any:
+    kind = layout.kinds[name]
+    quantities = next(codes for codes, known in KINDS.items() if known == kind)
+    scales = {"ANG": layout.x}
+    if np.isfinite(layout.lower).all():
+        scales |= {"ANGLEMIN": layout.lower, "ANGLEMAX": layout.upper}
+    counters: dict[tuple[int, int], Iterator[int]] = defaultdict(count)
+    numbers = [next(counters[pair]) for pair in layout.pairs()]
+    columns = {
+        "BIN1": layout.bin1,
+        "BIN2": layout.bin2,
+        "ANGBIN": np.array(numbers),
+        "VALUE": values,
+    }
+    columns |= {key: x / (ARCMIN if kind.angular else 1) for key, x in scales.items()}
+    header: dict[str, Any] = {"EXTNAME": name, "2PTDATA": True, "WINDOWS": "SAMPLE"}
+    for side, quantity in enumerate(quantities, start=1):
+        header[f"QUANT{side}"] = quantity
+        header[f"KERNEL_{side}"] = "nz_source" if quantity in SHEAR_QUANTITIES else "nz_lens"
+    table = _table(columns, header)
+    for key in scales if kind.angular else ():
+        table.columns[key].unit = "arcmin"
+    return table
+
+
+def _table(columns: dict[str, Any], header: dict[str, Any]) -> Any:
+    table = fits.BinTableHDU(np.rec.fromarrays(list(columns.values()), names=list(columns)))
+    table.header.update(header)
+    return table

@@ -1,0 +1,1 @@
+"""A likelihood is a compression, a density and a correction."""

@@ -1,0 +1,115 @@
+"""Corrections for a covariance that was estimated from N realisations."""
+
+import math
+from typing import Literal, NamedTuple, Protocol
+
+from shearlike.errors import InputError
+
+CorrectionName = Literal["auto", "none", "hartlap", "sellentin_heavens", "percival"]
+
+SPARE_REALIZATIONS = {"none": 0, "sellentin_heavens": 0, "hartlap": 2, "percival": 4}
+
+
+class Sizes(NamedTuple):
+    """N (None for an exact covariance), p after cuts and compression, and the parameters fitted."""
+
+    realizations: int | None
+    points: int
+    parameters: int
+
+    @property
+    def freedom(self) -> int:
+        """Points that the parameters cannot absorb."""
+        return max(self.points - self.parameters, 0)
+
+    def expected_chi2(self) -> float:
+        """The mean best-fit χ² of noisy data, under the uncorrected covariance."""
+        if self.realizations is None:
+            return self.freedom
+        n = self.realizations - 1
+        return n * self.freedom / max(n - self.freedom - 1, 1)
+
+
+class Correction(Protocol):
+    """Turns a deviance into ln L."""
+
+    @property
+    def precision_factor(self) -> float:
+        """What the inverse covariance is multiplied by for a Gaussian of the same width."""
+
+    @property
+    def chi2_factor(self) -> float:
+        """What the reported χ² is multiplied by, as in the standard library."""
+
+    def log_likelihood(self, deviance: float) -> float: ...
+
+
+class Scaled(NamedTuple):
+    """−factor χ² / 2: no correction, or Hartlap et al.'s (astro-ph/0608064)."""
+
+    precision_factor: float
+
+    @property
+    def chi2_factor(self) -> float:
+        return self.precision_factor
+
+    def log_likelihood(self, deviance: float) -> float:
+        return -self.precision_factor * deviance / 2
+
+
+class Student:
+    """−(m / 2) ln(1 + χ² / (N − 1)).
+
+    Sellentin and Heavens (arXiv:1511.05969) have m = N, and Percival et al. (arXiv:2108.10402)
+    choose m so that credible regions match the scatter of best fits. The width grows with the
+    best-fit χ², so `noiseless` data are lent the χ² that noise would have given them.
+    """
+
+    chi2_factor = 1.0
+
+    def __init__(self, power: float, realizations: int, sizes: Sizes, *, noiseless: bool) -> None:
+        self._power = power
+        noisy_scale = realizations - 1 + sizes.expected_chi2()
+        self._scale = noisy_scale if noiseless else realizations - 1
+        self.precision_factor = max(power - (sizes.points - sizes.freedom) - 2, 1) / noisy_scale
+
+    def log_likelihood(self, deviance: float) -> float:
+        # A peaked density has a negative deviance near its mode, where ln L goes on linearly.
+        ratio = deviance / self._scale
+        return -self._power / 2 * (math.log1p(ratio) if ratio > 0 else ratio)
+
+
+def resolve(name: CorrectionName, sizes: Sizes) -> CorrectionName:
+    """What `auto` stands for, after checking that the correction exists for these sizes."""
+    n, p = sizes.realizations, sizes.points
+    if n is None:
+        if name not in ("auto", "none"):
+            raise InputError(
+                f"correction = {name} is for an estimated covariance. Give mocks_file, or "
+                "covariance_realizations if the file's covariance came from mocks."
+            )
+        return "none"
+    name = "percival" if name == "auto" else name
+    spare = SPARE_REALIZATIONS[name]
+    if n <= p + spare:
+        raise InputError(
+            f"N = {n} realisations are too few for p = {p} points: correction = {name} needs "
+            f"N > {p + spare}. Add mocks, cut points, or set compression = pca with components "
+            f"well below {n - spare}."
+        )
+    return name
+
+
+def make_correction(name: CorrectionName, sizes: Sizes, *, noiseless: bool = False) -> Correction:
+    """The correction of that name."""
+    name = resolve(name, sizes)
+    n, p = sizes.realizations, sizes.points
+    if n is None or name == "none":
+        return Scaled(1.0)
+    if name == "hartlap":
+        return Scaled((n - p - 2) / (n - 1))
+    power = float(n)
+    if name == "percival":
+        excess = sizes.freedom * (n - p - 2) / ((n - p - 1) * (n - p - 4))
+        power = p - sizes.freedom + 2 + (n - 1 + excess) / (1 + excess)
+    return Student(power, n, sizes, noiseless=noiseless)

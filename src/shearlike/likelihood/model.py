@@ -1,0 +1,140 @@
+"""Compression × density × correction."""
+
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from shearlike.errors import InputError
+from shearlike.likelihood.compression import Compression, Pca
+from shearlike.likelihood.corrections import CorrectionName, Sizes, make_correction, resolve
+from shearlike.likelihood.density import Density, Gaussian
+from shearlike.likelihood.edgeworth import Edgeworth
+from shearlike.numerics.arrays import Array
+from shearlike.vectors.measurement import Measurement
+
+DensityName = Literal["gaussian", "edgeworth"]
+
+SINGULAR = 1e-12  # the share of a point's variance that the points before it leave unexplained
+
+
+class Evaluation(NamedTuple):
+    """ln L without constants, χ², and the theory vector after any compression."""
+
+    log_likelihood: float
+    chi2: float
+    theory: Array
+
+
+class Likelihood:
+    """The likelihood of a measurement, as a function of the theory vector.
+
+    The covariance is that of the measurement's mocks (Lin et al. 2019, Eq. 6) or else its own,
+    for which `realizations` says how many mocks it was estimated from. `parameters` is the
+    number being fitted, and `noiseless` marks a data vector that is pure theory.
+    """
+
+    def __init__(
+        self,
+        measurement: Measurement,
+        *,
+        compression: Compression | None = None,
+        density: DensityName = "gaussian",
+        edgeworth_order: Literal[2, 4] = 2,
+        correction: CorrectionName = "auto",
+        realizations: int | None = None,
+        parameters: int = 0,
+        noiseless: bool = False,
+    ) -> None:
+        measurement.check()
+        covariance, realizations = _covariance(measurement, realizations)
+        self._projection = basis = None
+        if compression is not None:
+            self._projection = basis = compression.projection(covariance, measurement.layout)
+        elif density != "gaussian":
+            basis = Pca().projection(covariance, measurement.layout)
+        self.standardised = isinstance(compression, Pca) and compression.standardises(
+            covariance, measurement.layout
+        )
+        self.data = self._compress(measurement.values)
+        self.sizes = Sizes(realizations, len(self.data), parameters)
+        self.correction_name = resolve(correction, self.sizes)
+        self.set_fit(parameters=parameters, noiseless=noiseless)
+
+        in_basis = covariance if basis is None else basis @ covariance @ basis.T
+        self._covariance = covariance if compression is None else in_basis
+        self._whitening = _inverse_cholesky(in_basis)
+        if compression is None and basis is not None:
+            self._whitening = self._whitening @ basis
+
+        self.density: Density = Gaussian()
+        if density == "edgeworth":
+            if measurement.mocks is None:
+                raise InputError("density = edgeworth is learned from mocks. Give mocks_file.")
+            components = self._compress(measurement.mocks.T).T @ self._whitening.T
+            self.density = Edgeworth.from_samples(components, order=edgeworth_order)
+
+    def set_fit(self, *, parameters: int, noiseless: bool) -> None:
+        """Change what the correction assumes about the fit."""
+        self.sizes, self.noiseless = self.sizes._replace(parameters=parameters), noiseless
+        self.correction = make_correction(self.correction_name, self.sizes, noiseless=noiseless)
+
+    def __call__(self, theory: Array) -> Evaluation:
+        kept = self._compress(theory)
+        residual = self._whitening @ (self.data - kept)
+        chi2 = float(residual @ residual)
+        if not chi2 < 1e100:
+            return Evaluation(-np.inf, np.inf, kept)
+        log_likelihood = self.correction.log_likelihood(self.density.deviance(residual))
+        return Evaluation(log_likelihood, chi2 * self.correction.chi2_factor, kept)
+
+    def residual(self, theory: Array) -> Array:
+        """Data minus theory, compressed and whitened."""
+        return self._whitening @ (self.data - self._compress(theory))
+
+    @property
+    def covariance(self) -> Array:
+        """The covariance of `data`, widened so that a Gaussian with it matches the correction."""
+        return self._covariance / self.correction.precision_factor
+
+    @property
+    def inverse_covariance(self) -> Array:
+        """The inverse of `covariance`."""
+        return self._precision * self.correction.precision_factor
+
+    def gaussian_noise(self, random: np.random.Generator) -> Array:
+        """One draw from a Gaussian with `covariance`."""
+        white = random.standard_normal(len(self.data)) / np.sqrt(self.correction.precision_factor)
+        return np.asarray(self._covariance @ (white @ self._whitening))
+
+    @cached_property
+    def _precision(self) -> Array:
+        return self._whitening.T @ self._whitening
+
+    def _compress(self, vectors: Array) -> Array:
+        return vectors if self._projection is None else self._projection @ vectors
+
+
+def _covariance(measurement: Measurement, realizations: int | None) -> tuple[Array, int | None]:
+    if measurement.mocks is not None:
+        if realizations is not None:
+            raise InputError("the covariance comes from the mocks. Remove covariance_realizations.")
+        return np.atleast_2d(np.cov(measurement.mocks, rowvar=False)), len(measurement.mocks)
+    if measurement.covariance is None:
+        raise InputError("there is no covariance. Give mocks_file, or a file with a COVMAT.")
+    return (measurement.covariance + measurement.covariance.T) / 2, realizations
+
+
+def _inverse_cholesky(covariance: Array) -> Array:
+    """W with W C Wᵀ = 1."""
+    factor, failed_at = lapack.dpotrf(covariance, lower=True)
+    if not failed_at and np.any(lost := np.diag(factor) ** 2 < SINGULAR * np.diag(covariance)):
+        failed_at = np.argmax(lost) + 1
+    if failed_at:
+        raise InputError(
+            f"the covariance is not positive definite: entry {failed_at} of {len(covariance)} has "
+            "no variance of its own. Check the order of its points, cut redundant ones, or use "
+            "compression = pca with fewer components."
+        )
+    return np.ascontiguousarray(lapack.dtrtri(factor, lower=True)[0])

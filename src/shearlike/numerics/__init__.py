@@ -1,0 +1,1 @@
+"""Quadrature, interpolation and caching, with no physics in them."""

@@ -1,0 +1,53 @@
+"""Array types, and a cache for work that depends only on a grid."""
+
+from collections.abc import Callable
+from operator import is_
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.floating[Any]]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+T = TypeVar("T")
+
+
+def same(first: Any, second: Any) -> bool:
+    """Whether two arrays or plain values are equal."""
+    if first is second:
+        return True
+    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+        return np.shape(first) == np.shape(second) and bool((first == second).all())
+    return bool(first == second)
+
+
+def frozen(values: Any) -> Array:
+    """A read-only float64 copy. Caches recognise such arrays without comparing them."""
+    array = np.array(values, dtype=float)
+    array.flags.writeable = False
+    return array
+
+
+class Recent(Generic[T]):
+    """Calls `build` only for arguments that differ from those of the last few calls.
+
+    Other modules are free to change their grids between evaluations, but almost never do.
+    """
+
+    def __init__(self, build: Callable[..., T], *, size: int = 3) -> None:
+        self._build, self._size = build, size
+        self._entries: list[tuple[tuple[Any, ...], T]] = []
+
+    def __call__(self, *arguments: Any) -> T:
+        for known, result in self._entries:
+            if all(map(is_, arguments, known)) or all(map(same, arguments, known)):
+                return result
+        result = self._build(*arguments)
+        kept = tuple(
+            value.copy() if isinstance(value, np.ndarray) and value.flags.writeable else value
+            for value in arguments
+        )
+        self._entries = [(kept, result), *self._entries[: self._size - 1]]
+        return result

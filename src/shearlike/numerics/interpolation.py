@@ -1,0 +1,73 @@
+"""Interpolation written as matrices, so that it can be built once and folded into other steps."""
+
+import numpy as np
+from scipy import sparse
+from scipy.interpolate import BarycentricInterpolator, make_interp_spline
+
+from shearlike.numerics.arrays import Array, Indices
+
+
+def local_stencil(x: Array, targets: Array, points: int) -> tuple[Indices, Array]:
+    """Indices into `x` and Lagrange weights of the `points` samples around each target."""
+    points = min(points, len(x))
+    first = np.clip(np.searchsorted(x, targets) - points // 2, 0, len(x) - points)
+    indices = first[:, None] + np.arange(points)
+    nodes = x[indices]
+    weights = np.ones(indices.shape)
+    for own in range(points):
+        for other in range(points):
+            if other != own:
+                weights[:, own] *= (targets - nodes[:, other]) / (nodes[:, own] - nodes[:, other])
+    return indices, weights
+
+
+def local_matrix(x: Array, targets: Array, points: int) -> sparse.csr_array:
+    """`local_stencil` as a sparse (targets × samples) matrix. Two points make it linear."""
+    indices, weights = local_stencil(x, targets, points)
+    starts = np.arange(len(targets) + 1) * indices.shape[1]
+    return sparse.csr_array((weights.ravel(), indices.ravel(), starts), (len(targets), len(x)))
+
+
+def spline_matrix(x: Array, targets: Array, *, derivative: int = 0) -> Array:
+    """The (targets × samples) matrix of a quintic spline, or of one of its derivatives."""
+    return np.asarray(make_interp_spline(x, np.eye(len(x)), k=5)(targets, derivative))
+
+
+def polynomial_matrix(x: Array, targets: Array, *, derivative: int = 0) -> Array:
+    """The matrix of one polynomial through all of `x`, which should be Gauss or Chebyshev nodes."""
+    gaps = (x[:, None] - x) * (4 / np.ptp(x))
+    np.fill_diagonal(gaps, 1.0)
+    # SciPy's own weights depend on a random ordering, and with them the last bits of a chain.
+    polynomial = BarycentricInterpolator(x, np.eye(len(x)), wi=1 / gaps.prod(axis=1))
+    if derivative == 0:
+        return np.asarray(polynomial(targets))
+    return np.asarray(polynomial(targets) @ polynomial.derivative(x, derivative))
+
+
+def cubic_along_rows(table: Array, position: Array) -> Array:
+    """Four-point interpolation of each row of `table` at that row's fractional column numbers.
+
+    Positions are held within columns 1 to n − 2. `position` is overwritten.
+    """
+    rows, columns = table.shape
+    position.clip(1.0, columns - 2.000001, out=position)
+    whole = np.floor(position)
+    position -= whole
+    whole += np.arange(-1.0, rows * columns - 1, columns)[:, None]
+    start = whole.astype(np.intp)
+    flat = table.ravel()
+    step = flat[1:] - flat[:-1]
+    bend = step[1:] - step[:-1]
+    bend *= 1 / 6
+    # Everett's form, in nested products: the differences are taken once, on the table.
+    left, right = bend.take(start), bend[1:].take(start)
+    result = right - left
+    result *= position
+    result += right
+    result += left
+    result += left
+    result *= position - 1
+    result += step[1:].take(start)
+    result *= position
+    result += flat[1:].take(start)
+    return np.asarray(result)

@@ -1,0 +1,100 @@
+"""The life cycle that all our CosmoSIS modules share."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NoReturn, cast
+
+from cosmosis.datablock import DataBlock, option_section
+from cosmosis.runtime import logs
+from threadpoolctl import threadpool_limits
+
+from shearlike.errors import InputError, UnphysicalError, blame
+from shearlike.plugin.host import Host
+from shearlike.plugin.options import Options
+
+READ_BY_COSMOSIS = ("file", "setup", "function", "cleanup")
+
+
+class Module(ABC):
+    """Subclasses read their files in `__init__(options, host)`, and move arrays in `run`.
+
+    CosmoSIS turns an exception during sampling into ln L = −∞ and carries on, so each module is
+    also run once at set-up, at the values file's start point, where an error stops everything.
+    """
+
+    options_type: type[Options]
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.prepared = False
+
+    def prepare(self, block: DataBlock) -> None:  # noqa: B027
+        """Checks and choices that need a first block. Called once, before `run`."""
+
+    @abstractmethod
+    def run(self, block: DataBlock) -> None:
+        """One evaluation."""
+
+    def say(self, text: str) -> None:
+        """Tell the user what was set up."""
+        print(f"[{self.host.name}] {text}")
+
+    @classmethod
+    def setup(cls, settings: DataBlock) -> "Module":
+        """CosmoSIS's `setup`."""
+        # The products are small, and threads only slow them down, above all beside MPI ranks.
+        threadpool_limits(1, "blas")
+        host = Host(settings, execute)
+        with blame(f"[{host.name}]"):
+            create: Callable[[Any, Host], Module] = cast(Any, cls)
+            module = create(cls.options_type.parse(cls._given(settings, host)), host)
+            if (block := host.rehearsal()) is not None:
+                module._first_run(block)
+        return module
+
+    @classmethod
+    def _given(cls, settings: DataBlock, host: Host) -> dict[str, Any]:
+        keys = settings.keys(option_section) if option_section in settings else []
+        given = {name: settings[section, name] for section, name in keys}
+        if host.pipeline and host.pipeline.options.has_section(host.name):
+            # Keys from [DEFAULT], and keys that only feed a %(name)s, need not be options.
+            own = dict(host.pipeline.options.items(host.name, raw=True, defaults=False))
+            text = " ".join(own.values()).lower()
+            given = {
+                name: value
+                for name, value in given.items()
+                if cls.options_type.knows(name) or (name in own and f"%({name})s" not in text)
+            }
+        return {name: value for name, value in given.items() if name not in READ_BY_COSMOSIS}
+
+    def _first_run(self, block: DataBlock) -> None:
+        self.prepare(block)
+        self.prepared = True
+        self.run(block)
+
+
+def execute(block: DataBlock, module: Module) -> int:
+    """CosmoSIS's `execute`. Status 1 marks a point at which the model does not exist."""
+    try:
+        if module.prepared:
+            module.run(block)
+        else:
+            module._first_run(block)
+    except UnphysicalError as error:
+        logs.warning(f"[{module.host.name}] {error}")
+        return 1
+    except InputError as error:
+        if module.host.pipeline is None:
+            raise
+        _stop(f"[{module.host.name}]: {error}")
+    return 0
+
+
+def _stop(message: str) -> NoReturn:
+    """End the run: as −∞, a faulty set-up would quietly cut a piece out of the posterior."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi and mpi.Is_initialized() and mpi.COMM_WORLD.size > 1:
+        print(message, file=sys.stderr, flush=True)
+        mpi.COMM_WORLD.Abort(1)
+    raise SystemExit(message)

@@ -1,0 +1,73 @@
+"""Module options: declared once, checked by pydantic, and never silently ignored."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from shearlike.errors import InputError, suggestion
+
+
+def _split(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.replace(",", " ").split()
+    return value if isinstance(value, list) else [value]
+
+
+Numbers = Annotated[list[float], BeforeValidator(_split)]
+Words = Annotated[list[str], BeforeValidator(_split)]
+
+
+class Options(BaseModel):
+    """The base of each module's options."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    # Options of the standard library that have another form here, with what to write instead.
+    replaced: ClassVar[Mapping[str, str]] = {}
+
+    @classmethod
+    def knows(cls, name: str) -> bool:
+        """Whether this is the name of an option."""
+        return name in cls.model_fields
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        """Check the values that CosmoSIS read from one ini section."""
+        values = {}
+        for name, value in given.items():
+            if name not in cls.model_fields:
+                hint = cls.replaced.get(name) or suggestion(name, cls.model_fields)
+                raise InputError(f"there is no option '{name}'. {hint}")
+            values[name] = _plain(name, value, cls.model_fields[name].annotation)
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = str(problem["loc"][0])
+            if name not in given:
+                raise InputError(f"the option '{name}' is needed, but missing or empty.") from None
+            raise InputError(f"{name} = {as_text(given[name])}: {problem['msg']}.") from None
+
+    def refuse(self, *names: str, because: str) -> None:
+        """Refuse options that the user set but that would have no effect."""
+        for name in names:
+            if name in self.model_fields_set:
+                raise InputError(f"'{name}' has no effect {because}. Remove it.")
+
+
+def as_text(value: Any) -> str:
+    """A value whose type CosmoSIS guessed, as it might have been typed."""
+    return " ".join(map(str, value)) if isinstance(value, np.ndarray) else str(value)
+
+
+def _plain(name: str, value: Any, annotation: Any) -> Any:
+    types = (annotation, *get_args(annotation))
+    if isinstance(value, bool) and bool not in types:
+        raise InputError(
+            f"{name} is not a T or F option. Give it a value, in quotes if it is text."
+        )
+    if isinstance(value, str) and any(get_origin(own) is Literal for own in types):
+        return value.lower()
+    return value.tolist() if isinstance(value, np.ndarray) else value

@@ -1,0 +1,81 @@
+"""The theory vector that a likelihood takes from the block, and the results that it leaves."""
+
+import numpy as np
+from cosmosis.datablock import DataBlock
+
+from shearlike.errors import InputError
+from shearlike.likelihood.model import Evaluation, Likelihood
+from shearlike.numerics.arrays import Array, Mask
+from shearlike.plugin import sections
+from shearlike.vectors.layout import UNLABELLED, Layout
+from shearlike.vectors.matching import Matcher
+
+LIKELIHOODS, DATA_VECTOR = "likelihoods", "data_vector"
+
+
+class TheoryReader:
+    """Gathers the points of `layout` from the standard sections, or from `vector`.
+
+    `vector` is "section/name": one array in the order of the data file, of which `layout` is the
+    part that `kept` marks.
+    """
+
+    def __init__(self, layout: Layout, kept: Mask, vector: str | None = None) -> None:
+        self._kept, self._size = kept, len(layout)
+        self._vector = vector.split("/") if vector else None
+        self._statistics = []
+        if vector:
+            return
+        for name, kind in layout.kinds.items():
+            if kind == UNLABELLED:
+                raise InputError("the data have no labels. Set theory_vector = section/name.")
+            if kind not in sections.SECTION_OF:
+                raise InputError(
+                    f"no standard section holds the theory for '{name}' ({kind.name}). Leave it "
+                    "out with data_sets, or give all of the theory as theory_vector."
+                )
+            rows = layout.statistic == name
+            if np.any(layout.rows_of(kind) & ~rows):
+                raise InputError(
+                    f"'{name}' is one of several {kind.name} statistics, which would share one "
+                    "theory. Choose among them with data_sets."
+                )
+            self._statistics.append((kind, np.flatnonzero(rows), Matcher(layout[rows])))
+
+    def __call__(self, block: DataBlock) -> Array:
+        if self._vector:
+            whole = sections.read_array(block, *self._vector)
+            if len(whole) != len(self._kept):
+                raise InputError(
+                    f"{'/'.join(self._vector)} has {len(whole)} values, but the data have "
+                    f"{len(self._kept)}. Give one for each point, before cuts."
+                )
+            return whole[self._kept]
+        theory = np.empty(self._size)
+        for kind, rows, matcher in self._statistics:
+            theory[rows] = matcher(sections.read_spectra(block, kind, matcher.pairs))
+        return theory
+
+
+class ResultWriter:
+    """Writes ln L and the vectors, and with `matrices` what the fisher and abc samplers read."""
+
+    def __init__(self, name: str, *, matrices: bool) -> None:
+        self._name, self._matrices = name, matrices
+        self._random = np.random.default_rng()
+
+    def __call__(self, block: DataBlock, likelihood: Likelihood, result: Evaluation) -> None:
+        name = self._name
+        if block.has_value(LIKELIHOODS, f"{name}_like"):
+            raise InputError(f"there is already a likelihood called '{name}'. Set like_name.")
+        block.put_double(LIKELIHOODS, f"{name}_like", result.log_likelihood)
+        block.put_double(DATA_VECTOR, f"{name}_chi2", result.chi2)
+        block.put_int(DATA_VECTOR, f"{name}_n", len(result.theory))
+        block.put_double_array_1d(DATA_VECTOR, f"{name}_theory", result.theory)
+        block.put_double_array_1d(DATA_VECTOR, f"{name}_data", likelihood.data)
+        if self._matrices:
+            covariance, precision = likelihood.covariance, likelihood.inverse_covariance
+            block.put_double_array_nd(DATA_VECTOR, f"{name}_covariance", covariance)
+            block.put_double_array_nd(DATA_VECTOR, f"{name}_inverse_covariance", precision)
+            simulation = result.theory + likelihood.gaussian_noise(self._random)
+            block.put_double_array_1d(DATA_VECTOR, f"{name}_simulation", simulation)

@@ -1,0 +1,1 @@
+"""From n(z) and a cosmology to ξ± and its covariance."""

@@ -1,0 +1,91 @@
+"""Distances and linear growth, from one Chebyshev grid in √a."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dgesv
+
+from shearlike.numerics.arrays import Array
+from shearlike.numerics.interpolation import polynomial_matrix
+from shearlike.theory.cosmology import HUBBLE_DISTANCE, Cosmology
+
+NODES = 28
+EARLIEST_SCALE_FACTOR = 0.003
+
+
+class Distances(NamedTuple):
+    """Comoving distance in Mpc and H/c in 1/Mpc, tabulated from z = 0."""
+
+    z: Array
+    comoving: Array
+    hubble: Array
+
+
+class Growth(NamedTuple):
+    """Linear growth on large scales, and the background that drives it.
+
+    `factor` equals a deep in the matter era; `rate` is d ln D / d ln a; `omega_m` is Ωm(z).
+    """
+
+    z: Array
+    factor: Array
+    rate: Array
+    omega_m: Array
+
+
+class Background:
+    """Solves for distances at `distance_z` and growth at `growth_z`; both start at 0."""
+
+    def __init__(self, distance_z: Array, growth_z: Array) -> None:
+        self._distance_z, self._growth_z = distance_z, growth_z
+        start = np.sqrt(EARLIEST_SCALE_FACTOR)
+        root_a = start + (1 - start) * (1 - np.cos(np.linspace(0, np.pi, NODES))) / 2
+        slope = polynomial_matrix(root_a, root_a, derivative=1)
+        self._by_log_a = root_a[:, None] / 2 * slope
+        self._by_log_a_twice = self._by_log_a @ self._by_log_a
+
+        # χ solves dχ/d√a = −2 / (a^(3/2) E) with χ = 0 today.
+        integral = np.zeros((NODES, NODES))
+        integral[:-1, :-1] = np.linalg.inv(slope[:-1, :-1]) * (-2 / root_a[:-1] ** 3)
+        self._to_distance = polynomial_matrix(root_a, (1 + distance_z) ** -0.5) @ integral
+        self._to_distance[0] = 0
+        to_growth = polynomial_matrix(root_a, (1 + growth_z) ** -0.5)
+        self._to_growth = np.vstack([to_growth, to_growth @ self._by_log_a])
+
+        a = np.concatenate([root_a**2, 1 / (1 + growth_z), 1 / (1 + distance_z)])
+        self._terms = np.array([np.ones_like(a), np.log(a), 1 - a])
+        self._one_minus_a = 1 - a[:NODES]
+
+    def __call__(self, cosmology: Cosmology) -> tuple[Distances, Growth]:
+        omega_m, omega_r, w, wa = cosmology.omega_m, cosmology.omega_r, cosmology.w, cosmology.wa
+        exponents = np.array([[0, -3, 0], [0, -4, 0], [0, -3 * (1 + w + wa), -3 * wa]])
+        densities = np.exp(exponents @ self._terms)
+        densities *= np.array([[omega_m], [omega_r], [1 - omega_m - omega_r]])
+        total = densities[0] + densities[1] + densities[2]
+        expansion = np.sqrt(total)
+        count = len(self._growth_z)
+        shares = densities[:, : NODES + count] / total[: NODES + count]
+
+        scale = HUBBLE_DISTANCE / cosmology.h0
+        comoving = self._to_distance @ (scale / expansion[:NODES])
+        distances = Distances(self._distance_z, comoving, expansion[NODES + count :] / scale)
+
+        growth = self._to_growth @ self._growing_mode(cosmology, shares[:, :NODES])
+        factor = growth[:count]
+        return distances, Growth(self._growth_z, factor, growth[count:] / factor, shares[0, NODES:])
+
+    def _growing_mode(self, cosmology: Cosmology, shares: Array) -> Array:
+        """Solve D″ + (2 + H′/H) D′ = (3/2) Ωm D in ln a, starting on D = a + (2/3) a_eq."""
+        matter, radiation, dark_energy = shares[0], shares[1], shares[2]
+        w = cosmology.w + cosmology.wa * self._one_minus_a
+        friction = 0.5 - 0.5 * radiation - 1.5 * w * dark_energy
+        system = self._by_log_a_twice + friction[:, None] * self._by_log_a
+        system.ravel()[:: NODES + 1] -= 1.5 * matter
+        # The two initial conditions take the place of the equation at the two ends.
+        system[0] = 0
+        system[0, 0] = 1
+        system[-1] = self._by_log_a[0]
+        initial = np.zeros(NODES)
+        initial[0] = EARLIEST_SCALE_FACTOR + 2 / 3 * cosmology.omega_r / cosmology.omega_m
+        initial[-1] = EARLIEST_SCALE_FACTOR
+        return np.asarray(dgesv(system, initial)[2])

@@ -1,0 +1,104 @@
+"""From C_ℓ to ξ±: Lin et al.'s Eq. 10 and its curved-sky form, as one matrix."""
+
+from typing import Literal
+
+import numpy as np
+from scipy.special import jv
+
+from shearlike.errors import InputError
+from shearlike.numerics.arrays import Array, Recent
+from shearlike.numerics.quadrature import fade_out, gauss_panels, oscillating_rule, subdivide
+from shearlike.numerics.spectrum_basis import DEGREE, SpectrumBasis
+from shearlike.theory.wigner import spin_factor, wigner_d
+from shearlike.vectors.angles import Angles
+from shearlike.vectors.layout import XI_MINUS, XI_PLUS, Kind
+from shearlike.vectors.spectra import ARCMIN, PairSpectra
+
+Sky = Literal["flat", "curved"]
+Sign = Literal["plus", "minus"]
+
+SIGNS: dict[Sign, Kind] = {"plus": XI_PLUS, "minus": XI_MINUS}
+BESSEL_ORDER = {"plus": 0, "minus": 4}
+LAST_PHASE = 200.0  # ℓθ beyond which the integrand only oscillates about zero
+EXACT_SUM = (200, 1000)  # across these ℓ, the curved-sky sum hands over to its Bessel limit
+SHORTEST_REACH = 10.0  # of ℓ_max θ_min
+WIDEST_PANEL, PANEL_POINTS = 0.75, 5  # of a bin average, in ln θ
+ANGLES_AT_ONCE = 256
+
+
+class Correlation:
+    """ξ+ or ξ− at `angles`, averaged by area over their bins if they have edges."""
+
+    def __init__(self, angles: Angles, sign: Sign, *, sky: Sky = "curved") -> None:
+        self._angles, self._sign, self._sky = angles, sign, sky
+        self._matrix = Recent(self._build)
+
+    def __call__(self, spectra: PairSpectra) -> PairSpectra:
+        values = spectra.values @ self._matrix(spectra.x)
+        return PairSpectra(self._angles.centres, values, spectra.pairs, self._angles.edges)
+
+    def _build(self, ell: Array) -> Array:
+        positive = ell > 0
+        check_multipoles(ell[positive], self._angles)
+        basis = SpectrumBasis(ell[positive])
+        theta, weights, starts = self._averaging_rule()
+        batches = np.array_split(theta, len(theta) // ANGLES_AT_ONCE + 1)
+        at_points = _flat if self._sky == "flat" else _curved
+        rows = np.vstack([at_points(basis, batch, self._sign) for batch in batches])
+        matrix = np.zeros((len(ell), len(starts)))
+        totals = np.add.reduceat(weights, starts)
+        matrix[positive] = np.add.reduceat(weights[:, None] * rows, starts).T / totals
+        return matrix
+
+    def _averaging_rule(self) -> tuple[Array, Array, list[int]]:
+        """Angles, their weights, and the first of them in each bin."""
+        centres, edges = self._angles.centres, self._angles.edges
+        if edges is None:
+            return centres, np.ones(len(centres)), list(range(len(centres)))
+        log_theta, weights = gauss_panels(subdivide(np.log(edges), WIDEST_PANEL), PANEL_POINTS)
+        theta = np.exp(log_theta)
+        weights *= theta * (theta if self._sky == "flat" else np.sin(theta))
+        return theta, weights, np.searchsorted(theta, edges[:-1]).tolist()
+
+
+def check_multipoles(ell: Array, angles: Angles) -> None:
+    """Refuse a spectrum so short that ξ± at these angles would rest on extrapolation."""
+    if len(ell) <= DEGREE or np.any(np.diff(ell) <= 0):
+        raise InputError(f"C_ell needs more than {DEGREE} multipoles, in increasing order.")
+    smallest, largest = angles.limits
+    lowest, highest = max(2.0, 0.2 / largest), SHORTEST_REACH / smallest
+    if ell[0] > lowest or ell[-1] < highest:
+        raise InputError(
+            f"Angles of {smallest / ARCMIN:.3g} to {largest / ARCMIN:.3g} arcmin need C_ell from "
+            f"ell = {lowest:.3g} to {highest:.3g}, but it covers {ell[0]:.3g} to {ell[-1]:.3g}. "
+            "Widen ell_min and ell_max in the module that makes it."
+        )
+
+
+def _bessel_rule(theta: Array, sign: Sign) -> tuple[Array, Array]:
+    """Points ℓ[θ, q] and weights for ∫ dℓ ℓ J(ℓθ) f(ℓ) / 2π."""
+    phase, weights = oscillating_rule(LAST_PHASE)
+    weights = weights * phase * jv(BESSEL_ORDER[sign], phase) / (2 * np.pi)
+    return phase / theta[:, None], weights / theta[:, None] ** 2
+
+
+def _flat(basis: SpectrumBasis, theta: Array, sign: Sign) -> Array:
+    return basis.integrals(*_bessel_rule(theta, sign))
+
+
+def _curved(basis: SpectrumBasis, theta: Array, sign: Sign) -> Array:
+    """Σ (2ℓ + 1) / 4π × C_ℓ^EE d^ℓ_{2,±2}(θ).
+
+    Arcsecond scales would need 10⁷ terms, but at high ℓ the sum is an integral over
+    √(θ / sin θ) J((ℓ + ½) θ).
+    """
+    ell = np.arange(2.0, EXACT_SUM[1] + 1)
+    terms = wigner_d(EXACT_SUM[1], 2 if sign == "plus" else -2, theta).T
+    terms = terms * (2 * ell + 1) / (4 * np.pi) * spin_factor(ell) * fade_out(ell, *EXACT_SUM)
+    terms *= fade_out(np.outer(theta, ell + 0.5), LAST_PHASE / 5, LAST_PHASE)
+
+    shifted, weights = _bessel_rule(theta, sign)
+    high = np.maximum(shifted - 0.5, 2.0)
+    weights *= np.sqrt(theta / np.sin(theta))[:, None] * spin_factor(high)
+    weights *= 1 - fade_out(high, *EXACT_SUM)
+    return basis.integrals(ell, terms) + basis.integrals(high, weights)

@@ -1,0 +1,72 @@
+"""The parameters of a flat w0waCDM universe."""
+
+import math
+from dataclasses import dataclass
+
+from shearlike.errors import InputError, UnphysicalError
+
+HUBBLE_DISTANCE = 2997.92458  # c / H0, in Mpc/h
+PIVOT = 0.05  # of A_s, in 1/Mpc
+CMB_TEMPERATURE = 2.7255
+NEUTRINO_SPECIES = 3.044
+NEUTRINO_EV_PER_DENSITY: float = 94.06410581 / (NEUTRINO_SPECIES / 3) ** 0.75  # Σmν / (Ων h²)
+
+
+@dataclass(slots=True, kw_only=True)
+class Cosmology:
+    """A flat universe with w(a) = w + wa (1 − a).
+
+    `omega_m` includes massive neutrinos, whose summed mass `mnu` (eV) is shared equally by
+    `massive_neutrinos` species. Give exactly one of `sigma_8` and `a_s`.
+    """
+
+    omega_m: float
+    omega_b: float
+    h0: float
+    n_s: float
+    sigma_8: float | None = None
+    a_s: float | None = None
+    w: float = -1.0
+    wa: float = 0.0
+    mnu: float = 0.0
+    massive_neutrinos: int = 1
+
+    def __post_init__(self) -> None:
+        if (self.sigma_8 is None) == (self.a_s is None):
+            raise InputError("The amplitude is set once: give exactly one of sigma_8 and A_s.")
+        if not 0.1 < self.h0 < 2:
+            raise UnphysicalError(
+                f"h0 = {self.h0:g} is outside 0.1 to 2. It is H0 in units of 100 km/s/Mpc."
+            )
+        if not (self.omega_b > 0 and self.mnu >= 0 and self.omega_c > 0 and self.omega_m <= 1):
+            raise UnphysicalError(
+                f"omega_m = {self.omega_m:g}, omega_b = {self.omega_b:g} and mnu = {self.mnu:g} "
+                "make a density negative. Keep 0 < omega_b < omega_m <= 1 and mnu >= 0."
+            )
+        if not (0 < (self.sigma_8 or 0) < 10 or 0 < (self.a_s or 0) < 1e-5):
+            raise UnphysicalError(
+                f"sigma_8 = {self.sigma_8}, A_s = {self.a_s}: the amplitude must be positive, "
+                "with sigma_8 below 10 or A_s below 1e-5 (a typical A_s is 2.1e-9)."
+            )
+        if not (self.w + self.wa < 0 and math.isfinite(self.w + self.wa + self.n_s)):
+            raise UnphysicalError(
+                f"w = {self.w:g}, wa = {self.wa:g}, n_s = {self.n_s:g}: all must be finite, and "
+                "w + wa negative, or dark energy would dominate the early universe."
+            )
+        if self.mnu > 0 and self.massive_neutrinos not in (1, 2, 3):
+            raise InputError("With mnu > 0, set num_massive_neutrinos to 1, 2 or 3.")
+
+    @property
+    def omega_nu(self) -> float:
+        """Massive neutrinos."""
+        return self.mnu / NEUTRINO_EV_PER_DENSITY / self.h0**2
+
+    @property
+    def omega_c(self) -> float:
+        """Cold dark matter."""
+        return self.omega_m - self.omega_b - self.omega_nu
+
+    @property
+    def omega_r(self) -> float:
+        """Photons, and neutrinos as if they were massless."""
+        return 2.47298e-5 * (1 + 0.227107 * NEUTRINO_SPECIES) / self.h0**2

@@ -1,0 +1,95 @@
+"""What a power-spectrum backend returns, and the analytic backend."""
+
+from functools import cache, partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import spherical_jn
+
+from shearlike.errors import InputError
+from shearlike.theory.background import Background, Distances, Growth
+from shearlike.theory.cosmology import HUBBLE_DISTANCE, PIVOT, Cosmology
+from shearlike.theory.eisenstein_hu import transfer_1998, transfer_1999
+from shearlike.theory.halofit import Halofit
+from shearlike.theory.power_grid import (
+    DEFAULT_Z_MAX,
+    PowerSpectrum,
+    redshifts,
+    refinement_for,
+    wavenumbers,
+)
+
+Transfer = Literal["auto", "eh1998", "eh1999"]
+
+DISTANCE_STEP = 0.02
+POWER_STEP = 0.1
+
+
+class Matter(NamedTuple):
+    """One cosmology's distances, growth and spectra. Without halofit, `nonlinear` is `linear`."""
+
+    distances: Distances
+    growth: Growth
+    linear: PowerSpectrum
+    nonlinear: PowerSpectrum
+    sigma_8: float
+    a_s: float
+
+
+class EisensteinHu:
+    """Eisenstein and Hu's transfer function with Takahashi's halofit.
+
+    `transfer = "auto"` takes the 1998 form when Σmν = 0 and the 1999 form otherwise.
+    """
+
+    def __init__(
+        self, *, transfer: Transfer = "auto", halofit: bool = True, z_max: float = DEFAULT_Z_MAX
+    ) -> None:
+        self._transfer, self._nonlinear = transfer, halofit
+        self._tables = cache(partial(_Tables, z_max))
+        self._tables(1)
+
+    def __call__(self, cosmology: Cosmology) -> Matter:
+        wiggles = cosmology.mnu == 0 and self._transfer != "eh1999"
+        if self._transfer == "eh1998" and not wiggles:
+            raise InputError(
+                f"transfer = eh1998 has no massive neutrinos, but mnu = {cosmology.mnu:g}. "
+                "Use transfer = eh1999, or backend = camb."
+            )
+        tables = self._tables(refinement_for(cosmology))
+        distances, growth = tables.background(cosmology)
+        k = tables.k
+        if wiggles:
+            transfer = transfer_1998(k * cosmology.h0, cosmology)[None]
+        else:
+            transfer = transfer_1999(k * cosmology.h0, cosmology, growth.factor)
+        shape = transfer * transfer * k**cosmology.n_s
+
+        # Δ² = (4/25) A_s (k / pivot)^(n_s − 1) (c k / H0)⁴ (T D / Ωm)²
+        today = float(growth.factor[0])
+        poisson = 2 / 5 * HUBBLE_DISTANCE**2 * today / cosmology.omega_m
+        per_a_s = 2 * np.pi**2 * poisson**2 * (cosmology.h0 / PIVOT) ** (cosmology.n_s - 1)
+        variance_per_a_s = per_a_s * float(tables.top_hat_8 @ shape[0])
+        a_s = cosmology.a_s or (cosmology.sigma_8 or 0) ** 2 / variance_per_a_s
+        scaling = growth.factor**2 * (a_s * per_a_s / today**2)
+
+        linear = nonlinear = PowerSpectrum(growth.z, k, scaling[:, None] * shape)
+        if self._nonlinear:
+            nonlinear = PowerSpectrum(
+                growth.z, k, tables.halofit(shape, scaling, cosmology, growth)
+            )
+        return Matter(distances, growth, linear, nonlinear, (a_s * variance_per_a_s) ** 0.5, a_s)
+
+
+class _Tables:
+    """Everything that depends on the grids alone."""
+
+    def __init__(self, z_max: float, refinement: int) -> None:
+        grid = wavenumbers(refinement)
+        self.k = grid.k
+        self.halofit = Halofit(grid)
+        self.background = Background(
+            redshifts(z_max, step=DISTANCE_STEP), redshifts(z_max, step=POWER_STEP / refinement)
+        )
+        k, rule = grid.variance_rule()
+        self.top_hat_8 = (3 * spherical_jn(1, 8 * k) / (8 * k)) ** 2 @ rule

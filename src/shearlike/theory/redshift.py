@@ -1,0 +1,135 @@
+"""Source redshift distributions and their photometric shifts."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.integrate import cumulative_trapezoid
+from scipy.special import ndtr
+
+from shearlike.errors import InputError, UnphysicalError
+from shearlike.numerics.arrays import Array, frozen
+from shearlike.numerics.quadrature import subdivide
+
+MAX_BINS = 100
+MAX_ROWS = 100_000
+MAX_NEGATIVE_SHARE = 0.2
+MAX_SHIFT = 0.5
+CELL_WIDTH = 0.005
+
+
+class RedshiftBins(NamedTuple):
+    """n[bin, z], linear between samples and zero outside them."""
+
+    z: Array
+    n: Array
+
+    def means(self) -> Array:
+        """The mean redshift of each bin."""
+        return np.asarray(np.trapezoid(self.n * self.z, self.z) / np.trapezoid(self.n, self.z))
+
+
+def check_distribution(z: Array, n: Array) -> None:
+    """Refuse samples that cannot be a set of redshift distributions."""
+    if len(z) < 2 or not 1 <= len(n) <= MAX_BINS or len(z) > MAX_ROWS:
+        raise InputError(
+            f"n(z) has {len(z)} redshifts and {len(n)} bins. Give 2 to {MAX_ROWS} rows, each with "
+            f"a redshift and then 1 to {MAX_BINS} bins."
+        )
+    if not (np.isfinite(z).all() and np.isfinite(n).all()):
+        row = np.argmin(np.isfinite(z) & np.isfinite(n).all(axis=0)) + 1
+        raise InputError(f"row {row} of n(z) is not finite. Write 0 where a bin has no galaxies.")
+    if np.any(np.diff(z) <= 0) or z[0] < 0:
+        row = np.argmax(np.diff(z, prepend=-1e-300) <= 0) + 1
+        raise InputError(
+            f"the z column must increase from 0 or above, but is {z[row - 1]:g} in row {row}. "
+            "Check that the columns are not swapped, and sort the rows."
+        )
+    negative, positive = np.trapezoid(np.maximum([-n, n], 0), z)
+    if np.any(unusable := negative >= MAX_NEGATIVE_SHARE * positive):
+        raise InputError(
+            f"bin {np.argmax(unusable) + 1} of n(z) is empty or largely negative. "
+            "Remove it, or check that its column holds a density of galaxies."
+        )
+
+
+def from_cells(centres: Array, densities: Array) -> RedshiftBins:
+    """Bins from densities[bin, cell] at cell centres, normalised and reaching down to z = 0.
+
+    An empty cell is added at each end, so the first and last cells keep their weight and mean.
+    """
+    z, n = np.asarray(centres, dtype=float), np.atleast_2d(np.asarray(densities, dtype=float))
+    check_distribution(z, n)
+    below = np.array([] if z[0] == 0 else [0.0])
+    if (start := 2 * z[0] - z[1]) > 1e-9:
+        below = subdivide(np.array([0, start]), max(z[1] - z[0], CELL_WIDTH))
+    z = np.concatenate([below, z, [2 * z[-1] - z[-2]]])
+    n = np.pad(n, ((0, 0), (len(below), 1)))
+    return RedshiftBins(frozen(z), frozen(n / np.trapezoid(n, z)[:, None]))
+
+
+def smail(
+    *,
+    alpha: float = 1.21,
+    beta: float = 1.0,
+    z0: float = 0.5,
+    z_max: float = 3.0,
+    bins: int | Sequence[float] = 10,
+    sigma_z: float = 0.02,
+) -> RedshiftBins:
+    """Lin et al.'s Eq. 1, n ∝ z^α exp[−(z / z0)^β] up to `z_max`, split into bins.
+
+    `bins` is a number of equally populated bins, or their edges. Each bin is then smoothed by a
+    Gaussian of width `sigma_z` (1 + z), and cut to 0 < z < `z_max` again.
+    """
+    fine = np.linspace(0, z_max, 20_001)
+    counted = cumulative_trapezoid(fine**alpha * np.exp(-((fine / z0) ** beta)), fine, initial=0)
+    if isinstance(bins, int):
+        edges = np.interp(np.linspace(0, counted[-1], bins + 1), counted, fine)
+    else:
+        edges = np.asarray(bins, dtype=float)
+        if len(edges) < 2 or np.any(np.diff(edges) <= 0) or edges[0] < 0 or edges[-1] > z_max:
+            raise InputError(f"give two or more bin edges that increase within 0 to {z_max:g}.")
+
+    cells = subdivide(np.array([0, z_max]), CELL_WIDTH)
+    slices = np.union1d(subdivide(cells, CELL_WIDTH / 4), edges)
+    galaxies = np.diff(np.interp(slices, fine, counted))
+    middle = (slices[1:] + slices[:-1]) / 2
+    width = max(sigma_z, 1e-12) * (1 + middle)
+    densities = []
+    for number in range(len(edges) - 1):
+        inside = (middle > edges[number]) & (middle < edges[number + 1])
+        below_edge = ndtr((cells[:, None] - middle[inside]) / width[inside]) @ galaxies[inside]
+        densities.append(np.maximum(np.diff(below_edge), 0))
+    return from_cells((cells[1:] + cells[:-1]) / 2, np.array(densities))
+
+
+class Shifter:
+    """Moves each bin rigidly, n(z) → n(z − bias), and normalises it again.
+
+    The result is on a finer and longer grid than `z`: resampling a coarse histogram on its own
+    grid would blur it, and push galaxies off the end.
+    """
+
+    def __init__(self, z: Array) -> None:
+        self._source_z = np.concatenate([[2 * z[0] - z[1]], z, [2 * z[-1] - z[-2]]])
+        headroom = subdivide(np.array([z[-1], z[-1] + MAX_SHIFT]), max(z[-1] - z[-2], 1e-3))
+        edges = np.unique(np.concatenate([[0], z, headroom]))
+        self._z = frozen(subdivide(edges, CELL_WIDTH * (1 + edges[:-1])))
+        self._weights = np.convolve(np.diff(self._z), [0.5, 0.5])
+
+    def __call__(self, n: Array, biases: Sequence[float]) -> RedshiftBins:
+        if not all(abs(bias) <= MAX_SHIFT for bias in biases):
+            raise UnphysicalError(f"Redshift shifts must lie within ±{MAX_SHIFT:g}: got {biases}.")
+        padded = np.zeros((len(n), len(self._source_z)))
+        padded[:, 1:-1] = n
+        shifted = np.array(
+            [
+                np.interp(self._z, self._source_z + bias, row)
+                for row, bias in zip(padded, biases, strict=True)
+            ]
+        )
+        totals = shifted @ self._weights
+        if not totals.min() > 0:
+            raise UnphysicalError(f"The shifts {biases} move a whole bin below z = 0.")
+        return RedshiftBins(self._z, shifted / totals[:, None])

@@ -1,0 +1,1 @@
+"""Labelled data vectors and theory tables, and the operations that match them."""

@@ -1,0 +1,82 @@
+"""The angles at which a correlation function is predicted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shearlike.errors import InputError
+from shearlike.numerics.arrays import Array, frozen
+from shearlike.vectors.spectra import ARCMIN
+
+SAME_ANGLE = 1e-5  # relative: above the rounding of float32 and of a change of unit
+SMALLEST_ARCMIN, LARGEST_ARCMIN = 1e-3, 5400.0
+MAX_ANGLES = 10_000
+DENSE_STEP = 0.08  # in ln θ; cubic interpolation of ξ± is then good to 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Angles:
+    """Increasing angles in radians, and the n + 1 edges of their bins if they are averaged."""
+
+    centres: Array
+    edges: Array | None = None
+
+    def __post_init__(self) -> None:
+        given = self.centres if self.edges is None else self.edges
+        if not 1 <= len(self.centres) <= MAX_ANGLES or not np.all(np.diff(given) > 0):
+            raise InputError(f"give 1 to {MAX_ANGLES} angles or angular bins, in increasing order.")
+        smallest, largest = np.array(self.limits) / ARCMIN
+        if not (smallest >= SMALLEST_ARCMIN and largest <= LARGEST_ARCMIN):
+            raise InputError(
+                f"angles of {smallest:.3g} to {largest:.3g} arcmin are outside the supported "
+                f"{SMALLEST_ARCMIN:g} to {LARGEST_ARCMIN:g}. Check their unit."
+            )
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The smallest and largest angle involved."""
+        given = self.centres if self.edges is None else self.edges
+        return float(given[0]), float(given[-1])
+
+    @classmethod
+    def points(cls, arcmin: Sequence[float] | Array) -> "Angles":
+        """Single angles, given in arcminutes."""
+        return cls(frozen(np.multiply(arcmin, ARCMIN)))
+
+    @classmethod
+    def bins(cls, edges_arcmin: Sequence[float] | Array) -> "Angles":
+        """Adjacent bins with these edges in arcminutes, labelled by their geometric centres."""
+        edges = frozen(np.multiply(edges_arcmin, ARCMIN))
+        return cls(frozen(np.sqrt(np.abs(edges[1:] * edges[:-1]))), edges)
+
+
+def distinct(angles: Array) -> Array:
+    """The sorted values, counting those that differ only by rounding once."""
+    ordered = np.unique(angles)
+    return np.asarray(ordered[np.diff(ordered, prepend=-np.inf) > SAME_ANGLE * np.abs(ordered)])
+
+
+def covering_points(radians: Array) -> Angles:
+    """These angles, or a grid to interpolate them from if that is shorter.
+
+    Files whose angles differ from pair to pair would otherwise cost the square of their size.
+    """
+    wanted = distinct(radians)
+    dense = max(int(np.log(wanted[-1] / wanted[0]) / DENSE_STEP) + 2, 4)
+    return Angles(
+        frozen(wanted if len(wanted) <= dense else np.geomspace(wanted[0], wanted[-1], dense))
+    )
+
+
+def edges_around(radians: Array) -> Array | None:
+    """Edges halfway between angles that are evenly spaced in ln θ, and None for any others.
+
+    Measured mean separations are never that regular: such angles are the names of bins.
+    """
+    log_centres = np.log(distinct(radians))
+    steps = np.diff(log_centres)
+    if len(steps) < 2 or np.ptp(steps) > 10 * SAME_ANGLE:
+        return None
+    half = steps.mean() / 2
+    return np.exp(np.linspace(log_centres[0] - half, log_centres[-1] + half, len(log_centres) + 1))

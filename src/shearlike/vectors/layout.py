@@ -1,0 +1,119 @@
+"""The labels of a data vector."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shearlike.errors import InputError
+from shearlike.numerics.arrays import Array, Indices, Mask
+from shearlike.vectors.angles import SAME_ANGLE, Angles
+from shearlike.vectors.spectra import ARCMIN, all_pairs
+
+MAX_POINTS = 20_000
+
+
+class Kind(NamedTuple):
+    """What a statistic measures. It is `symmetric` if the order of its two bins is immaterial."""
+
+    name: str
+    angular: bool
+    symmetric: bool
+
+
+XI_PLUS = Kind("xi_plus", angular=True, symmetric=True)
+XI_MINUS = Kind("xi_minus", angular=True, symmetric=True)
+GAMMA_T = Kind("gamma_t", angular=True, symmetric=False)
+W_THETA = Kind("w_theta", angular=True, symmetric=True)
+SHEAR_CL = Kind("shear_cl", angular=False, symmetric=True)
+GALAXY_SHEAR_CL = Kind("galaxy_shear_cl", angular=False, symmetric=False)
+GALAXY_CL = Kind("galaxy_cl", angular=False, symmetric=True)
+UNLABELLED = Kind("vector", angular=False, symmetric=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A label for each point: the name of its statistic, its two redshift bins, and its scale.
+
+    `x` is an angle in radians, or a multipole. `lower` and `upper` are the edges of its bin, or
+    NaN where they are unknown. `kinds` says what each named statistic measures.
+    """
+
+    statistic: NDArray[np.str_]
+    bin1: Indices
+    bin2: Indices
+    x: Array
+    lower: Array
+    upper: Array
+    kinds: Mapping[str, Kind]
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: Mask | Indices) -> "Layout":
+        columns = (self.bin1[rows], self.bin2[rows], self.x[rows])
+        names = self.statistic[rows]
+        kinds = {name: kind for name, kind in self.kinds.items() if name in names}
+        return Layout(names, *columns, self.lower[rows], self.upper[rows], kinds)
+
+    def rows_of(self, kind: Kind) -> Mask:
+        """Which points belong to statistics of this kind."""
+        return np.isin(self.statistic, [name for name, own in self.kinds.items() if own == kind])
+
+    def pairs(self) -> list[tuple[int, int]]:
+        """The bins of each point, the lower first wherever their order is immaterial."""
+        symmetric = np.isin(self.statistic, [name for name, k in self.kinds.items() if k.symmetric])
+        swap = symmetric & (self.bin1 > self.bin2)
+        first, second = np.where(swap, self.bin2, self.bin1), np.where(swap, self.bin1, self.bin2)
+        return list(zip(first.tolist(), second.tolist(), strict=True))
+
+    def scales(self) -> Array:
+        """`x` in the units of ini files: arcminutes for angles."""
+        angular = np.isin(self.statistic, [name for name, k in self.kinds.items() if k.angular])
+        return np.where(angular, self.x / ARCMIN, self.x)
+
+    def describe(self, row: int | np.integer) -> str:
+        """One point's label, for messages."""
+        name, scale = self.statistic[row], self.scales()[row]
+        if self.kinds[name] == UNLABELLED:
+            return f"point {scale:g}"
+        unit = " arcmin" if self.kinds[name].angular else ""
+        return f"{name} ({self.bin1[row]}, {self.bin2[row]}) at {scale:.4g}{unit}"
+
+    def check_distinct(self) -> None:
+        """Refuse two points with one label."""
+        first, second = np.array(self.pairs()).T
+        order = np.lexsort((self.x, second, first, self.statistic))
+        repeated = np.abs(np.diff(self.x[order])) <= SAME_ANGLE * self.x[order][1:]
+        for column in (self.statistic[order], first[order], second[order]):
+            repeated &= column[1:] == column[:-1]
+        if repeated.any():
+            label = self.describe(order[np.argmax(repeated)])
+            raise InputError(f"{label} is listed twice. Remove one of the two rows.")
+
+    @classmethod
+    def unlabelled(cls, size: int) -> "Layout":
+        """A bare vector: one statistic called `vector`, whose scale counts the points from 1."""
+        ones, unknown = np.ones(size, dtype=np.intp), np.full(size, np.nan)
+        names, kinds = np.full(size, UNLABELLED.name), {UNLABELLED.name: UNLABELLED}
+        return cls(names, ones, ones, np.arange(1.0, size + 1), unknown, unknown, kinds)
+
+    @classmethod
+    def shear(cls, bins: int, *, plus: Angles, minus: Angles) -> "Layout":
+        """`xip` and then `xim`, each for every pair of `bins` redshift bins."""
+        rows = [
+            (name, *pair, centre, *((np.nan,) * 2 if a.edges is None else a.edges[n : n + 2]))
+            for name, a in (("xip", plus), ("xim", minus))
+            for pair in all_pairs(bins)
+            for n, centre in enumerate(a.centres)
+        ]
+        names, bin1, bin2, x, lower, upper = map(np.array, zip(*rows, strict=True))
+        return cls(names, bin1, bin2, x, lower, upper, {"xip": XI_PLUS, "xim": XI_MINUS})
+
+
+def check_size(points: int) -> None:
+    """Refuse a data vector whose covariance would not fit in memory."""
+    if points > MAX_POINTS:
+        raise InputError(f"{points} points are more than the limit of {MAX_POINTS}. Rebin them.")

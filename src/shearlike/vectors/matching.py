@@ -1,0 +1,116 @@
+"""Where theory meets data: by label, never by position."""
+
+import numpy as np
+
+from shearlike.errors import InputError
+from shearlike.numerics.arrays import Array, Indices, Recent, frozen
+from shearlike.numerics.interpolation import local_stencil
+from shearlike.vectors.angles import SAME_ANGLE, Angles, covering_points, distinct, edges_around
+from shearlike.vectors.layout import Layout
+from shearlike.vectors.spectra import ARCMIN, Pairs, PairSpectra
+
+WIDEST_INTERPOLATION = 0.5  # in ln x
+
+
+def angles_for(layout: Layout, *, bin_average: bool | None = None) -> Angles:
+    """The angles that theory needs to predict these points of one statistic.
+
+    By default it is averaged if the bins' edges are listed, or follow from even spacing in ln θ.
+    """
+    if bin_average is not False:
+        listed = np.isfinite(layout.lower + layout.upper).all()
+        edges = (
+            distinct(np.append(layout.lower, layout.upper)) if listed else edges_around(layout.x)
+        )
+        if edges is not None:
+            return Angles(frozen(np.sqrt(np.abs(edges[1:] * edges[:-1]))), frozen(edges))
+    if bin_average:
+        raise InputError(
+            f"{layout.statistic[0]} has no ANGLEMIN and ANGLEMAX columns, and its angles are not "
+            "evenly spaced in log. Give theta_edges instead of data_file, or set bin_average = F."
+        )
+    return covering_points(layout.x)
+
+
+class Matcher:
+    """Picks one statistic's points out of a theory table.
+
+    Averaged theory must have the data's bins, or finer ones that tile them. Theory at points is
+    interpolated by cubics in ln x, and never extrapolated.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._point_pairs = layout.pairs()
+        self.pairs: Pairs = tuple(sorted(set(self._point_pairs)))
+        self._stencil = Recent(self._build)
+
+    def __call__(self, theory: PairSpectra) -> Array:
+        entries, weights = self._stencil(theory.x, theory.edges, theory.pairs)
+        values = theory.values.take(entries)
+        return values if weights is None else np.einsum("ij,ij->i", values, weights)
+
+    def exact_entries(self, theory: PairSpectra) -> Indices | None:
+        """Each point's place in the flattened table, or None if some are not entries of it."""
+        entries, weights = self._stencil(theory.x, theory.edges, theory.pairs)
+        return entries if weights is None else None
+
+    def _build(self, x: Array, edges: Array | None, pairs: Pairs) -> tuple[Indices, Array | None]:
+        if np.any(np.diff(x) <= 0):
+            raise InputError("the theory's angles or multipoles must increase.")
+        row_of = {pair: row for row, pair in enumerate(pairs)}
+        if missing := [pair for pair in self.pairs if pair not in row_of]:
+            raise InputError(
+                f"the data have {self._layout.statistic[0]} for bins {missing[0]}, but the theory "
+                f"has {max(map(max, pairs))} bins. Use the n(z) that belongs to these data."
+            )
+        columns, weights = self._interpolated(x) if edges is None else self._averaged(edges)
+        entries = np.array([row_of[pair] for pair in self._point_pairs])[:, None] * len(x) + columns
+        if np.all(np.count_nonzero(weights, axis=1) == 1):
+            entries = entries[weights != 0]
+            if edges is not None and len(np.unique(entries)) < len(entries):
+                raise InputError(
+                    f"several points of {self._layout.statistic[0]} fall in one of the theory's "
+                    "angular bins. Give the theory module the same data_file."
+                )
+            return entries, None
+        return entries, weights
+
+    def _interpolated(self, x: Array) -> tuple[Indices, Array]:
+        skipped = np.count_nonzero(x <= 0)
+        known, wanted = np.log(x[skipped:]), np.log(self._layout.x)
+        nearest = np.rint(np.interp(wanted, known, np.arange(len(known)))).astype(np.intp)
+        exact = np.abs(known[nearest] - wanted) <= 2 * SAME_ANGLE
+        gaps = np.diff(known, prepend=-np.inf, append=np.inf)[np.searchsorted(known, wanted)]
+        if np.any(unreachable := ~exact & (gaps > WIDEST_INTERPOLATION)):
+            raise self._mismatch(np.argmax(unreachable), f"{len(x)} samples", x)
+        columns, weights = local_stencil(known, np.where(exact, known[nearest], wanted), 4)
+        return columns + skipped, weights
+
+    def _averaged(self, edges: Array) -> tuple[Indices, Array]:
+        layout, count = self._layout, len(edges) - 1
+        if np.isfinite(layout.lower + layout.upper).all():
+            ends = np.array([layout.lower, layout.upper])
+            first, stop = nearest = np.rint(np.interp(ends, edges, np.arange(count + 1))).astype(
+                int
+            )
+            matched = np.all(np.abs(edges[nearest] - ends) <= 2 * SAME_ANGLE * ends, axis=0)
+        else:
+            stop = np.searchsorted(edges, layout.x)
+            first = stop - 1
+            matched = (first >= 0) & (stop <= count)
+        if np.any(unmatched := ~matched | (stop <= first)):
+            raise self._mismatch(np.argmax(unmatched), f"{count} bins", edges)
+        columns = first[:, None] + np.arange((stop - first).max())
+        inside = columns < stop[:, None]
+        columns = np.minimum(columns, count - 1)
+        areas = np.diff(edges**2)[columns] * inside
+        return columns, areas / areas.sum(axis=1, keepdims=True)
+
+    def _mismatch(self, row: np.integer, offered: str, grid: Array) -> InputError:
+        angular = self._layout.kinds[self._layout.statistic[row]].angular
+        low, high = grid[[0, -1]] / (ARCMIN if angular else 1)
+        return InputError(
+            f"{self._layout.describe(row)} cannot be had from the theory's {offered} over "
+            f"{low:.4g} to {high:.4g}. Give the theory module the same data_file, or cut the point."
+        )

@@ -1,0 +1,1 @@
+"""Independent references and fixtures, shared by the tests and the benchmarks."""
