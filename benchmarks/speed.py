@@ -26,7 +26,7 @@ START_UP = """
 import contextlib, io, resource, sys, time
 start = time.perf_counter()
 from cosmosis import LikelihoodPipeline, logs
-logs.set_verbosity("quiet")
+logs.set_verbosity("silent")
 with contextlib.redirect_stdout(io.StringIO()):
     pipeline = LikelihoodPipeline("pipelines/lin2019.ini")
 pipeline.posterior(pipeline.start_vector())
@@ -88,7 +88,7 @@ def through_python(bins, layout):
 
 
 def main():
-    logs.set_verbosity("quiet")
+    logs.set_verbosity("silent")
     subprocess.run([sys.executable, "-c", START_UP], check=True)
     with tempfile.TemporaryDirectory() as folder:
         with_foreign = {

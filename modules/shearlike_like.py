@@ -131,7 +131,7 @@ class Like(Module):
 
         def residual(unit: Array) -> Array | None:
             block = self.host.run_earlier(low + unit * (high - low))
-            found = None if block is None else self._likelihood.residual(self._theory(block))
+            found = None if block is None else self._likelihood(self._theory(block)).residual
             return found if found is not None and np.isfinite(found).all() else None
 
         return is_noiseless(

@@ -91,15 +91,19 @@ class Universe:
         return ((1 - fade) * (quasi + halo) + fade * linear) / unit
 
 
-def limber(universe, bins, ell, alignment=None, steps=600):
-    """C[pair, ℓ] by the midpoint rule in √z from χ = 0, with Eq. 9 as a plain double sum."""
-    edges = np.linspace(0, np.sqrt(bins.z[-1]), steps + 1) ** 2
+def limber(universe, bins, ell, alignment=None, steps=200):
+    """C[pair, ℓ] by three Gauss points in each of many slices, with Eq. 9 as a plain double sum."""
+    edges = bins.z[-1] * np.linspace(0, 1, steps + 1) ** 3
     if alignment:
-        edges = np.union1d(edges, np.interp(np.arange(0, len(bins.z), 0.25), *_index(bins.z)))
-    z = (edges[1:] + edges[:-1]) / 2
-    chi, d_chi = universe.chi(z), np.diff(universe.chi(edges))
+        edges = np.union1d(edges, bins.z)
+    points, weights = np.polynomial.legendre.leggauss(3)
+    half = np.diff(edges)[:, None] / 2
+    z = (edges[:-1, None] + half * (1 + points)).ravel()
+    chi = universe.chi(z)
+    d_chi = (half * weights).ravel() * HUBBLE_DISTANCE / universe.expansion(z)
 
-    cuts = np.interp(np.arange(0, len(bins.z), len(bins.z) / 12_000), *_index(bins.z))
+    pieces = 12_000 // len(bins.z) + 1
+    cuts = np.append(np.linspace(bins.z[:-1], bins.z[1:], pieces, endpoint=False).T, bins.z[-1])
     source_z = (cuts[1:] + cuts[:-1]) / 2
     n = np.array([np.interp(source_z, bins.z, row) for row in bins.n]) * np.diff(cuts)
     totals = n.sum(axis=1, keepdims=True)
@@ -116,10 +120,6 @@ def limber(universe, bins, ell, alignment=None, steps=600):
     )
     i, j = np.triu_indices(len(kernel))
     return (kernel[i] * kernel[j] * d_chi / chi**2) @ power
-
-
-def _index(values):
-    return np.arange(len(values)), values
 
 
 DENSE_ELL = np.geomspace(1e-3, 1e9, 1024)

@@ -20,11 +20,12 @@ SINGULAR = 1e-12  # the share of a point's variance that the points before it le
 
 
 class Evaluation(NamedTuple):
-    """ln L without constants, χ², and the theory vector after any compression."""
+    """ln L without constants, χ², the theory after any compression, and the whitened residual."""
 
     log_likelihood: float
     chi2: float
     theory: Array
+    residual: Array
 
 
 class Likelihood:
@@ -49,30 +50,32 @@ class Likelihood:
     ) -> None:
         measurement.check()
         covariance, realizations = _covariance(measurement, realizations)
-        self._projection = basis = None
+        basis = None
         if compression is not None:
-            self._projection = basis = compression.projection(covariance, measurement.layout)
+            basis = compression.projection(covariance, measurement.layout)
         elif density != "gaussian":
             basis = Pca().projection(covariance, measurement.layout)
         self.standardised = isinstance(compression, Pca) and compression.standardises(
             covariance, measurement.layout
         )
-        self.data = self._compress(measurement.values)
-        self.sizes = Sizes(realizations, len(self.data), parameters)
+        self.sizes = Sizes(realizations, len(covariance if basis is None else basis), parameters)
         self.correction_name = resolve(correction, self.sizes)
         self.set_fit(parameters=parameters, noiseless=noiseless)
 
-        in_basis = covariance if basis is None else basis @ covariance @ basis.T
-        self._covariance = covariance if compression is None else in_basis
-        self._whitening = _inverse_cholesky(in_basis)
-        if compression is None and basis is not None:
-            self._whitening = self._whitening @ basis
+        if basis is None:
+            self._whitening = _inverse_cholesky(covariance)
+        else:
+            self._whitening = _inverse_cholesky(basis @ covariance @ basis.T) @ basis
+        # A compressed vector is published in whitened form, so one product does everything.
+        self._compressed = compression is not None
+        self._covariance = np.eye(self.sizes.points) if self._compressed else covariance
+        self.data = self._whitening @ measurement.values if self._compressed else measurement.values
 
         self.density: Density = Gaussian()
         if density == "edgeworth":
             if measurement.mocks is None:
                 raise InputError("density = edgeworth is learned from mocks. Give mocks_file.")
-            components = self._compress(measurement.mocks.T).T @ self._whitening.T
+            components = measurement.mocks @ self._whitening.T
             self.density = Edgeworth.from_samples(components, order=edgeworth_order)
 
     def set_fit(self, *, parameters: int, noiseless: bool) -> None:
@@ -81,17 +84,16 @@ class Likelihood:
         self.correction = make_correction(self.correction_name, self.sizes, noiseless=noiseless)
 
     def __call__(self, theory: Array) -> Evaluation:
-        kept = self._compress(theory)
-        residual = self._whitening @ (self.data - kept)
+        if self._compressed:
+            theory = self._whitening @ theory
+            residual = self.data - theory
+        else:
+            residual = self._whitening @ (self.data - theory)
         chi2 = float(residual @ residual)
         if not chi2 < 1e100:
-            return Evaluation(-np.inf, np.inf, kept)
+            return Evaluation(-np.inf, np.inf, theory, residual)
         log_likelihood = self.correction.log_likelihood(self.density.deviance(residual))
-        return Evaluation(log_likelihood, chi2 * self.correction.chi2_factor, kept)
-
-    def residual(self, theory: Array) -> Array:
-        """Data minus theory, compressed and whitened."""
-        return self._whitening @ (self.data - self._compress(theory))
+        return Evaluation(log_likelihood, chi2 * self.correction.chi2_factor, theory, residual)
 
     @property
     def covariance(self) -> Array:
@@ -106,14 +108,11 @@ class Likelihood:
     def gaussian_noise(self, random: np.random.Generator) -> Array:
         """One draw from a Gaussian with `covariance`."""
         white = random.standard_normal(len(self.data)) / np.sqrt(self.correction.precision_factor)
-        return np.asarray(self._covariance @ (white @ self._whitening))
+        return np.asarray(white if self._compressed else white @ self._whitening @ self._covariance)
 
     @cached_property
     def _precision(self) -> Array:
-        return self._whitening.T @ self._whitening
-
-    def _compress(self, vectors: Array) -> Array:
-        return vectors if self._projection is None else self._projection @ vectors
+        return self._covariance if self._compressed else self._whitening.T @ self._whitening
 
 
 def _covariance(measurement: Measurement, realizations: int | None) -> tuple[Array, int | None]:

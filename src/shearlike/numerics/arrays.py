@@ -13,14 +13,16 @@ Mask = NDArray[np.bool_]
 
 T = TypeVar("T")
 
+REMEMBERED = 3
+
 
 def same(first: Any, second: Any) -> bool:
     """Whether two arrays or plain values are equal."""
     if first is second:
         return True
-    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
-        return np.shape(first) == np.shape(second) and bool((first == second).all())
-    return bool(first == second)
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return first.shape == second.shape and first.tobytes() == second.tobytes()
+    return type(first) is type(second) and bool(first == second)
 
 
 def frozen(values: Any) -> Array:
@@ -36,18 +38,21 @@ class Recent(Generic[T]):
     Other modules are free to change their grids between evaluations, but almost never do.
     """
 
-    def __init__(self, build: Callable[..., T], *, size: int = 3) -> None:
-        self._build, self._size = build, size
+    def __init__(self, build: Callable[..., T]) -> None:
+        self._build = build
         self._entries: list[tuple[tuple[Any, ...], T]] = []
 
     def __call__(self, *arguments: Any) -> T:
         for known, result in self._entries:
-            if all(map(is_, arguments, known)) or all(map(same, arguments, known)):
+            if all(map(is_, arguments, known)):
+                return result
+        for known, result in self._entries:
+            if all(map(same, arguments, known)):
                 return result
         result = self._build(*arguments)
         kept = tuple(
             value.copy() if isinstance(value, np.ndarray) and value.flags.writeable else value
             for value in arguments
         )
-        self._entries = [(kept, result), *self._entries[: self._size - 1]]
+        self._entries = [(kept, result), *self._entries[: REMEMBERED - 1]]
         return result

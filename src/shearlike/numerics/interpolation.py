@@ -53,21 +53,16 @@ def cubic_along_rows(table: Array, position: Array) -> Array:
     position.clip(1.0, columns - 2.000001, out=position)
     whole = np.floor(position)
     position -= whole
-    whole += np.arange(-1.0, rows * columns - 1, columns)[:, None]
     start = whole.astype(np.intp)
+    start += np.arange(-1, rows * columns - 1, columns)[:, None]
+    # The cubic's coefficients are worked out on the table, which is the smaller array.
     flat = table.ravel()
     step = flat[1:] - flat[:-1]
-    bend = step[1:] - step[:-1]
-    bend *= 1 / 6
-    # Everett's form, in nested products: the differences are taken once, on the table.
-    left, right = bend.take(start), bend[1:].take(start)
-    result = right - left
-    result *= position
-    result += right
-    result += left
-    result += left
-    result *= position - 1
-    result += step[1:].take(start)
-    result *= position
-    result += flat[1:].take(start)
+    square = (step[1:] - step[:-1]) / 2
+    cube = (square[1:] - square[:-1]) / 3
+    # Indices are in range, and "wrap" is the mode that checks them fastest.
+    result = cube.take(start, mode="wrap")
+    for coefficients in (square, step[1:-1] - square[:-1] - cube, flat[1:]):
+        result *= position
+        result += coefficients.take(start, mode="wrap")
     return np.asarray(result)

@@ -10,10 +10,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from cosmosis.datablock import BlockError, DataBlock
+from cosmosis.datablock import DataBlock
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
+from shearlike.plugin.arrays import read_rows, write_rows
 from shearlike.theory.background import Distances
 from shearlike.theory.matter import Matter
 from shearlike.theory.power_grid import PowerSpectrum
@@ -61,27 +62,10 @@ def _unpack(block: DataBlock, section: str, maker: str) -> Any:
 def _write(
     block: DataBlock, section: str, scalars: Mapping[str, Any], arrays: Mapping[str, Array]
 ) -> None:
-    if block.has_section(section):
-        for name, value in {**scalars, **arrays}.items():
-            block[section, name] = value
-        return
+    """Write `scalars`, and `arrays` of one length."""
     for name, value in scalars.items():
-        block.put(section, name, value)
-    for name, array in arrays.items():
-        block.put_double_array_1d(section, name, array)
-
-
-def read_array(block: DataBlock, section: str, name: str) -> Array:
-    """Any one-dimensional array, as floats."""
-    try:
-        array: Array = block.get_double_array_1d(section, name)
-    except (BlockError, ValueError):
-        if not block.has_value(section, name):
-            raise InputError(
-                f"'{section}' lacks '{name}'. Check the module that writes it."
-            ) from None
-        array = np.atleast_1d(np.asarray(block[section, name], dtype=float))
-    return array
+        block[section, name] = value
+    write_rows(block, section, arrays, list(arrays.values()))
 
 
 def write_bins(block: DataBlock, section: str, bins: RedshiftBins, *, packed: bool) -> None:
@@ -96,8 +80,9 @@ def read_bins(block: DataBlock, section: str) -> RedshiftBins:
     packed: RedshiftBins | None = _unpack(block, section, "shearlike_nz, with the same sample,")
     if packed:
         return packed
-    rows = [read_array(block, section, f"bin_{n + 1}") for n in range(block[section, "nbin"])]
-    return RedshiftBins(read_array(block, section, "z"), np.array(rows))
+    names = ["z", *(f"bin_{n + 1}" for n in range(block[section, "nbin"]))]
+    table = read_rows(block, section, names)
+    return RedshiftBins(table[0], table[1:])
 
 
 def write_matter(block: DataBlock, matter: Matter, *, packed: bool) -> None:
@@ -123,7 +108,7 @@ def write_matter(block: DataBlock, matter: Matter, *, packed: bool) -> None:
 def read_distances(block: DataBlock) -> Distances:
     """Read `distances`."""
     packed: Distances | None = _unpack(block, DISTANCES, "shearlike_power")
-    return packed or Distances(*(read_array(block, DISTANCES, name) for name in ("z", "d_m", "h")))
+    return packed or Distances(*read_rows(block, DISTANCES, ("z", "d_m", "h")))
 
 
 def read_power(block: DataBlock) -> PowerSpectrum:
@@ -133,8 +118,8 @@ def read_power(block: DataBlock) -> PowerSpectrum:
 
 
 @cache
-def _keys(pairs: Pairs, symmetric: bool) -> tuple[str, ...]:
-    return tuple(f"bin_{j}_{i}" if symmetric else f"bin_{i}_{j}" for i, j in pairs)
+def _keys(pairs: Pairs, higher_first: bool) -> tuple[str, ...]:
+    return tuple(f"bin_{j}_{i}" if higher_first else f"bin_{i}_{j}" for i, j in pairs)
 
 
 def write_spectra(
@@ -149,22 +134,21 @@ def write_spectra(
     axis, bins = "theta" if kind.angular else "ell", spectra.bins
     scalars = {"nbin": bins, "nbin_a": bins, "nbin_b": bins, "sample_a": sample, "sample_b": sample}
     scalars |= {"is_auto": True, "auto_only": False, "sep_name": axis, "save_name": ""}
-    arrays = {axis: spectra.x} | dict(zip(_keys(spectra.pairs, True), spectra.values, strict=True))
     if kind.angular:
         scalars |= {"cl_section": SECTION_OF[layout.SHEAR_CL], "bin_avg": spectra.edges is not None}
+    _write(block, section, scalars, {axis: spectra.x})
+    write_rows(block, section, _keys(spectra.pairs, True), spectra.values)
     if spectra.edges is not None:
-        arrays[f"{axis}_edges"] = spectra.edges
-    _write(block, section, scalars, arrays)
+        write_rows(block, section, [f"{axis}_edges"], [spectra.edges])
 
 
 def update_spectra(block: DataBlock, kind: Kind, spectra: PairSpectra) -> None:
     """Replace the values of a statistic that was read, where it was found."""
     section = SECTION_OF[kind]
     if not _pack(block, section, spectra, True):
-        for symmetric in (True, False):
-            for key, row in zip(_keys(spectra.pairs, symmetric), spectra.values, strict=True):
-                if block.has_value(section, key):
-                    block.replace_double_array_1d(section, key, row)
+        for higher_first in (True, False):
+            if _has_order(block, section, spectra.pairs, higher_first):
+                write_rows(block, section, _keys(spectra.pairs, higher_first), spectra.values)
 
 
 def read_spectra(block: DataBlock, kind: Kind, pairs: Pairs | None = None) -> PairSpectra:
@@ -177,20 +161,18 @@ def read_spectra(block: DataBlock, kind: Kind, pairs: Pairs | None = None) -> Pa
     if pairs is None:
         count = "nbin_a" if block.has_value(section, "nbin_a") else "nbin"
         pairs = all_pairs(block[section, count])
-    keys = _keys(pairs, kind.symmetric)
-    if kind.symmetric and not block.has_value(section, max(keys, key=_is_cross)):
-        keys = _keys(pairs, False)
+    keys = _keys(pairs, kind.symmetric and _has_order(block, section, pairs, True))
     axis = "theta" if kind.angular else "ell"
     averaged = block.has_value(section, "bin_avg") and block[section, "bin_avg"]
-    edges = read_array(block, section, f"{axis}_edges") if averaged else None
-    values = np.array([read_array(block, section, key) for key in keys])
-    return PairSpectra(read_array(block, section, axis), values, pairs, edges)
+    edges = read_rows(block, section, [f"{axis}_edges"])[0] if averaged else None
+    table = read_rows(block, section, (axis, *keys))
+    return PairSpectra(table[0], table[1:], pairs, edges)
 
 
-@cache
-def _is_cross(key: str) -> bool:
-    _, first, second = key.split("_")
-    return first != second
+def _has_order(block: DataBlock, section: str, pairs: Pairs, higher_first: bool) -> bool:
+    """Whether cross-correlations are stored as bin_2_1 or, as some modules have it, bin_1_2."""
+    cross = next((pair for pair in pairs if pair[0] != pair[1]), pairs[0])
+    return bool(block.has_value(section, _keys((cross,), higher_first)[0]))
 
 
 def sample_of(block: DataBlock, kind: Kind) -> str:

@@ -7,6 +7,7 @@ from shearlike.errors import InputError
 from shearlike.likelihood.model import Evaluation, Likelihood
 from shearlike.numerics.arrays import Array, Mask
 from shearlike.plugin import sections
+from shearlike.plugin.arrays import read_rows, write_rows
 from shearlike.vectors.layout import UNLABELLED, Layout
 from shearlike.vectors.matching import Matcher
 
@@ -44,7 +45,7 @@ class TheoryReader:
 
     def __call__(self, block: DataBlock) -> Array:
         if self._vector:
-            whole = sections.read_array(block, *self._vector)
+            whole = read_rows(block, self._vector[0], self._vector[1:])[0]
             if len(whole) != len(self._kept):
                 raise InputError(
                     f"{'/'.join(self._vector)} has {len(whole)} values, but the data have "
@@ -71,8 +72,8 @@ class ResultWriter:
         block.put_double(LIKELIHOODS, f"{name}_like", result.log_likelihood)
         block.put_double(DATA_VECTOR, f"{name}_chi2", result.chi2)
         block.put_int(DATA_VECTOR, f"{name}_n", len(result.theory))
-        block.put_double_array_1d(DATA_VECTOR, f"{name}_theory", result.theory)
-        block.put_double_array_1d(DATA_VECTOR, f"{name}_data", likelihood.data)
+        vectors = [result.theory, likelihood.data]
+        write_rows(block, DATA_VECTOR, [f"{name}_theory", f"{name}_data"], vectors)
         if self._matrices:
             covariance, precision = likelihood.covariance, likelihood.inverse_covariance
             block.put_double_array_nd(DATA_VECTOR, f"{name}_covariance", covariance)

@@ -1,5 +1,6 @@
 """Distances and linear growth, from one Chebyshev grid in √a."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from shearlike.numerics.arrays import Array
 from shearlike.numerics.interpolation import polynomial_matrix
 from shearlike.theory.cosmology import HUBBLE_DISTANCE, Cosmology
 
-NODES = 28
+NODES = 24
 EARLIEST_SCALE_FACTOR = 0.003
 
 
@@ -58,19 +59,25 @@ class Background:
 
     def __call__(self, cosmology: Cosmology) -> tuple[Distances, Growth]:
         omega_m, omega_r, w, wa = cosmology.omega_m, cosmology.omega_r, cosmology.w, cosmology.wa
-        exponents = np.array([[0, -3, 0], [0, -4, 0], [0, -3 * (1 + w + wa), -3 * wa]])
-        densities = np.exp(exponents @ self._terms)
-        densities *= np.array([[omega_m], [omega_r], [1 - omega_m - omega_r]])
+        log_dark_energy = math.log(max(1 - omega_m - omega_r, 1e-30))
+        exponents = np.array(
+            [
+                [math.log(omega_m), -3.0, 0.0],
+                [math.log(omega_r), -4.0, 0.0],
+                [log_dark_energy, -3 * (1 + w + wa), -3 * wa],
+            ]
+        )
+        densities = np.exp(exponents.dot(self._terms))
         total = densities[0] + densities[1] + densities[2]
         expansion = np.sqrt(total)
         count = len(self._growth_z)
         shares = densities[:, : NODES + count] / total[: NODES + count]
 
         scale = HUBBLE_DISTANCE / cosmology.h0
-        comoving = self._to_distance @ (scale / expansion[:NODES])
+        comoving = self._to_distance.dot(scale / expansion[:NODES])
         distances = Distances(self._distance_z, comoving, expansion[NODES + count :] / scale)
 
-        growth = self._to_growth @ self._growing_mode(cosmology, shares[:, :NODES])
+        growth = self._to_growth.dot(self._growing_mode(cosmology, shares[:, :NODES]))
         factor = growth[:count]
         return distances, Growth(self._growth_z, factor, growth[count:] / factor, shares[0, NODES:])
 
@@ -88,4 +95,4 @@ class Background:
         initial = np.zeros(NODES)
         initial[0] = EARLIEST_SCALE_FACTOR + 2 / 3 * cosmology.omega_r / cosmology.omega_m
         initial[-1] = EARLIEST_SCALE_FACTOR
-        return np.asarray(dgesv(system, initial)[2])
+        return np.asarray(dgesv(system, initial, overwrite_b=True)[2])

@@ -12,6 +12,7 @@ from shearlike.numerics.arrays import Array
 from shearlike.theory.cosmology import CMB_TEMPERATURE, Cosmology
 
 THETA_SQUARED = (CMB_TEMPERATURE / 2.7) ** 2
+POWERS_1998 = np.array([[1.08], [4], [2], [-3], [-3], [1.4]])
 
 
 def _epochs(matter: float, baryons: float) -> tuple[float, float]:
@@ -46,19 +47,11 @@ def transfer_1998(k: Array, cosmology: Cosmology) -> Array:
     beta_b = 0.5 + f_b + (3 - 2 * f_b) * math.sqrt((17.2 * matter) ** 2 + 1)
     beta_node = 8.41 * matter**0.435
 
-    # Every "1 + (k / scale)^power" of the fit, in one operation.
+    # Each "1 + (k / scale)^power" of the fit, all in one operation.
     q_unit = 13.41 * k_equality
-    terms = np.array(
-        [
-            [q_unit / 69.9 ** (1 / 1.08), 1.08],
-            [5.4 / horizon, 4],
-            [5.2 / horizon, 2],
-            [beta_b / horizon, -3],
-            [beta_node / horizon, -3],
-            [k_silk, 1.4],
-        ]
-    )
-    factors = (k / terms[:, :1]) ** terms[:, 1:] + 1
+    scales = [q_unit / 69.9 ** (1 / 1.08), 5.4 / horizon, 5.2 / horizon]
+    scales += [beta_b / horizon, beta_node / horizon, k_silk]
+    factors = np.exp((np.log(k) - np.log(scales)[:, None]) * POWERS_1998) + 1
     shape, cdm_switch, early, late, node_shift, silk = factors
 
     q = k / q_unit

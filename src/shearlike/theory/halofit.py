@@ -6,27 +6,28 @@ The massive-neutrino terms are Bird et al.'s (arXiv:1109.4416), with the values 
 import numpy as np
 
 from shearlike.numerics.arrays import Array
-from shearlike.numerics.interpolation import spline_matrix
+from shearlike.numerics.spline_inverse import SplineInverse
 from shearlike.theory.background import Growth
 from shearlike.theory.cosmology import Cosmology
 from shearlike.theory.power_grid import Wavenumbers
 
-SMALLEST_RADIUS, LARGEST_RADIUS = 1e-4, 100.0  # Mpc/h
+SMALLEST_RADIUS, RADIUS_STEP, RADII = 1e-4, 0.3, 48  # Mpc/h, and even steps in ln R
 # Where σ(SMALLEST_RADIUS) < 1 there is no non-linear scale. The correction then fades out as
 # ln σ² falls by this much, because a jump to the linear spectrum would be felt by samplers.
 FADE_RANGE = 1.0
-ROW_SPACING = 1e3  # above any range of ln σ², so that rows laid end to end stay sorted
 
-# Columns: 1, n, n², n³, n⁴, C, Ω_DE (1 + w).
+# Columns: 1, n, n², n³, n⁴, C, Ω_DE (1 + w), ln Ωm.
 FIT = np.array(
     [
-        [1.5222, 2.8553, 2.3706, 0.9903, 0.2250, -0.6038, 0.1749],  # log10 a
-        [-0.5642, 0.5864, 0.5716, 0, 0, -1.5474, 0.2279],  # log10 b
-        [0.3698, 2.0404, 0.8161, 0, 0, 0.5869, 0],  # log10 c
-        [5.2105, 3.6902, 0, 0, 0, 0, 0],  # log10 ν
-        [0.1971, -0.0843, 0, 0, 0, 0.8460, 0],  # γ
-        [6.0835, 1.3373, -0.1959, 0, 0, -5.5274, 0],  # ±α
-        [2.0379, -0.7354, 0.3157, 1.2490, 0.3980, -0.1682, 0],  # β
+        [1.5222, 2.8553, 2.3706, 0.9903, 0.2250, -0.6038, 0.1749, 0],  # log10 a
+        [-0.5642, 0.5864, 0.5716, 0, 0, -1.5474, 0.2279, 0],  # log10 b
+        [0.3698, 2.0404, 0.8161, 0, 0, 0.5869, 0, 0.0743 / np.log(10)],  # log10 (c f3)
+        [5.2105, 3.6902, 0, 0, 0, 0, 0, 0],  # log10 ν
+        [3 - 0.1971, 0.0843, 0, 0, 0, -0.8460, 0, 0],  # 3 − γ
+        [6.0835, 1.3373, -0.1959, 0, 0, -5.5274, 0, 0],  # ±α
+        [2.0379, -0.7354, 0.3157, 1.2490, 0.3980, -0.1682, 0, 0],  # β
+        [np.log(3), 0, 0, 0, 0, 0, 0, -0.0307],  # ln (3 f1)
+        [0, 0, 0, 0, 0, 0, 0, -0.0585],  # ln f2
     ]
 )
 FIT[:4] *= np.log(10)
@@ -36,14 +37,12 @@ class Halofit:
     """Turns linear spectra on `grid` into non-linear ones."""
 
     def __init__(self, grid: Wavenumbers) -> None:
-        log_r = np.linspace(np.log(SMALLEST_RADIUS), np.log(LARGEST_RADIUS), 48)
+        self._log_r = np.log(SMALLEST_RADIUS) + RADIUS_STEP * np.arange(RADII)
         k, rule = grid.variance_rule()
-        self._variance = np.ascontiguousarray((np.exp(-(np.outer(np.exp(log_r), k) ** 2)) @ rule).T)
+        windows = np.exp(-(np.outer(np.exp(self._log_r), k) ** 2))
+        self._variance = np.ascontiguousarray((windows @ rule).T)
         self._variance[np.abs(self._variance) < 1e-100] = 0  # denormal numbers are slow
-        self._log_r = np.linspace(log_r[0], log_r[-1], 512)
-        self._refine = -np.array(
-            [spline_matrix(log_r, self._log_r, derivative=d).T for d in range(3)]
-        )
+        self._inverse = SplineInverse(RADII)
         k = grid.k
         self._to_dimensionless = k**3 / (2 * np.pi**2)
         self._log_terms = np.array([np.ones_like(k), np.log(k)])
@@ -55,12 +54,12 @@ class Halofit:
         """P_nl[z, k], where P_lin = scaling[z] × shape[z, k] and `shape` may have a single row."""
         log_r, n, curvature, deficit = self._nonlinear_scale(shape, scaling)
         omega_m = growth.omega_m
-        one_plus_w = 1 + cosmology.w
-        dark_energy = (1 - omega_m) * (one_plus_w + cosmology.wa * growth.z / (1 + growth.z))
-        n2 = n * n
-        ones = np.ones(len(n))
-        terms = np.array([ones, n, n2, n2 * n, n2 * n2, curvature, dark_energy])
-        log_a, log_b, log_c, log_nu, gamma, alpha, beta = FIT @ terms
+        one_plus_w: float | Array = 1 + cosmology.w
+        if cosmology.wa:
+            one_plus_w += cosmology.wa * growth.z / (1 + growth.z)
+        n2, ones, log_omega_m = n * n, np.ones_like(n), np.log(omega_m)
+        terms = [ones, n, n2, n2 * n, n2 * n2, curvature, (1 - omega_m) * one_plus_w, log_omega_m]
+        log_a, log_b, log_c_f3, log_nu, steep, alpha, beta, log_lead, log_f2 = FIT.dot(terms)
 
         linear = scaling[:, None] * shape
         delta = linear * self._to_dimensionless
@@ -75,7 +74,7 @@ class Halofit:
         r2 = r * r
         power = np.log(delta + 1)
         power *= beta[:, None]
-        power += np.array([r, r2]).T @ self._damping_terms
+        power += np.array([r, r2]).T.dot(self._damping_terms)
         np.exp(np.maximum(power, -200.0, out=power), out=power)
         power *= linear
         delta *= np.abs(alpha)[:, None]
@@ -84,16 +83,14 @@ class Halofit:
 
         # 1 / Δ²_H = (1 + ν / y²) × [1 + b y^f2 + (c f3 y)^(3 − γ)] / (a y^(3 f1)), and the second
         # factor is three power laws in k.
-        lead, steep = 3 * omega_m**-0.0307, 3 - gamma
-        slopes = np.concatenate([-lead, omega_m**-0.0585 - lead, steep - lead]).reshape(3, -1)
-        offsets = slopes * log_r - log_a
-        offsets[1] += log_b
-        offsets[2] += steep * (log_c + 0.0743 * np.log(omega_m))
-        laws = np.array([offsets.ravel(), slopes.ravel()]).T @ self._log_terms
+        lead = np.exp(log_lead)
+        slopes = np.array([-lead, np.exp(log_f2) - lead, steep - lead])
+        offsets = slopes * log_r + np.array([-log_a, log_b - log_a, steep * log_c_f3 - log_a])
+        laws = np.array([offsets.ravel(), slopes.ravel()]).T.dot(self._log_terms)
         laws = np.exp(laws, out=laws).reshape(3, len(n), -1)
         inverse_halo = laws[0] + laws[1]
         inverse_halo += laws[2]
-        inverse_halo *= np.array([ones, np.exp(log_nu) / r2]).T @ self._turnover_terms
+        inverse_halo *= np.array([ones, np.exp(log_nu) / r2]).T.dot(self._turnover_terms)
         power += np.reciprocal(inverse_halo, out=inverse_halo)
 
         if deficit[-1] > 0:
@@ -104,20 +101,7 @@ class Halofit:
 
     def _nonlinear_scale(self, shape: Array, scaling: Array) -> tuple[Array, Array, Array, Array]:
         """ln R at which σ = 1, n_eff and C there, and −ln σ²(SMALLEST_RADIUS), at each z."""
-        level, slope, curvature = np.log(shape @ self._variance) @ self._refine
-        target = np.log(scaling)
-        deficit = level[:, 0] - target
-        target = np.minimum(np.maximum(target, level[:, 0]), level[:, -1])
-        log_r = self._log_r
-        if len(shape) > 1:
-            offsets = ROW_SPACING * np.arange(len(shape))
-            level += offsets[:, None]
-            target += offsets
-            log_r = np.tile(log_r, len(shape))
-        level = level.ravel()
-        return (
-            np.interp(target, level, log_r),
-            np.interp(target, level, slope.ravel()) - 3,
-            np.interp(target, level, curvature.ravel()),
-            deficit,
-        )
+        level, target = -np.log(shape.dot(self._variance)), np.log(scaling)
+        position, slope, curvature = self._inverse(level, target)
+        log_r = self._log_r[0] + RADIUS_STEP * position
+        return log_r, slope / RADIUS_STEP - 3, curvature / RADIUS_STEP**2, level[:, 0] - target

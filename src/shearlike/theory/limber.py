@@ -15,8 +15,9 @@ from shearlike.theory.redshift import RedshiftBins
 from shearlike.vectors.spectra import PairSpectra, all_pairs, pair_indices
 
 ALIGNMENT_NORMALISATION = 0.01387307  # C1 ρ_crit
-ELL_MIN, ELL_MAX, ELL_STEPS = 0.5, 2e6, 112
+ELL_MIN, ELL_MAX, ELL_STEPS = 0.5, 2e6, 108
 NODES = 40
+ALIGNED_REFINEMENT = 1.5  # alignments are local, so they do not smooth the baryon wiggles
 
 
 class Alignment(NamedTuple):
@@ -38,9 +39,9 @@ class Limber:
         self._ell, self._accuracy = ell, accuracy
         self._sampling = cache(self._sampling_for)
         self._line_of_sight = Recent(LineOfSight)
-        self._sources = Recent(LineOfSight.sources, size=1)
+        self._sources = Recent(LineOfSight.sources)
 
-    def _sampling_for(self, refinement: int) -> tuple[int, Array, Array, Array]:
+    def _sampling_for(self, refinement: float) -> tuple[int, Array, Array, Array]:
         """The number of nodes, and ℓ with the two functions of it that every call needs."""
         scale = self._accuracy * refinement
         ell = self._ell
@@ -59,7 +60,9 @@ class Limber:
         alignment: Alignment | None = None,
     ) -> PairSpectra:
         grid, table = on_our_wavenumbers(power)
-        nodes, ell, log_ell, untilt = self._sampling(grid.refinement)
+        nodes, ell, log_ell, untilt = self._sampling(
+            grid.refinement * (1 if alignment is None else ALIGNED_REFINEMENT)
+        )
         sight = self._line_of_sight(bins.z, distances.z, power.z, nodes, alignment is not None)
         sources = self._sources(sight, bins.n)
         chi = sight.from_distances @ distances.comoving * h0

@@ -3,7 +3,7 @@
 Limber's integrand is a product of two kernels, which are as rough as n(z) but do not depend on
 ℓ, and the power spectrum, which is smooth but costly. So the kernels are sampled at many
 `points`, and integrated there against the splines that interpolate the spectrum between a
-few `nodes`. Both are spaced in u, with ln(1 + z) ∝ u², to resolve the nearby universe.
+few `nodes`. Both are spaced in u, with ln(1 + z) ∝ u^STRETCH, to resolve the nearby universe.
 """
 
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from shearlike.numerics.interpolation import local_matrix, spline_matrix
 from shearlike.numerics.quadrature import gauss_panels
 from shearlike.theory.redshift import check_distribution
 
+STRETCH = 2.5
 POINTS_PER_NODE = 3
 NEGLIGIBLE_SHARE = 1e-4
 
@@ -54,13 +55,13 @@ class LineOfSight:
         unit = np.array([0.0, 1.0])
         node_u = (np.arange(nodes) + 0.5) / nodes
         if follow_table:
-            cells = np.sqrt(np.log1p(source_z[source_z < self._top]) / span)
+            cells = (np.log1p(source_z[source_z < self._top]) / span) ** (1 / STRETCH)
             u, weights = gauss_panels(np.union1d(cells, np.linspace(0, 1, 2 * nodes + 1)), 2)
         else:
             u, weights = gauss_panels(unit, POINTS_PER_NODE * nodes)
-        self.z = np.expm1(span * u**2)
-        node_z = np.expm1(span * node_u**2)
-        weights *= 2 * span * u * (1 + self.z)
+        self.z = np.expm1(span * u**STRETCH)
+        node_z = np.expm1(span * node_u**STRETCH)
+        weights *= STRETCH * span * u ** (STRETCH - 1) * (1 + self.z)
         self.to_nodes = weights[:, None] * spline_matrix(node_u, u)
 
         self.ends = np.append(self.z, self._top)

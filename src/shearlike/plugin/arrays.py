@@ -1,0 +1,68 @@
+"""Rows of numbers in and out of a datablock, through CosmoSIS's C interface.
+
+DataBlock's own methods spend several microseconds converting each array, which for the 165 keys
+of a ten-bin analysis is many times the cost of the physics.
+"""
+
+from collections.abc import Iterable, Sequence
+from ctypes import CFUNCTYPE, addressof, c_char_p, c_int, c_void_p, cast
+from typing import Any
+
+import numpy as np
+from cosmosis.datablock import BlockError, DataBlock
+from cosmosis.datablock.cosmosis_py import lib
+
+from shearlike.errors import InputError
+from shearlike.numerics.arrays import Array
+
+
+def _by_address(name: str, *extra: type) -> Any:
+    """The C function, declared to take an array by its address."""
+    signature: Any = CFUNCTYPE(c_int, c_void_p, c_char_p, c_char_p, c_void_p, *extra, c_int)
+    return cast(getattr(lib, f"c_datablock_{name}"), signature)
+
+
+_put = _by_address("put_double_array_1d")
+_replace = _by_address("replace_double_array_1d")
+_get = _by_address("get_double_array_1d_preallocated", c_void_p)
+
+
+def write_rows(block: DataBlock, section: str, names: Iterable[str], rows: Any) -> None:
+    """Store each row under its name, in place of any that is there."""
+    table = np.ascontiguousarray(rows, dtype=float)
+    pointer, place, width = block._ptr, section.encode(), table.shape[1]
+    start = table.ctypes.data
+    for name, offset in zip(names, range(0, table.nbytes, 8 * width), strict=True):
+        arguments = (pointer, place, name.encode(), start + offset, width)
+        if _put(*arguments) and (status := _replace(*arguments)):
+            raise BlockError.exception_for_status(status, section, name)
+
+
+def read_rows(block: DataBlock, section: str, names: Sequence[str]) -> Array:
+    """A table of these arrays, which must be equally long."""
+    pointer, place = block._ptr, section.encode()
+    width = lib.c_datablock_get_array_length(pointer, place, names[0].encode())
+    if width > 0:
+        table, found = np.empty((len(names), width)), c_int()
+        address, size = table.ctypes.data, addressof(found)
+        for name in names:
+            if _get(pointer, place, name.encode(), address, size, width) or found.value != width:
+                break
+            address += 8 * width
+        else:
+            return table
+    return _read_other_types(block, section, names)
+
+
+def _read_other_types(block: DataBlock, section: str, names: Sequence[str]) -> Array:
+    for name in names:
+        if not block.has_value(section, name):
+            raise InputError(f"'{section}' lacks '{name}'. Check the module that writes it.")
+    rows = [np.atleast_1d(block[section, name]) for name in names]
+    for name, row in zip(names, rows, strict=True):
+        if row.shape != (len(rows[0]),):
+            raise InputError(
+                f"'{section}' has '{name}' in shape {row.shape}, where {len(rows[0])} values in a "
+                "row are needed. Check the module that writes it."
+            )
+    return np.array(rows, dtype=float)
