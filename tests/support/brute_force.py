@@ -64,7 +64,7 @@ class Universe:
             y2 = np.exp(2 * (self._log_k + log_r))
             return delta @ (y2**power * np.exp(-np.minimum(y2, 600)))
 
-        log_r = np.log(1e-4)
+        log_r = np.log(2e-3)
         deficit = -np.log(moment(log_r, 0))
         if deficit < 0:
             log_r = optimize.brentq(lambda x: np.log(moment(x, 0)), log_r, 5, xtol=1e-7)
@@ -87,12 +87,17 @@ class Universe:
         halo = a_n * y ** (3 * om**-0.0307)
         halo /= 1 + b_n * y ** (om**-0.0585) + (c_n * om**0.0743 * y) ** (3 - gamma)
         halo /= 1 + 10 ** (5.2105 + 3.6902 * n) / y**2
-        fade = np.sin(np.pi / 2 * np.clip(deficit, 0, 1)) ** 2
+        fade = np.sin(np.pi / 2 * np.clip(deficit / 0.7, 0, 1)) ** 2
         return ((1 - fade) * (quasi + halo) + fade * linear) / unit
 
 
-def limber(universe, bins, ell, alignment=None, steps=200):
-    """C[pair, ℓ] by three Gauss points in each of many slices, with Eq. 9 as a plain double sum."""
+def limber(universe, bins, ell, alignment=None, steps=200, smooth=True):
+    """C[pair, ℓ] by three Gauss points in each of many slices, with Eq. 9 as a plain double sum.
+
+    n(z) is a natural cubic spline if `smooth`, and straight lines otherwise.
+    """
+    shape = {"k": 3, "bc_type": "natural"} if smooth else {"k": 1}
+    n_of_z = interpolate.make_interp_spline(bins.z, bins.n, axis=1, **shape)
     edges = bins.z[-1] * np.linspace(0, 1, steps + 1) ** 3
     if alignment:
         edges = np.union1d(edges, bins.z)
@@ -105,12 +110,12 @@ def limber(universe, bins, ell, alignment=None, steps=200):
     pieces = 12_000 // len(bins.z) + 1
     cuts = np.append(np.linspace(bins.z[:-1], bins.z[1:], pieces, endpoint=False).T, bins.z[-1])
     source_z = (cuts[1:] + cuts[:-1]) / 2
-    n = np.array([np.interp(source_z, bins.z, row) for row in bins.n]) * np.diff(cuts)
+    n = n_of_z(source_z) * np.diff(cuts)
     totals = n.sum(axis=1, keepdims=True)
     efficiency = n / totals @ np.maximum(1 - chi / universe.chi(source_z)[:, None], 0)
     kernel = 1.5 * universe.c.omega_m / HUBBLE_DISTANCE**2 * chi * (1 + z) * efficiency
     if alignment:
-        density = np.array([np.interp(z, bins.z, row, left=0) for row in bins.n]) / totals
+        density = n_of_z(z) * (z >= bins.z[0]) / totals
         strength = alignment.amplitude * 0.01387307 * universe.c.omega_m / universe.growth(z)
         strength *= ((1 + z) / (1 + alignment.z0)) ** alignment.alpha
         kernel -= strength * density * universe.expansion(z) / HUBBLE_DISTANCE

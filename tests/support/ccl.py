@@ -1,5 +1,7 @@
 """The same predictions from pyccl."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import pyccl
 
@@ -15,6 +17,17 @@ def cosmology(c, **options):
         wa=c.wa,
         **{"transfer_function": "eisenstein_hu", "matter_power_spectrum": "halofit", **options},
     )
+
+
+@contextmanager
+def converged_transform():
+    """Cosmologies made inside have a finer, wider ℓ grid: with the default, ξ+ is up to 1% out."""
+    settings = pyccl.spline_params
+    settings.ELL_MIN_CORR, settings.ELL_MAX_CORR, settings.N_ELL_CORR = 1e-5, 1e6, 100_000
+    try:
+        yield
+    finally:
+        pyccl.spline_params.reload()
 
 
 def convergence_spectra(c, bins, ell):

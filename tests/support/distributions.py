@@ -34,4 +34,5 @@ def deep():
     return RedshiftBins(z, np.array([z**2 * np.exp(-((z / 0.2) ** 1.5)), z**2 * np.exp(-z)]))
 
 
+JAGGED = [rough, planes]
 HARD_CASES = [low_redshift, starts_late, rough, planes, deep]

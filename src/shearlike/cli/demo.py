@@ -34,7 +34,7 @@ def run_chain(chain: Path) -> None:
             if done := re.match(r"Done (\d+) iterations", line):
                 progress.update(task, completed=int(done[1]))
             elif line.startswith("["):
-                progress.console.print(line.rstrip(), markup=False, highlight=False)
+                progress.console.print(line.rstrip(), markup=False, highlight=False, soft_wrap=True)
     if run.returncode:
         raise SystemExit("".join(output))
 

@@ -76,7 +76,8 @@ def _after_burn_in(chain: Chain) -> tuple[Chain, str, bool]:
         )
     )
     burn_in = min(round(BURN_IN * time), steps // 2)
-    kept = walks[burn_in:].reshape(-1, walks.shape[2])
+    # Walker by walker, so that GetDist sees the correlations when it chooses its smoothing.
+    kept = np.concatenate(walks[burn_in:].swapaxes(0, 1))
     converged = steps >= CONVERGED_LENGTH * time
     verdict = (
         f"{'Converged' if converged else 'NOT converged'}: {steps} steps are {steps / time:.0f} "

@@ -24,8 +24,9 @@ def reading(path: str | Path, expected: str) -> Iterator[Path]:
         except InputError:
             raise
         except (OSError, EOFError, ValueError, TypeError, KeyError, Warning) as error:
+            cause = " ".join(str(error).split())
             raise InputError(
-                f"this cannot be read as {expected} ({error}). Check that the file is of that "
+                f"this cannot be read as {expected} ({cause}). Check that the file is of that "
                 "format and complete."
             ) from error
 

@@ -12,7 +12,7 @@ from scipy.optimize import isotonic_regression
 
 from shearlike.numerics.arrays import Array
 
-STEP, REACH = 1 / 128, 10.0
+STEP, REACH = 1 / 256, 10.0
 GRID = np.arange(-REACH, REACH + STEP / 2, STEP)
 ENVELOPE_WIDTH = 2.5  # from its mode, the density falls at least as fast as a Gaussian this wide
 FLOOR = 0.1  # and it stays above this share of a unit Gaussian

@@ -23,8 +23,8 @@ def is_noiseless(residual: Callable[[Array], Array | None], start: Array, sizes:
     first = residual(start)
     if n is None or freedom == 0 or first is None:
         return False
-    # The best-fit χ² of noisy data follows Hotelling's T².
-    threshold = stats.f.ppf(FALSE_ALARM, freedom, n - freedom) * freedom * (n - 1) / (n - freedom)
+    # Against an estimated covariance, noise gives a larger best-fit χ² still.
+    threshold = stats.chi2.ppf(FALSE_ALARM, freedom)
     if first @ first < threshold:
         return True
     if len(start) == 0 or sizes.expected_chi2() < IMMATERIAL_WIDENING * n:

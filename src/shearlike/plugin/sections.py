@@ -158,9 +158,12 @@ def read_spectra(block: DataBlock, kind: Kind, pairs: Pairs | None = None) -> Pa
     packed: PairSpectra | None = _unpack(block, section, maker)
     if packed:
         return packed
-    if pairs is None:
-        count = "nbin_a" if block.has_value(section, "nbin_a") else "nbin"
+    count = next((key for key in ("nbin_a", "nbin") if block.has_value(section, key)), None)
+    # A table with too few bins is read whole, and the caller reports what it lacks.
+    if kind.symmetric and count and (pairs is None or max(map(max, pairs)) > block[section, count]):
         pairs = all_pairs(block[section, count])
+    if pairs is None:
+        raise InputError(f"'{section}' lacks 'nbin_a'. Check the module that writes it.")
     keys = _keys(pairs, kind.symmetric and _has_order(block, section, pairs, True))
     axis = "theta" if kind.angular else "ell"
     averaged = block.has_value(section, "bin_avg") and block[section, "bin_avg"]

@@ -51,7 +51,7 @@ class TheoryReader:
                     f"{'/'.join(self._vector)} has {len(whole)} values, but the data have "
                     f"{len(self._kept)}. Give one for each point, before cuts."
                 )
-            return whole[self._kept]
+            return np.asarray(whole[self._kept])
         theory = np.empty(self._size)
         for kind, rows, matcher in self._statistics:
             theory[rows] = matcher(sections.read_spectra(block, kind, matcher.pairs))

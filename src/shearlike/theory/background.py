@@ -8,6 +8,7 @@ from scipy.linalg.lapack import dgesv
 
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.interpolation import polynomial_matrix
+from shearlike.numerics.quadrature import gauss_panels
 from shearlike.theory.cosmology import HUBBLE_DISTANCE, Cosmology
 
 NODES = 24
@@ -45,11 +46,10 @@ class Background:
         self._by_log_a = root_a[:, None] / 2 * slope
         self._by_log_a_twice = self._by_log_a @ self._by_log_a
 
-        # χ solves dχ/d√a = −2 / (a^(3/2) E) with χ = 0 today.
-        integral = np.zeros((NODES, NODES))
-        integral[:-1, :-1] = np.linalg.inv(slope[:-1, :-1]) * (-2 / root_a[:-1] ** 3)
-        self._to_distance = polynomial_matrix(root_a, (1 + distance_z) ** -0.5) @ integral
-        self._to_distance[0] = 0
+        # χ = ∫ 2 d√a / (a^(3/2) E), summed over the steps of distance_z.
+        points, weights = gauss_panels((1 + distance_z) ** -0.5, 4)
+        pieces = -weights[:, None] * polynomial_matrix(root_a, points) * (2 / root_a**3)
+        self._to_distance = np.vstack([np.zeros(NODES), np.cumsum(pieces, axis=0)[3::4]])
         to_growth = polynomial_matrix(root_a, (1 + growth_z) ** -0.5)
         self._to_growth = np.vstack([to_growth, to_growth @ self._by_log_a])
 

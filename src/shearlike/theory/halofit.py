@@ -11,10 +11,10 @@ from shearlike.theory.background import Growth
 from shearlike.theory.cosmology import Cosmology
 from shearlike.theory.power_grid import Wavenumbers
 
-SMALLEST_RADIUS, RADIUS_STEP, RADII = 1e-4, 0.3, 48  # Mpc/h, and even steps in ln R
+SMALLEST_RADIUS, RADIUS_STEP, RADII = 2e-3, 0.3, 38  # Mpc/h, and even steps in ln R
 # Where σ(SMALLEST_RADIUS) < 1 there is no non-linear scale. The correction then fades out as
 # ln σ² falls by this much, because a jump to the linear spectrum would be felt by samplers.
-FADE_RANGE = 1.0
+FADE_RANGE = 0.7
 
 # Columns: 1, n, n², n³, n⁴, C, Ω_DE (1 + w), ln Ωm.
 FIT = np.array(

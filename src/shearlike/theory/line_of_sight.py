@@ -13,12 +13,14 @@ from scipy import sparse
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
+from shearlike.numerics.density_spline import curvatures, density_matrix
 from shearlike.numerics.interpolation import local_matrix, spline_matrix
-from shearlike.numerics.quadrature import gauss_panels
+from shearlike.numerics.quadrature import gauss_panels, subdivide
 from shearlike.theory.redshift import check_distribution
 
 STRETCH = 2.5
 POINTS_PER_NODE = 3
+WIDEST_CELL = 0.0125  # times 1 + z, where the points follow n(z)
 NEGLIGIBLE_SHARE = 1e-4
 
 
@@ -55,7 +57,8 @@ class LineOfSight:
         unit = np.array([0.0, 1.0])
         node_u = (np.arange(nodes) + 0.5) / nodes
         if follow_table:
-            cells = (np.log1p(source_z[source_z < self._top]) / span) ** (1 / STRETCH)
+            cells = subdivide(source_z, WIDEST_CELL * (1 + source_z[:-1]))
+            cells = (np.log1p(cells[cells < self._top]) / span) ** (1 / STRETCH)
             u, weights = gauss_panels(np.union1d(cells, np.linspace(0, 1, 2 * nodes + 1)), 2)
         else:
             u, weights = gauss_panels(unit, POINTS_PER_NODE * nodes)
@@ -73,7 +76,8 @@ class LineOfSight:
 
     def sources(self, n: Array) -> Sources:
         """Reduce n[bin, z] to what the kernels need, normalising each bin."""
-        moments = np.ascontiguousarray((self._moments @ n.T).T)
+        spline = np.hstack([n, curvatures(self._source_z, n)])
+        moments = np.ascontiguousarray((self._moments @ spline.T).T)
         totals = moments[:, -1:]
         if not totals.min() > 0:
             check_distribution(self._source_z, n)
@@ -83,9 +87,9 @@ class LineOfSight:
         return Sources(density, sum_from_far_end(shares), near.copy(), far.copy())
 
     def _moment_matrix(self) -> sparse.csr_array:
-        """From n(z) to: density, share, near and far at each point; share beyond; total."""
+        """From n(z) to density, share, near and far at each point, the share beyond, the total."""
         table, ends = self._source_z, self.ends
-        z, weights = gauss_panels(np.union1d(table, ends[ends > table[0]].clip(max=table[-1])), 2)
+        z, weights = gauss_panels(np.union1d(table, ends[ends > table[0]].clip(max=table[-1])), 3)
         # The negligible tail beyond the other tables is counted at their last redshift.
         held = np.minimum(z, self._top)
         interval = np.clip(np.searchsorted(ends, held) - 1, 0, len(self.z) - 1)
@@ -97,8 +101,8 @@ class LineOfSight:
             for values in (counted, counted * (1 - way) / held, counted * way / held)
         ]
         sums.append(sparse.csr_array(np.array([weights * (z > self._top), weights])))
-        density = sparse.diags_array(1.0 * (self.z >= table[0])) @ local_matrix(table, self.z, 2)
-        return sparse.vstack([density, sparse.vstack(sums) @ local_matrix(table, z, 2)], "csr")
+        integrals = sparse.vstack(sums) @ density_matrix(table, z)
+        return sparse.vstack([density_matrix(table, self.z), integrals], "csr")
 
     def _check_reach(self, n: Array, *, beyond: float) -> None:
         for name, z in self._tables.items():

@@ -8,7 +8,8 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtr
 
 from shearlike.errors import InputError, UnphysicalError
-from shearlike.numerics.arrays import Array, frozen
+from shearlike.numerics.arrays import Array, Recent, frozen
+from shearlike.numerics.density_spline import curvatures, density_values
 from shearlike.numerics.quadrature import subdivide
 
 MAX_BINS = 100
@@ -16,10 +17,11 @@ MAX_ROWS = 100_000
 MAX_NEGATIVE_SHARE = 0.2
 MAX_SHIFT = 0.5
 CELL_WIDTH = 0.005
+SHIFTED_CELL_WIDTH = 0.01  # times 1 + z
 
 
 class RedshiftBins(NamedTuple):
-    """n[bin, z], linear between samples and zero outside them."""
+    """n[bin, z], interpolated by `numerics.density_spline` and zero outside the samples."""
 
     z: Array
     n: Array
@@ -115,19 +117,20 @@ class Shifter:
         self._source_z = np.concatenate([[2 * z[0] - z[1]], z, [2 * z[-1] - z[-2]]])
         headroom = subdivide(np.array([z[-1], z[-1] + MAX_SHIFT]), max(z[-1] - z[-2], 1e-3))
         edges = np.unique(np.concatenate([[0], z, headroom]))
-        self._z = frozen(subdivide(edges, CELL_WIDTH * (1 + edges[:-1])))
+        self._z = frozen(subdivide(edges, SHIFTED_CELL_WIDTH * (1 + edges[:-1])))
         self._weights = np.convolve(np.diff(self._z), [0.5, 0.5])
+        self._spline = Recent(self._padded_spline)
+
+    def _padded_spline(self, n: Array) -> Array:
+        """Values and curvatures, with an empty cell at each end so that no step is moved in."""
+        return np.pad([n, curvatures(self._source_z[1:-1], n)], ((0, 0), (0, 0), (1, 1)))
 
     def __call__(self, n: Array, biases: Sequence[float]) -> RedshiftBins:
         if not all(abs(bias) <= MAX_SHIFT for bias in biases):
             raise UnphysicalError(f"Redshift shifts must lie within ±{MAX_SHIFT:g}: got {biases}.")
-        padded = np.zeros((len(n), len(self._source_z)))
-        padded[:, 1:-1] = n
-        shifted = np.array(
-            [
-                np.interp(self._z, self._source_z + bias, row)
-                for row, bias in zip(padded, biases, strict=True)
-            ]
+        values, second = self._spline(n)
+        shifted = density_values(
+            self._source_z, values, second, self._z - np.array(biases)[:, None]
         )
         totals = shifted @ self._weights
         if not totals.min() > 0:

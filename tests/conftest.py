@@ -1,0 +1,22 @@
+import pytest
+from hypothesis import settings
+
+from support.pipelines import DATA, ROOT
+
+settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _from_the_checkout():
+    """Shipped pipelines name their files from the checkout's root."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(ROOT)
+        yield
+
+
+@pytest.fixture(scope="session")
+def surveys():
+    if not (DATA / "kids1000").is_dir():
+        pytest.skip("needs the survey files in $SHEARLIKE_DATA")
+    return DATA

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from shearlike.errors import InputError, UnphysicalError
+from shearlike.formats.redshifts import read_nz
+from shearlike.theory.redshift import Shifter, from_cells, smail
+from support import distributions, files
+
+SHIFT_TOLERANCE = 1e-4  # a tenth of what LSST must calibrate its mean redshifts to
+EDGES = np.arange(0, 2.01, 0.05)
+CENTRES = EDGES[:-1] + 0.025
+DENSITY = np.exp(-(((CENTRES - 0.8) / 0.2) ** 2))
+
+
+@pytest.mark.parametrize("bins", [1, 4, 11])
+def test_equal_number_bins_have_the_moments_of_a_gamma_distribution(bins):
+    """With β = 1, Eq. 1 is a gamma density, and z n(z) is the one of the next shape."""
+    parent, weighted = stats.gamma(2.21, scale=0.5), stats.gamma(3.21, scale=0.5)
+    edges = parent.ppf(np.linspace(0, parent.cdf(3), bins + 1))
+    expected = parent.mean() * np.diff(weighted.cdf(edges)) / np.diff(parent.cdf(edges))
+    np.testing.assert_allclose(smail(bins=bins, sigma_z=0).means(), expected, atol=2e-5)
+
+
+def test_smoothing_adds_the_photometric_variance():
+    def variance(bins):
+        return np.trapezoid(bins.n * (bins.z - bins.means()) ** 2, bins.z)[0]
+
+    sharp, smooth = (smail(bins=[0.9, 1.1], sigma_z=sigma) for sigma in (0, 0.05))
+    added = 0.05**2 * ((1 + sharp.means()[0]) ** 2 + variance(sharp))
+    assert variance(smooth) - variance(sharp) == pytest.approx(added, rel=2e-3)
+
+
+@given(st.floats(-0.2, 0.5))
+def test_a_shift_moves_the_mean_by_as_much(bias):
+    bins = from_cells(CENTRES, DENSITY)
+    shifted = Shifter(bins.z)(bins.n, [bias])
+    assert shifted.means() - bins.means() == pytest.approx(bias, abs=SHIFT_TOLERANCE)
+    assert np.trapezoid(shifted.n, shifted.z) == pytest.approx(1)
+
+
+def test_a_shift_does_not_lose_the_top_of_the_table():
+    bins = smail()
+    moved = Shifter(bins.z)(bins.n, [0.05] * 10).means() - bins.means()
+    np.testing.assert_allclose(moved, 0.05, atol=SHIFT_TOLERANCE)
+
+
+def test_shifted_spikes_do_not_ring():
+    bins = distributions.planes()
+    assert Shifter(bins.z)(bins.n, [0.013, -0.027]).n.min() >= 0
+
+
+def test_absurd_shift_is_unphysical():
+    with pytest.raises(UnphysicalError, match="within"):
+        Shifter(CENTRES)(DENSITY[None], [2.0])
+
+
+def test_edges_or_centres_give_one_mean(tmp_path):
+    np.savetxt(tmp_path / "centres.txt", np.c_[CENTRES, DENSITY])
+    np.savetxt(tmp_path / "lower.txt", np.c_[EDGES[:-1], DENSITY])
+    np.savetxt(
+        tmp_path / "both.txt", np.c_[EDGES[:-1], EDGES[1:], DENSITY], header="Z_LOW z_high n"
+    )
+    means = [
+        read_nz(tmp_path / "centres.txt").means(),
+        read_nz(tmp_path / "lower.txt", z_column="lower_edges").means(),
+        read_nz(tmp_path / "both.txt").means(),
+        read_nz(files.written(tmp_path, bins=from_cells(CENTRES, DENSITY))).means(),
+    ]
+    np.testing.assert_allclose(means, 0.8, atol=1e-6)
+
+
+def test_a_table_that_starts_late_gains_no_nearby_galaxies():
+    bins = from_cells(CENTRES[10:20], np.ones(10))
+    assert (bins.z[0], bins.means()[0]) == (0, pytest.approx(0.75))
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ([EDGES[:-1], DENSITY], "z_column = centres"),
+        ([DENSITY, CENTRES], "z column must increase.*swapped"),
+        ([EDGES[:-1], EDGES[1:], DENSITY], "column 2 rises"),
+        ([CENTRES, DENSITY, 0 * DENSITY], "bin 2 .* empty"),
+        ([CENTRES, np.where(CENTRES > 1, np.nan, DENSITY)], "row 21 .* not finite"),
+        ([CENTRES], "0 bins"),
+    ],
+)
+def test_bad_tables_are_refused_by_name(tmp_path, columns, message):
+    np.savetxt(tmp_path / "nz.txt", np.transpose(columns))
+    with pytest.raises(InputError, match=f"nz.txt.*{message}"):
+        read_nz(tmp_path / "nz.txt")
+
+
+def test_kids_in_two_formats(surveys):
+    text = read_nz(surveys / "cosmolike_kids/KiDS_NofZ_2.txt", z_column="lower_edges")
+    np.testing.assert_allclose(text.means(), read_nz(surveys / "kids1000/xipm.fits").means())
+
+
+def test_several_sets_of_bins_need_a_name(surveys):
+    path = surveys / "des_y3/xipm_with_kids_cosebis.fits"
+    with pytest.raises(InputError, match=r"nz_name.*nz_source_kids, nz_source_des"):
+        read_nz(path)
+    assert len(read_nz(path, name="source_des").n) == 4
