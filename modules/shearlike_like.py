@@ -110,12 +110,10 @@ class Like(Module):
         return len(self.host.varied) if given is None else given
 
     def _settle_correction(self) -> None:
-        options, likelihood = self._options, self._likelihood
+        likelihood = self._likelihood
         self._counted = self._parameter_count()
         likelihood.set_fit(parameters=self._counted, noiseless=False)
         if isinstance(likelihood.correction, Student):
-            if self.host.pipeline is None and options.parameters is None:
-                raise InputError("outside a pipeline, set 'parameters' to the number being fitted.")
             likelihood.set_fit(parameters=self._counted, noiseless=self._is_noiseless())
         self._report()
 

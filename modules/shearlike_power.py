@@ -12,7 +12,8 @@ from shearlike.plugin.host import Host
 from shearlike.plugin.module import Module, execute
 from shearlike.plugin.options import Options
 from shearlike.plugin.parameters import COSMOLOGY, HALO_MODEL, number, refuse_unknown
-from shearlike.theory.camb_backend import DEFAULT_K_MAX, Camb, Feedback, Nonlinear
+from shearlike.plugin.scales import smallest_angles
+from shearlike.theory.camb_backend import LARGEST_K_MAX, Camb, Feedback, Nonlinear, k_max_for
 from shearlike.theory.matter import EisensteinHu, Matter, Transfer
 from shearlike.theory.power_grid import DEFAULT_Z_MAX
 
@@ -27,7 +28,7 @@ class PowerOptions(Options):
     nonlinear: Nonlinear = "takahashi"
     transfer: Transfer = "auto"
     z_max: float = DEFAULT_Z_MAX
-    k_max: Annotated[float, Field(ge=5, le=2000)] = DEFAULT_K_MAX
+    k_max: Annotated[float, Field(ge=5, le=LARGEST_K_MAX)] | None = None
 
     replaced = {"halofit_version": "Use nonlinear."}
 
@@ -42,9 +43,9 @@ class Power(Module):
         self._backend: Callable[..., Matter]
         if options.backend == "camb":
             options.refuse("transfer", because="with backend = camb")
-            self._backend = Camb(
-                nonlinear=options.nonlinear, z_max=options.z_max, k_max=options.k_max
-            )
+            k_max = options.k_max or k_max_for(*smallest_angles(host))
+            self.say(f"CAMB to k_max = {k_max:.4g} h/Mpc, and a power law beyond")
+            self._backend = Camb(nonlinear=options.nonlinear, z_max=options.z_max, k_max=k_max)
             return
         options.refuse("k_max", because="with backend = eisenstein_hu")
         if options.nonlinear not in ("none", "takahashi"):
@@ -58,7 +59,9 @@ class Power(Module):
     def prepare(self, block: DataBlock) -> None:
         self._cosmology = CosmologyReader(block, self.host)
         known = FEEDBACK.get(self._options.nonlinear, {})
-        for model, keys in FEEDBACK.items():
+        # With a linear spectrum, another module may be about to apply its own halo model.
+        left_to_others = self._options.nonlinear == "none" and self.host.foreign_later
+        for model, keys in () if left_to_others else FEEDBACK.items():
             for key in keys:
                 if key not in known and block.has_value(HALO_MODEL, key):
                     raise InputError(

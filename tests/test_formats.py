@@ -97,6 +97,9 @@ def test_tables_as_people_save_them(tmp_path, text):
         (b"1 2\n3\n4 5\n", "line 2 has 1 entries"),
         (b"1,2,3\n4,,6\n", "line 2"),
         (b"1 2\n3 4x\n", "line 2.*4x"),
+        (b"a,b,c\nn/a,2,3\n4,5,6\n", "line 2: 'n/a'"),
+        (b"1;2\n#DIV/0!;4\n5;6\n", "line 2: '#DIV/0!'"),
+        (b"z,bin1,bin2\n1,2,\n3,4,\n", "column 'bin2' is empty"),
         (b"words only\n", "no rows of numbers"),
         ("1 2\n".encode("utf-16"), "UTF-8"),
     ],
@@ -105,6 +108,12 @@ def test_unreadable_tables_name_the_line(tmp_path, content, message):
     (tmp_path / "table.txt").write_bytes(content)
     with pytest.raises(InputError, match=rf"table\.txt: .*{message}"):
         read_table(tmp_path / "table.txt")
+
+
+@pytest.mark.parametrize("text", [",0,1,2\n0,5,6,7\n1,8,9,4\n", "0,1,2\n5,6,7\n8,9,4\n"])
+def test_row_and_column_numbers_from_pandas_are_not_data(tmp_path, text):
+    (tmp_path / "frame.csv").write_text(text)
+    np.testing.assert_array_equal(read_table(tmp_path / "frame.csv").values, [[5, 6, 7], [8, 9, 4]])
 
 
 def test_pickles_are_never_opened(tmp_path):

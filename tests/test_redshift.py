@@ -72,6 +72,12 @@ def test_edges_or_centres_give_one_mean(tmp_path):
     np.testing.assert_allclose(means, 0.8, atol=1e-6)
 
 
+def test_numbered_columns_are_taken_in_the_order_of_their_numbers(tmp_path):
+    table = np.c_[np.roll(DENSITY, 4), DENSITY, CENTRES]
+    np.savetxt(tmp_path / "nz.txt", table, header="bin10 bin2 z_mid")
+    np.testing.assert_allclose(read_nz(tmp_path / "nz.txt").means(), [0.8, 1.0], atol=1e-5)
+
+
 def test_a_table_that_starts_late_gains_no_nearby_galaxies():
     bins = from_cells(CENTRES[10:20], np.ones(10))
     assert (bins.z[0], bins.means()[0]) == (0, pytest.approx(0.75))

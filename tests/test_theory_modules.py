@@ -191,3 +191,21 @@ def test_modules_run_alone_outside_any_pipeline():
         module.setup({name: options})
         assert module.execute(block) == 0
     assert block["data_vector", "shear_chi2"] < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("changes", "k_max"),
+    [
+        ({}, "30 "),
+        (
+            {
+                "pipeline": {"modules": "nz power limber xi"},
+                "xi": {"data_file": None, "theta": "3 9"},
+            },
+            "40 ",
+        ),
+    ],
+)
+def test_camb_reaches_further_for_smaller_angles(capsys, changes, k_max):
+    build(power={"backend": "camb"}, **changes)
+    assert f"k_max = {k_max}" in capsys.readouterr().out

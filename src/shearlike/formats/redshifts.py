@@ -1,5 +1,6 @@
 """n(z) from a file of any supported format."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -45,17 +46,16 @@ def _centres_and_densities(table: Table, z_column: ZColumn | None) -> tuple[Arra
     columns = table.values.T
     names = ["".join(filter(str.isalnum, name)) for name in table.names or []]
     found = {role: i for role, known in HEADINGS.items() for i, n in enumerate(names) if n in known}
-    if found:
-        densities = np.delete(columns, list(found.values()), axis=0)
-        if "mid" in found:
-            return columns[found["mid"]], densities
-        if len(found) == 2:
-            return columns[list(found.values())].mean(axis=0), densities
-        if "high" in found:
-            raise InputError("upper edges alone are not read. Add a z_low or z_mid column.")
-        z, z_column = columns[found["low"]], z_column or "lower_edges"
-    else:
-        z, densities = columns[0], columns[1:]
+    densities = _in_bin_order(columns, names, skipped=list(found.values()) or [0])
+    if "mid" in found:
+        return columns[found["mid"]], densities
+    if len(found) == 2:
+        return columns[list(found.values())].mean(axis=0), densities
+    if "high" in found:
+        raise InputError("upper edges alone are not read. Add a z_low or z_mid column.")
+    if "low" in found:
+        z_column = z_column or "lower_edges"
+    z = columns[found.get("low", 0)]
     check_distribution(z, densities)
     widths = np.diff(z)
     if np.any(redshift_like := np.all(np.diff(densities) > 0, axis=1)):
@@ -73,3 +73,12 @@ def _centres_and_densities(table: Table, z_column: ZColumn | None) -> tuple[Arra
             "smooth curve) or z_column = lower_edges."
         )
     return z, densities
+
+
+def _in_bin_order(columns: Array, names: list[str], *, skipped: list[int]) -> Array:
+    """The columns of densities, sorted by the numbers that their names end in, if they all do."""
+    order = [n for n in range(len(columns)) if n not in skipped]
+    numbers = {n: found for n in order if names and (found := re.search(r"\d+$", names[n]))}
+    if len(numbers) == len(order):
+        order.sort(key=lambda n: int(numbers[n][0]))
+    return columns[order]

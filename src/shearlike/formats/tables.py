@@ -2,6 +2,7 @@
 
 import csv
 import re
+from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from shearlike.numerics.arrays import Array
 
 MAX_BYTES = 4 * 2**30
 NUMBER = re.compile(r"[-+]?(\d|[.,]\d|nan$|inf$)", re.IGNORECASE)
+COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's #N/A or #DIV/0!
+MISSING = ("n/a", "#n/a", "#div/0!", "#value!", "#ref!", "#num!")
 SPELLINGS = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " "})
 
 
@@ -45,30 +48,43 @@ def _parse(text: str) -> Table:
             "it is binary, or UTF-16. Save it as UTF-8 text, or name it .npy or .fits."
         )
     lines = text.translate(SPELLINGS).splitlines()
-    contents = [(n, line.partition("#")[0].strip()) for n, line in enumerate(lines, start=1)]
+    contents = [(n, COMMENT.sub("", line).strip()) for n, line in enumerate(lines, start=1)]
     contents = [(n, line) for n, line in contents if line.strip(',;\t" ')]
-    delimiter = _delimiter(contents[-1][1] if contents else "")
+    delimiter = _delimiter(contents[(len(contents) * 2) // 3][1] if contents else "")
     rows = [(n, _cells(line, delimiter)) for n, line in contents]
-    # A header's first cell is a word, and a title that starts with a number has words after it.
-    start = next((i for i, (_, cells) in enumerate(rows) if _mostly_numbers(cells)), None)
-    if start is None:
+    rows = list(dropwhile(lambda row: _is_heading(row[1]), rows))
+    if not rows:
         raise InputError("it has no rows of numbers. Separate them by spaces, tabs, ',' or ';'.")
 
-    width, values = len(rows[start][1]), []
-    for number, cells in rows[start:]:
-        if len(cells) != width:
-            raise InputError(
-                f"line {number} has {len(cells)} entries, but line {rows[start][0]} has {width}. "
-                "Fill every cell, and start any note with #."
-            )
-        try:
-            values.append(np.array([cell.replace(",", ".") for cell in cells], dtype=float))
-        except ValueError as error:
-            raise InputError(f"line {number}: {error}. Start any note with #.") from None
-    above = (line.strip("# \t") for line in reversed(lines[: rows[start][0] - 1]))
+    first, width = rows[0][0], len(rows[0][1])
+    above = (line.strip("# \t") for line in reversed(lines[: first - 1]))
     header = next((line for line in above if line.strip(",;\t")), "")
     names = [name.lower() for name in _cells(header, _delimiter(header))]
-    return Table(np.array(values), names if len(names) == width else None)
+    if len(names) > width and lines[first - 1].rstrip().endswith((",", ";")):
+        raise InputError(f"column '{names[width]}' is empty on line {first}. Fill or remove it.")
+    for number, cells in rows:
+        if len(cells) != width:
+            raise InputError(
+                f"line {number} has {len(cells)} entries, but line {first} has {width}. "
+                "Fill every cell, and start any note with #."
+            )
+    # pandas writes its row numbers in a first column with no name.
+    index = int(len(names) == width > 1 and names[0] == "")
+    values = np.array([_numbers(number, cells[index:]) for number, cells in rows])
+    return Table(values, names[index:] if len(names) == width else None)
+
+
+def _numbers(line: int, cells: list[str]) -> list[float]:
+    numbers = []
+    for cell in cells:
+        try:
+            numbers.append(float(cell.replace(",", ".")))
+        except ValueError:
+            raise InputError(
+                f"line {line}: '{cell}' is not a number. Write numbers plainly, without "
+                "thousands separators, and start any note with #."
+            ) from None
+    return numbers
 
 
 def _delimiter(line: str) -> str:
@@ -85,6 +101,10 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _mostly_numbers(cells: list[str]) -> bool:
-    numeric = [bool(NUMBER.match(cell)) and " " not in cell for cell in cells]
-    return numeric[0] and 2 * sum(numeric) >= len(cells)
+def _is_heading(cells: list[str]) -> bool:
+    """Whether a row is a title or a header, rather than data with a cell or two amiss."""
+    numbered = [cell for cell in cells if cell]
+    if len(numbered) > 2 and numbered == [str(n) for n in range(len(numbered))]:
+        return True  # pandas' default column names
+    numeric = sum(bool(NUMBER.match(cell)) and " " not in cell for cell in cells)
+    return 2 * numeric < len(cells) and not any(cell.lower() in MISSING for cell in cells)

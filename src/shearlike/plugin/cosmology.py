@@ -58,9 +58,9 @@ class CosmologyReader:
         names = ALTERNATIVES[quantity]
         chosen = [name for name in names if name in by_user]
         present = [name for name in names if name in self._present]
-        if quantity == "amplitude" and {"sigma_8", "s_8"} & {*present} and "a_s" in present:
-            chosen = [name for name in present if name in (*chosen, "a_s")]
-            chosen = chosen if len(chosen) > 1 else present
+        # No module derives a primordial amplitude from a late-time one, so both means a conflict.
+        if {"sigma_8", "s_8"} & {*present} and {"a_s", "log1e10as", "a_s_1e9"} & {*present}:
+            chosen = present
         if len(chosen) > 1:
             raise InputError(
                 f"[{COSMOLOGY}] sets the {quantity} more than once, by {' and '.join(chosen)}. "
@@ -129,7 +129,7 @@ class CosmologyReader:
             "a_s": matter.a_s,
         }
         for name, value in derived.items():
-            if name not in self._present:
+            if not block.has_value(COSMOLOGY, name):
                 block.put_double(COSMOLOGY, name, value)
             elif name not in self._names:
                 given = number(block, COSMOLOGY, name)

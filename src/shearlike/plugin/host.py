@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from cosmosis.datablock import DataBlock
+from cosmosis.datablock import DataBlock, option_section
 from cosmosis.runtime.pipeline import LikelihoodPipeline
 
 from shearlike.numerics.arrays import Array
@@ -46,21 +46,26 @@ class Host:
             self.name = LikelihoodPipeline.module_being_set_up[-1]
             modules = self.pipeline.modules
             # CosmoSIS gives a module its `data` once it is set up.
-            position = next(n for n, m in enumerate(modules) if not hasattr(m, "data"))
+            named = [n for n, module in enumerate(modules) if module.name == self.name]
+            position = next((n for n in named if not hasattr(modules[n], "data")), named[0])
             self.earlier, self.later = modules[:position], modules[position + 1 :]
 
     def section(self, name: str) -> dict[str, Any]:
-        """The options of an ini section, without those that [DEFAULT] puts in every one."""
-        ini = self.pipeline.options if self.pipeline else None
-        inherited = set(ini.defaults()) if ini else set()
-        own = (
-            set(dict(ini.items(name, raw=True, defaults=False)))
-            if ini and ini.has_section(name)
-            else set()
-        )
-        keys = [key for _, key in self._settings.keys(name)] if name in self._settings else []
+        """The options of any ini section, with those that it inherits from [DEFAULT]."""
+        keys = self._settings.keys(name) if name in self._settings else []
+        return {key: self._settings[name, key] for _, key in keys}
+
+    def options(self, name: str, known: type[Options]) -> dict[str, Any]:
+        """`section`, less unknown keys that come from [DEFAULT] or only feed a %(name)s."""
+        given = self.section(option_section if name == self.name else name)
+        if not (self.pipeline and self.pipeline.options.has_section(name)):
+            return given
+        own = dict(self.pipeline.options.items(name, raw=True, defaults=False))
+        text = " ".join(own.values()).lower()
         return {
-            key: self._settings[name, key] for key in keys if key in own or key not in inherited
+            key: value
+            for key, value in given.items()
+            if known.knows(key) or (key in own and f"%({key})s" not in text)
         }
 
     def is_ours(self, module: Any) -> bool:
@@ -77,7 +82,8 @@ class Host:
 
     def may_pack(self, *sections: str) -> bool:
         """Whether nobody but our own later modules could look at these sections."""
-        if self.foreign_later or not ProjectOptions.parse(self.section("shearlike")).pack:
+        wanted = ProjectOptions.parse(self.options("shearlike", ProjectOptions)).pack
+        if self.foreign_later or not wanted:
             return False
         # Both of these copy blocks, and packed arrays would be left behind.
         if self.pipeline.do_fast_slow or self.pipeline.shortcut_module:

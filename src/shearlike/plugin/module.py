@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NoReturn, cast
 
-from cosmosis.datablock import DataBlock, option_section
+from cosmosis.datablock import DataBlock
 from cosmosis.runtime import logs
 from threadpoolctl import threadpool_limits
 
@@ -48,25 +48,12 @@ class Module(ABC):
         host = Host(settings, execute)
         with blame(f"[{host.name}]"):
             create: Callable[[Any, Host], Module] = cast(Any, cls)
-            module = create(cls.options_type.parse(cls._given(settings, host)), host)
+            given = host.options(host.name, cls.options_type)
+            options = {name: given[name] for name in given if name not in READ_BY_COSMOSIS}
+            module = create(cls.options_type.parse(options), host)
             if (block := host.rehearsal()) is not None:
                 module._first_run(block)
         return module
-
-    @classmethod
-    def _given(cls, settings: DataBlock, host: Host) -> dict[str, Any]:
-        keys = settings.keys(option_section) if option_section in settings else []
-        given = {name: settings[section, name] for section, name in keys}
-        if host.pipeline and host.pipeline.options.has_section(host.name):
-            # Keys from [DEFAULT], and keys that only feed a %(name)s, need not be options.
-            own = dict(host.pipeline.options.items(host.name, raw=True, defaults=False))
-            text = " ".join(own.values()).lower()
-            given = {
-                name: value
-                for name, value in given.items()
-                if cls.options_type.knows(name) or (name in own and f"%({name})s" not in text)
-            }
-        return {name: value for name, value in given.items() if name not in READ_BY_COSMOSIS}
 
     def _first_run(self, block: DataBlock) -> None:
         self.prepare(block)

@@ -19,7 +19,7 @@ from shearlike.theory.power_grid import (
 
 Nonlinear = Literal["none", "takahashi", "mead2016", "mead2020", "mead2020_feedback"]
 
-DEFAULT_K_MAX = 30.0  # h/Mpc
+DEFAULT_K_MAX, LARGEST_K_MAX = 30.0, 2000.0  # h/Mpc
 REFERENCE_A_S = 2.1e-9
 
 
@@ -35,6 +35,15 @@ class Feedback(NamedTuple):
 
 
 NO_FEEDBACK_GIVEN = Feedback()
+
+
+def k_max_for(smallest_plus: float, smallest_minus: float) -> float:
+    """The k_max at which extrapolation costs ξ± about 0.1% at these angles, in arcminutes.
+
+    CAMB's run time grows in proportion to it.
+    """
+    needed = max(12 / max(smallest_plus, 1e-9), 120 / max(smallest_minus, 1e-9))
+    return min(max(needed, DEFAULT_K_MAX), LARGEST_K_MAX)
 
 
 class Camb:

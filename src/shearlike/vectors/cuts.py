@@ -11,7 +11,8 @@ from shearlike.vectors.angles import SAME_ANGLE
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.measurement import Measurement
 
-CUT_PREFIXES = ("angle_range_", "cut_")
+RANGE_PREFIX = "angle_range_"
+CUT_PREFIXES = (RANGE_PREFIX, "cut_")
 
 
 def kept_points(
