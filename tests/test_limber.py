@@ -23,7 +23,7 @@ def test_xi_is_within_a_thousandth_of_brute_force_over_the_papers_prior(point):
 
 @pytest.mark.parametrize("point", [point for point in PRIOR if point[0] > 0.05])
 def test_xi_is_within_three_thousandths_of_pyccl(point):
-    """At Ωm = 0.05 baryons are 95% of the matter, and pyccl interpolates ln P across its zeros."""
+    """Ωm = 0.05, where baryons are 95% of the matter, is left to the brute-force test."""
     assert accuracy.against_pyccl(lin2019.cosmology(*point)) < 3e-3
 
 

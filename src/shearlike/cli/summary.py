@@ -43,7 +43,7 @@ def summarise(path: Path, figure: Path, wanted: list[str] | None = None) -> bool
         low, high = samples.twoTailLimits(n, 0.6827)
         mean, deviation = samples.mean(n), samples.std(n)
         table.add_row(Text(name), f"{mean:.4g}", f"{deviation:.2g}", f"{low:.4g} to {high:.4g}")
-    Console().print(table)
+    Console(width=200).print(table)  # wide enough never to shorten a name
     print(verdict)
 
     cosmology = [name for name in ("omega_m", "sigma_8", "s_8") if name in names]
