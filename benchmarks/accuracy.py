@@ -8,7 +8,11 @@ from cosmosis import logs
 
 from shearlike.theory import lin2019
 from shearlike.theory.limber import Alignment
-from support import accuracy, coverage, distributions, pipelines
+from shearlike.theory.moments import gaussian_moments
+from shearlike.theory.redshift import smail
+from shearlike.vectors.angles import Angles
+from shearlike.vectors.layout import Layout
+from support import accuracy, coverage, distributions, pipelines, shipped_ensemble, small_surveys
 
 CORNERS = [(0.05, 0.5), (0.05, 1.1), (0.06, 0.5), (0.06, 1.1), (0.6, 0.5), (0.6, 1.1)]
 DRAWS = np.random.default_rng(0).uniform([0.05, 0.5], [0.6, 1.1], (25, 2)).tolist()
@@ -37,3 +41,33 @@ if (pipelines.DATA / "kids1000").is_dir():
 print("Coverage of correction = auto with 932 mocks\n  components   68.3%   95.4%    area")
 for components, (inner, outer, area) in coverage.table().items():
     print(f"  {components:10d} {inner:7.1%} {outer:7.1%} {area:7.2f}")
+
+print(f"The estimator against TreeCorr, over xi+: {small_surveys.estimator_error():.1e}")
+print("The shipped light cones")
+ensemble = shipped_ensemble.merged()
+for name, mocks, kept in (("noise-free", ensemble.noise_free, 40), ("noisy", ensemble.mocks, 150)):
+    offset, error = np.abs(shipped_ensemble.offsets(mocks))
+    beyond = [int(np.sum(offset > np.maximum(0.05, n * error))) for n in (0, 1, 2, 3)]
+    print(f"  {name}: median offset {np.median(offset):.1%}, largest {offset.max():.1%}")
+    print(f"    points beyond 5% and also 0, 1, 2 and 3 standard errors: {beyond}")
+    by_bin = [shipped_ensemble.skewness_of_xi_plus(mocks, n) for n in (1, 4, 10)]
+    print(f"    skewness of xi+ below 10 arcmin in bins 1, 4 and 10: {np.round(by_bin, 2)}")
+    typical = np.round(shipped_ensemble.typical_skewness(mocks, kept), 2)
+    print(f"    median |skewness| of the points and of {kept} components: {typical}")
+
+print("Skewness of xi+ for Gaussian fields: Eq. A11 over exact, at 10-20 and 85-115 arcmin")
+angles = Angles.bins([10, 20, 85, 115])
+layout, spectra = (
+    Layout.shear(1, plus=angles, minus=None),
+    accuracy.spectra_of(smail(bins=[0.7, 1.2])),
+)
+for area in (25, 100, 1000, 15_000):
+    survey = {"area": area, "density": 2.6, "shape_noise": 0.29}
+    rough, exact = (gaussian_moments(layout, spectra, **survey, edges=e) for e in (False, True))
+    if area == 100:
+        patch = exact
+    print(
+        f"  {area:6d} deg2: {rough.skewness[[0, 2]].round(2)} / {exact.skewness[[0, 2]].round(2)}"
+    )
+scaled = patch.at_area(area).variance / exact.variance
+print(f"  variance scaled from 100 to {area} deg2, over exact: {scaled[[0, 2]].round(2)}")

@@ -1,45 +1,31 @@
 """The likelihood of a data vector: compression × density × correction."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from shearlike.errors import InputError, UnphysicalError, blame
-from shearlike.formats.data import read_data
-from shearlike.formats.tables import read_table
-from shearlike.formats.twopoint import COVARIANCE
+from shearlike.errors import UnphysicalError, blame
 from shearlike.likelihood.compression import Pca
 from shearlike.likelihood.corrections import CorrectionName, Student
 from shearlike.likelihood.model import DensityName, Likelihood
 from shearlike.likelihood.noise import is_noiseless
-from shearlike.numerics.arrays import Array, Mask
+from shearlike.likelihood.scatter import Scatter
+from shearlike.numerics.arrays import Array
 from shearlike.plugin import DataBlock
+from shearlike.plugin.data_source import DataSource
 from shearlike.plugin.host import Host
 from shearlike.plugin.module import Module, execute
-from shearlike.plugin.options import Options, Words, as_text
 from shearlike.plugin.parameters import refuse_unused
 from shearlike.plugin.vectors import ResultWriter, TheoryReader
-from shearlike.vectors.cuts import CUT_PREFIXES, kept_points
-from shearlike.vectors.layout import Layout, check_size
 from shearlike.vectors.measurement import Measurement
 
 __all__ = ["execute", "setup"]
 
 
-class LikeOptions(Options):
-    data_file: str | None = None
-    mocks_file: str | None = None
-    use_mock: PositiveInt | Literal["mean"] | None = None
+class LikeOptions(DataSource):
     theory_vector: Annotated[str, Field(pattern=r"^\w+/\w+$")] | None = None
     like_name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")] = "shear"
-    covmat_name: str = COVARIANCE
-    covariance_realizations: PositiveInt | None = None
-    data_sets: Words | None = None
-    cut_zeros: bool = False
-    cut_cross: bool = False
-    cuts: Mapping[str, str] = {}
     compression: Literal["none", "pca"] = "none"
     components: PositiveInt | None = None
     variance_fraction: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -51,19 +37,6 @@ class LikeOptions(Options):
     parameters: NonNegativeInt | None = None
 
     replaced = {"sellentin": "Use correction = sellentin_heavens."}
-
-    @classmethod
-    def knows(cls, name: str) -> bool:
-        return super().knows(name) or name.startswith(CUT_PREFIXES)
-
-    @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> Self:
-        named = {n: v for n, v in given.items() if n in cls.model_fields or not cls.knows(n)}
-        cuts = {name: as_text(value) for name, value in given.items() if name not in named}
-        for name in named:
-            if name.startswith("ang") and name[-1].isdigit():
-                raise InputError(f"there is no option '{name}'. Cuts are angle_range_NAME_i_j.")
-        return super().parse({"cuts": cuts, **named})
 
 
 class Like(Module):
@@ -77,11 +50,13 @@ class Like(Module):
             options.refuse("components", "variance_fraction", "standardise", because=because)
         if "density" not in options.model_fields_set:
             options.refuse("edgeworth_order", because="without density = edgeworth")
-        measurement, kept = _load(options)
+        measurement, kept, scatter, notes = options.load(host.signal_targets.get(host.name))
+        for note in notes:
+            self.say(note)
         self._theory = TheoryReader(measurement.layout, kept, options.theory_vector)
         self._counted = self._parameter_count()
         with blame(" with ".join(filter(None, [options.data_file, options.mocks_file]))):
-            self._likelihood = _likelihood(measurement, options, self._counted)
+            self._likelihood = _likelihood(measurement, scatter, options, self._counted)
         self._write = ResultWriter(options.like_name, matrices=host.wants_matrices())
         self._points = len(measurement.layout)
         self._recount = False
@@ -128,7 +103,9 @@ class Like(Module):
         )
 
         def residual(unit: Array) -> Array | None:
-            block = self.host.run_earlier(low + unit * (high - low))
+            block = self.host.run_earlier(
+                dict(zip(map(str, varied), low + unit * (high - low), strict=True))
+            )
             found = None if block is None else self._likelihood(self._theory(block)).residual
             return found if found is not None and np.isfinite(found).all() else None
 
@@ -152,37 +129,9 @@ class Like(Module):
             self.say("The data are noiseless: contours get the size that noise gives on average.")
 
 
-def _load(options: LikeOptions) -> tuple[Measurement, Mask]:
-    """The measurement after cuts, and which of the file's points those kept."""
-    mocks = None if options.mocks_file is None else read_table(options.mocks_file).values
-    if mocks is not None:
-        options.refuse("covmat_name", because="when the covariance comes from mocks_file")
-    if options.data_file is not None:
-        data = read_data(
-            options.data_file, covariance=options.covmat_name if mocks is None else None
-        )
-    elif mocks is not None and options.use_mock is not None:
-        check_size(mocks.shape[1])
-        data = Measurement(Layout.unlabelled(mocks.shape[1]), mocks[0])
-    else:
-        raise InputError("give data_file, or else mocks_file with use_mock.")
-
-    with blame(options.data_file or options.mocks_file):
-        kept = kept_points(
-            data,
-            options.cuts,
-            data_sets=options.data_sets,
-            cut_zeros=options.cut_zeros,
-            cut_cross=options.cut_cross,
-        )
-    with blame(options.mocks_file or options.data_file):
-        data = data.select(kept) if mocks is None else data.select_with_mocks(kept, mocks)
-        if options.use_mock is not None:
-            data = data.with_mock_as_data(None if options.use_mock == "mean" else options.use_mock)
-    return data, kept
-
-
-def _likelihood(measurement: Measurement, options: LikeOptions, parameters: int) -> Likelihood:
+def _likelihood(
+    measurement: Measurement, scatter: Scatter, options: LikeOptions, parameters: int
+) -> Likelihood:
     compression = None
     if options.compression == "pca":
         compression = Pca(
@@ -196,7 +145,7 @@ def _likelihood(measurement: Measurement, options: LikeOptions, parameters: int)
         density=options.density,
         edgeworth_order=options.edgeworth_order,
         correction=options.correction,
-        realizations=options.covariance_realizations,
+        scatter=scatter,
         parameters=parameters,
     )
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shearlike.errors import InputError, blame
-from shearlike.formats.twopoint import read_twopoint
+from shearlike.formats.data import read_labels
 from shearlike.plugin import DataBlock, sections
 from shearlike.plugin.host import Host
 from shearlike.plugin.module import Module, execute
@@ -73,7 +73,7 @@ def _angles(options: XiOptions) -> dict[Sign, Angles]:
     if options.theta_edges is not None:
         bins = Angles.bins(options.theta_edges)
         return dict.fromkeys(SIGNS, Angles(bins.centres) if options.bin_average is False else bins)
-    layout = read_twopoint(str(options.data_file), covariance=None).layout
+    layout = read_labels(str(options.data_file)).layout
     with blame(options.data_file):
         found = {
             sign: angles_for(layout[rows], bin_average=options.bin_average)

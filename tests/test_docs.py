@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from shearlike.plugin.mock_plan import MockOptions
 from shearlike.plugin.options import Options
 from support.pipelines import ROOT
 
@@ -19,6 +20,11 @@ def test_every_option_is_documented(path, monkeypatch):
     sections = (ROOT / "docs/modules.md").read_text().split("\n## ")
     (section,) = (s for s in sections if s.startswith(path.stem.removeprefix("shearlike_") + "\n"))
     assert {name for name in options.model_fields if f"`{name}`" not in section} <= {"cuts"}
+
+
+def test_every_mock_option_is_documented():
+    page = (ROOT / "docs/mocks.md").read_text()
+    assert [name for name in MockOptions.model_fields if f"`{name}`" not in page] == []
 
 
 def test_python_examples_run(capsys):

@@ -84,7 +84,9 @@ def test_cumulants_of_a_biased_coin():
 @pytest.mark.parametrize("order", [2, 4])
 def test_it_beats_the_gaussian_on_fresh_skewed_samples(order):
     train, test = (np.random.default_rng(0).gamma(12, size=(2, 20_000, 1)) - 12) / np.sqrt(12)
-    gain = Edgeworth.from_samples(train, order=order).log_densities(test) - stats.norm.logpdf(test)
+    gain = Edgeworth(sample_cumulants(train, order + 2)).log_densities(test) - stats.norm.logpdf(
+        test
+    )
     best = stats.gamma(12, -np.sqrt(12), 12**-0.5).logpdf(test) - stats.norm.logpdf(test)
     assert gain.mean() > 0.9 * best.mean() > 0
 

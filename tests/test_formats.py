@@ -29,7 +29,7 @@ def assert_same_as_twopoint(path):
             found, np.concatenate([getattr(s, name) for s in theirs.spectra])
         )
     np.testing.assert_array_equal(ours.covariance, theirs.covmat)
-    ours.check()
+    ours.check_covariance()
 
 
 @pytest.mark.parametrize("name", SURVEYS)
@@ -58,7 +58,7 @@ def damage(name, column, row, value):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda hdus: hdus["xip"].header.remove("TUNIT5"), "ANG of table xip has the unit"),
+        (lambda hdus: hdus["xip"].header.remove("TUNIT5"), "TUNIT of column ANG in table xip"),
         (lambda hdus: hdus["COVMAT"].header.set("STRT_1", 29), "29 rows for xip"),
         (lambda hdus: hdus["xim"].header.set("EXTNAME", "xip"), "same name"),
         (damage("xip", "BIN1", 0, 0), "whole numbers from 1"),
@@ -100,6 +100,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         (b"a,b,c\nn/a,2,3\n4,5,6\n", "line 2: 'n/a'"),
         (b"1;2\n#DIV/0!;4\n5;6\n", "line 2: '#DIV/0!'"),
         (b"z,bin1,bin2\n1,2,\n3,4,\n", "column 'bin2' is empty"),
+        (b"id,a,b\n1,2,3\nTotal,2,3\n", "line 3 is a total"),
         (b"words only\n", "no rows of numbers"),
         ("1 2\n".encode("utf-16"), "UTF-8"),
     ],

@@ -171,7 +171,7 @@ def test_mocks_may_be_given_before_or_after_the_cuts(path, tmp_path, capsys):
     ("spoil", "message"),
     [
         (np.transpose, "60 × 100, but the data have 60 points"),
-        (lambda m: np.where(np.arange(100)[:, None] == 4, np.nan, m), r"mocks \[5\]"),
+        (lambda m: np.where(np.arange(100)[:, None] == 4, np.nan, m), r"not finite: 5 "),
         (lambda m: np.vstack([m, m[2]]), "mocks 3 and 101 .* identical"),
         (lambda m: m * (SCALES > 5), r"xip \(1, 1\) at 3.17 arcmin is the same in every mock"),
         (lambda m: m[:, ::-1], "same order of points"),

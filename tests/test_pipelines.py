@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,6 @@ from typer.testing import CliRunner
 
 from shearlike.cli.main import app
 from shearlike.formats.chains import read_chain
-from shearlike.theory import lin2019
-from shearlike.theory.covariance import gaussian_covariance
-from support import accuracy
 from support.pipelines import ROOT, build, evaluate, settings
 
 TRUTH = np.array([0.2905, 0.826])
@@ -34,14 +32,25 @@ def run(folder, sampler, name="lin2019", **changes):
     return chain
 
 
-def test_shipped_files_are_what_their_command_makes():
+def test_shipped_data_vector_is_the_theory_at_the_start_point():
     assert evaluate(build(like={"compression": "none"})).block["data_vector", "shear_chi2"] < 1e-4
-    spectra = accuracy.MODEL.spectra(lin2019.cosmology())
-    covariance = gaussian_covariance(lin2019.layout(), spectra, **lin2019.SURVEY)
-    residuals = np.load("data/lin2019/gaussian_mocks.npy") - accuracy.MODEL(lin2019.cosmology())
-    white = np.linalg.solve(np.linalg.cholesky(covariance), residuals.T)
-    assert white.shape == (770, 932)
-    assert white.var() == pytest.approx(1, abs=0.005)
+
+
+@cache
+def posterior_of_s_8():
+    """Its mean and width, by summing the posterior over a grid."""
+    pipeline = build(runtime={"sampler": "emcee"})
+    omega_m, s_8 = np.meshgrid(np.linspace(0.15, 0.6, 46), np.linspace(0.75, 0.87, 41))
+    sigma_8 = s_8 / np.sqrt(omega_m / 0.3)
+    logs = [
+        pipeline.run_results(point).post for point in zip(omega_m.flat, sigma_8.flat, strict=True)
+    ]
+    return mean_and_width(s_8.ravel(), np.exp(logs) * (sigma_8 / s_8).ravel())
+
+
+def mean_and_width(values, weights):
+    mean = np.average(values, weights=weights)
+    return mean, np.sqrt(np.average((values - mean) ** 2, weights=weights))
 
 
 @pytest.mark.parametrize("sampler", SHORTER)
@@ -50,9 +59,10 @@ def test_samplers_recover_the_fiducial_cosmology(tmp_path, sampler):
     chain = read_chain(path)
     late = slice(len(chain.samples) // 2 if chain.weights is None else 0, None)
     s_8, weights = chain.samples[late, 2], None if chain.weights is None else chain.weights[late]
-    mean = np.average(s_8, weights=weights)
-    assert mean == pytest.approx(S_8, abs=0.005)
-    assert np.sqrt(np.average((s_8 - mean) ** 2, weights=weights)) == pytest.approx(0.0085, rel=0.3)
+    (mean, width), (true_mean, true_width) = mean_and_width(s_8, weights), posterior_of_s_8()
+    assert mean == pytest.approx(true_mean, abs=0.3 * true_width)
+    assert width == pytest.approx(true_width, rel=0.3)
+    assert true_mean == pytest.approx(S_8, abs=0.5 * true_width)
 
     first, again = (CliRunner().invoke(app, ["plot", str(path)]) for _ in range(2))
     assert first.exit_code == 0

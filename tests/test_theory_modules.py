@@ -185,7 +185,7 @@ def test_modules_run_alone_outside_any_pipeline():
         "power": {},
         "limber": {},
         "xi": data | {"sky": "flat"},
-        "like": data | {"mocks_file": "data/lin2019/gaussian_mocks.npy", "correction": "hartlap"},
+        "like": data | {"mocks_file": "data/lin2019/ensemble.npz", "correction": "hartlap"},
     }.items():
         module = Module(name, f"modules/shearlike_{name}.py")
         module.setup({name: options})

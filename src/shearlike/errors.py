@@ -19,7 +19,8 @@ def blame(source: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        error.args = (f"{source}: {error}",)
+        if not str(error).startswith(f"{source}: "):
+            error.args = (f"{source}: {error}",)
         raise
 
 

@@ -1,10 +1,23 @@
 """Opening users' files, with errors that name them."""
 
 from collections.abc import Iterator
+from configparser import Error as IniError
 from contextlib import contextmanager
 from pathlib import Path
+from zipfile import BadZipFile
 
 from shearlike.errors import InputError, blame
+
+PARSING_ERRORS = (
+    OSError,
+    EOFError,
+    ValueError,
+    TypeError,
+    LookupError,
+    Warning,
+    BadZipFile,
+    IniError,
+)
 
 
 @contextmanager
@@ -23,7 +36,7 @@ def reading(path: str | Path, expected: str) -> Iterator[Path]:
             yield file
         except InputError:
             raise
-        except (OSError, EOFError, ValueError, TypeError, KeyError, Warning) as error:
+        except PARSING_ERRORS as error:
             cause = " ".join(str(error).split())
             raise InputError(
                 f"this cannot be read as {expected} ({cause}). Check that the file is of that "

@@ -2,13 +2,15 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from itertools import dropwhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from shearlike.errors import InputError
+from shearlike.errors import InputError, suggestion
 from shearlike.formats.files import reading
 from shearlike.numerics.arrays import Array
 
@@ -26,23 +28,29 @@ class Table(NamedTuple):
     names: list[str] | None = None
 
 
-def read_table(path: str | Path) -> Table:
-    """A two-dimensional table from `.npy` or text. A flat array becomes a single column."""
+def read_table(path: str | Path, wanted: Sequence[str] = ()) -> Table:
+    """A two-dimensional table from `.npy` or text. A flat array becomes a single column.
+
+    Of text with a header, only the `wanted` columns are read, if any are named.
+    """
     with reading(path, "a table of numbers, in text or .npy") as file:
         if file.stat().st_size > MAX_BYTES:
             raise InputError(f"it is larger than the limit of {MAX_BYTES // 2**30} GiB.")
         if file.suffix.lower() != ".npy":
-            return _parse(file.read_text(encoding="utf-8-sig", errors="replace"))
-        array = np.load(file, mmap_mode="r", allow_pickle=False)
-        if array.dtype.kind not in "fiu" or array.ndim not in (1, 2) or array.size == 0:
-            raise InputError(
-                f"it holds {array.dtype} in shape {array.shape}. Save real numbers, in rows and "
-                "columns."
-            )
-        return Table(np.array(array, dtype=float).reshape(len(array), -1))
+            return _parse(file.read_text(encoding="utf-8-sig", errors="replace"), wanted)
+        return Table(as_table(np.load(file, mmap_mode="r", allow_pickle=False)))
 
 
-def _parse(text: str) -> Table:
+def as_table(array: NDArray[Any]) -> Array:
+    """An array of real numbers in double precision, with a flat one as a single column."""
+    if array.dtype.kind not in "fiub" or array.ndim not in (1, 2) or array.size == 0:
+        raise InputError(
+            f"it holds {array.dtype} in shape {array.shape}. Save a table of real numbers."
+        )
+    return np.array(array, dtype=float).reshape(len(array), -1)
+
+
+def _parse(text: str, wanted: Sequence[str]) -> Table:
     if "\0" in text:
         raise InputError(
             "it is binary, or UTF-16. Save it as UTF-8 text, or name it .npy or .fits."
@@ -68,10 +76,23 @@ def _parse(text: str) -> Table:
                 f"line {number} has {len(cells)} entries, but line {first} has {width}. "
                 "Fill every cell, and start any note with #."
             )
+    if {"total", "sum"} & {cell.lower() for cell in rows[-1][1]}:
+        raise InputError(f"line {rows[-1][0]} is a total, not data. Remove it.")
+    names = names if len(names) == width else []
     # pandas writes its row numbers in a first column with no name.
-    index = int(len(names) == width > 1 and names[0] == "")
-    values = np.array([_numbers(number, cells[index:]) for number, cells in rows])
-    return Table(values, names[index:] if len(names) == width else None)
+    kept = column_numbers(names, wanted) or range(int(names[:1] == [""] and width > 1), width)
+    values = np.array([_numbers(number, [cells[n] for n in kept]) for number, cells in rows])
+    return Table(values, [names[n] for n in kept] if names else None)
+
+
+def column_numbers(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """Where each wanted column is among `names`, which are in lower case."""
+    for name in wanted:
+        if not names:
+            raise InputError("it has no header. Add a first line that names every column.")
+        if name.lower() not in names:
+            raise InputError(f"it has no column '{name}'. {suggestion(name, names)}")
+    return [names.index(name.lower()) for name in wanted]
 
 
 def _numbers(line: int, cells: list[str]) -> list[float]:

@@ -112,14 +112,16 @@ def _scales(table: Any, name: str, kind: Kind) -> Array:
     values = _column(table, name)
     if not kind.angular:
         return values
-    unit = table.columns[name].unit or table.columns["ANG"].unit or ""
+    with blame(f"TUNIT of column {name} in table {_name(table)}"):
+        return values * radians_per(table.columns[name].unit or table.columns["ANG"].unit or "")
+
+
+def radians_per(unit: str) -> float:
+    """The size of a unit of angle, which may be spelt out."""
     for prefix, radians in RADIANS_PER.items():
         if unit.strip().lower().startswith(prefix):
-            return values * radians
-    raise InputError(
-        f"column {name} of table {_name(table)} has the unit '{unit}'. "
-        f"Set its TUNIT to one of {', '.join(RADIANS_PER)}."
-    )
+            return radians
+    raise InputError(f"'{unit}' is not a unit of angle. Use one of {', '.join(RADIANS_PER)}.")
 
 
 def _covariance(image: Any, layout: Layout) -> Array:

@@ -86,11 +86,6 @@ class Edgeworth:
         self._row_starts = np.arange(len(table)) * table.shape[1]
         self._gaussian_constant = len(table) * np.log(2 * np.pi)
 
-    @classmethod
-    def from_samples(cls, samples: Array, *, order: int = 2) -> "Edgeworth":
-        """Fit each column of `samples` by its cumulants."""
-        return cls(sample_cumulants(samples, order + 2))
-
     def log_densities(self, residual: Array) -> Array:
         """ln f of each component; the last axis of `residual` runs over the components."""
         position = residual * self._scale + self._shift

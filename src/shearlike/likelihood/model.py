@@ -10,12 +10,14 @@ from shearlike.errors import InputError
 from shearlike.likelihood.compression import Compression, Pca
 from shearlike.likelihood.corrections import CorrectionName, Sizes, make_correction, resolve
 from shearlike.likelihood.density import Density, Gaussian
-from shearlike.likelihood.edgeworth import Edgeworth
+from shearlike.likelihood.edgeworth import Edgeworth, sample_cumulants
+from shearlike.likelihood.scatter import Scatter
 from shearlike.numerics.arrays import Array
 from shearlike.vectors.measurement import Measurement
 
 DensityName = Literal["gaussian", "edgeworth"]
 
+FEWEST_FOR_A_SHAPE = 50  # below this, chance alone gives a skewness of 0.35
 SINGULAR = 1e-12  # the share of a point's variance that the points before it leave unexplained
 
 
@@ -31,9 +33,8 @@ class Evaluation(NamedTuple):
 class Likelihood:
     """The likelihood of a measurement, as a function of the theory vector.
 
-    The covariance is that of the measurement's mocks (Lin et al. 2019, Eq. 6) or else its own,
-    for which `realizations` says how many mocks it was estimated from. `parameters` is the
-    number being fitted, and `noiseless` marks a data vector that is pure theory.
+    `scatter` says where its covariance comes from. `parameters` is the number being fitted, and
+    `noiseless` marks a data vector that is pure theory.
     """
 
     def __init__(
@@ -44,12 +45,12 @@ class Likelihood:
         density: DensityName = "gaussian",
         edgeworth_order: Literal[2, 4] = 2,
         correction: CorrectionName = "auto",
-        realizations: int | None = None,
+        scatter: Scatter | None = None,
         parameters: int = 0,
         noiseless: bool = False,
     ) -> None:
-        measurement.check()
-        covariance, realizations = _covariance(measurement, realizations)
+        scatter = scatter or Scatter()
+        covariance, realizations = scatter.covariance(measurement)
         basis = None
         if compression is not None:
             basis = compression.projection(covariance, measurement.layout)
@@ -73,10 +74,14 @@ class Likelihood:
 
         self.density: Density = Gaussian()
         if density == "edgeworth":
-            if measurement.mocks is None:
-                raise InputError("density = edgeworth is learned from mocks. Give mocks_file.")
+            if measurement.mocks is None or len(measurement.mocks) < FEWEST_FOR_A_SHAPE:
+                raise InputError(
+                    f"density = edgeworth is learned from mocks. Give a mocks_file with at least "
+                    f"{FEWEST_FOR_A_SHAPE}, or use density = gaussian."
+                )
             components = measurement.mocks @ self._whitening.T
-            self.density = Edgeworth.from_samples(components, order=edgeworth_order)
+            measured = sample_cumulants(components, edgeworth_order + 2)
+            self.density = Edgeworth(scatter.cumulants(measurement, components, measured))
 
     def set_fit(self, *, parameters: int, noiseless: bool) -> None:
         """Change what the correction assumes about the fit."""
@@ -113,16 +118,6 @@ class Likelihood:
     @cached_property
     def _precision(self) -> Array:
         return self._covariance if self._compressed else self._whitening.T @ self._whitening
-
-
-def _covariance(measurement: Measurement, realizations: int | None) -> tuple[Array, int | None]:
-    if measurement.mocks is not None:
-        if realizations is not None:
-            raise InputError("the covariance comes from the mocks. Remove covariance_realizations.")
-        return np.atleast_2d(np.cov(measurement.mocks, rowvar=False)), len(measurement.mocks)
-    if measurement.covariance is None:
-        raise InputError("there is no covariance. Give mocks_file, or a file with a COVMAT.")
-    return (measurement.covariance + measurement.covariance.T) / 2, realizations
 
 
 def _inverse_cholesky(covariance: Array) -> Array:

@@ -23,6 +23,7 @@ READS_MATRICES = ("fisher",)
 
 # For each pipeline, the block at the start point and the number of modules that have run on it.
 _rehearsals: WeakKeyDictionary[Any, tuple[DataBlock | None, int]] = WeakKeyDictionary()
+_signal_targets: WeakKeyDictionary[Any, dict[str, Array]] = WeakKeyDictionary()
 
 
 class ProjectOptions(Options):
@@ -56,17 +57,9 @@ class Host:
         return {key: self._settings[name, key] for _, key in keys}
 
     def options(self, name: str, known: type[Options]) -> dict[str, Any]:
-        """`section`, less unknown keys that come from [DEFAULT] or only feed a %(name)s."""
+        """`own_options` of a section."""
         given = self.section(option_section if name == self.name else name)
-        if not (self.pipeline and self.pipeline.options.has_section(name)):
-            return given
-        own = dict(self.pipeline.options.items(name, raw=True, defaults=False))
-        text = " ".join(own.values()).lower()
-        return {
-            key: value
-            for key, value in given.items()
-            if known.knows(key) or (key in own and f"%({key})s" not in text)
-        }
+        return own_options(self.pipeline.options, name, given, known) if self.pipeline else given
 
     def is_ours(self, module: Any) -> bool:
         """Whether the module is known to exchange data through `plugin.sections`."""
@@ -131,11 +124,16 @@ class Host:
         """Whether this is the block that `rehearsal` gave."""
         return self.pipeline is not None and _rehearsals[self.pipeline][0] is block
 
-    def run_earlier(self, values: Array) -> DataBlock | None:
-        """The block after the earlier modules, at these values of the varied parameters."""
+    def run_earlier(self, values: dict[str, float]) -> DataBlock | None:
+        """The block after the earlier modules, with the "section--name" `values` changed."""
         block = DataBlock()
-        self._add_parameters(block, dict(zip(map(str, self.varied), values, strict=True)))
+        self._add_parameters(block, values)
         return self._run(block, self.earlier)
+
+    @property
+    def signal_targets(self) -> dict[str, Array]:
+        """By likelihood module, the theory that rescale wants its mocks' signal scaled to."""
+        return _signal_targets.setdefault(self.pipeline, {}) if self.pipeline else {}
 
     def _add_parameters(self, block: DataBlock, values: dict[str, Any]) -> None:
         for parameter in self.parameters:
@@ -153,6 +151,19 @@ class Host:
     def _extra_output(self) -> list[str]:
         listed = self.pipeline.options.get("pipeline", "extra_output", fallback="")
         return str(listed).lower().split()
+
+
+def own_options(ini: Any, name: str, given: dict[str, Any], known: type[Options]) -> dict[str, Any]:
+    """`given`, less unknown keys that come from [DEFAULT] or only feed a %(name)s."""
+    if not ini.has_section(name):
+        return given
+    own = dict(ini.items(name, raw=True, defaults=False))
+    text = " ".join(own.values()).lower()
+    return {
+        key: value
+        for key, value in given.items()
+        if known.knows(key) or (key in own and f"%({key})s" not in text)
+    }
 
 
 def parameters_read(block: DataBlock) -> set[tuple[str, str]]:

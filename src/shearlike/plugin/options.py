@@ -62,6 +62,11 @@ def as_text(value: Any) -> str:
     return " ".join(map(str, value)) if isinstance(value, np.ndarray) else str(value)
 
 
+def as_numbers(value: Any) -> list[float]:
+    """Such a value as a list of numbers."""
+    return [float(word) for word in _split(as_text(value))]
+
+
 def _plain(name: str, value: Any, annotation: Any) -> Any:
     types = (annotation, *get_args(annotation))
     if isinstance(value, bool) and bool not in types:

@@ -26,19 +26,10 @@ def gaussian_covariance(
     `area` is in deg². `density` (galaxies per arcmin² in each redshift bin) and `shape_noise`
     (per component) are one number, or one for each bin.
     """
-    is_plus = layout.rows_of(XI_PLUS)
-    if not np.all((is_plus | layout.rows_of(XI_MINUS)) & (layout.upper > layout.lower)):
-        raise InputError("The Gaussian covariance is for xi+ and xi- in bins with known edges.")
-    bins = spectra.bins
-    densities = np.broadcast_to(np.asarray(density, dtype=float), bins)
-    if not (area > 0 and np.all(densities > 0)):
-        raise InputError(f"area = {area} and density = {densities} must be positive.")
-    noise = np.diag(np.square(shape_noise) * ARCMIN**2 / densities)
-    signal = np.zeros((bins, bins, len(spectra.x)))
-    first, second = pair_indices(spectra.pairs)
-    signal[first, second] = signal[second, first] = spectra.values
-
-    described = np.column_stack([layout.upper, layout.lower, is_plus])
+    signal, noise = signal_and_noise(
+        layout, spectra, area=area, density=density, shape_noise=shape_noise
+    )
+    described = np.column_stack([layout.upper, layout.lower, layout.rows_of(XI_PLUS)])
     annuli, annulus_of = np.unique(described, axis=0, return_inverse=True)
     upper, lower, plus = annuli[:, 0], annuli[:, 1], annuli[:, 2] > 0
     mode_weights = _mode_weights(SpectrumBasis(spectra.x), lower, upper, plus)
@@ -63,13 +54,31 @@ def gaussian_covariance(
     return covariance / (area * (60 * ARCMIN) ** 2)
 
 
+def signal_and_noise(
+    layout: Layout, spectra: PairSpectra, *, area: float, density: ArrayLike, shape_noise: ArrayLike
+) -> tuple[Array, Array]:
+    """The spectra as signal[i, j, ℓ] and noise[i, j], after checking what they are wanted for."""
+    is_plus = layout.rows_of(XI_PLUS)
+    if not np.all((is_plus | layout.rows_of(XI_MINUS)) & (layout.upper > layout.lower)):
+        raise InputError("Gaussian moments are for xi+ and xi- in bins with known edges.")
+    bins = spectra.bins
+    densities = np.broadcast_to(np.asarray(density, dtype=float), bins)
+    if not (area > 0 and np.all(densities > 0)):
+        raise InputError(f"area = {area} and density = {densities} must be positive.")
+    noise = np.diag(np.square(shape_noise) * ARCMIN**2 / densities)
+    signal = np.zeros((bins, bins, len(spectra.x)))
+    first, second = pair_indices(spectra.pairs)
+    signal[first, second] = signal[second, first] = spectra.values
+    return signal, noise
+
+
 def _mode_weights(basis: SpectrumBasis, lower: Array, upper: Array, plus: Mask) -> Array:
     """W[a, b] with W[a, b] @ f = ∫ dℓ ℓ K_a K_b f(ℓ) / 2π, for annuli sorted by outer edge."""
     phase, weights = oscillating_rule(LAST_PHASE)
     rows = []
     for count, outer in enumerate(upper, start=1):
         ell = phase / outer
-        kernels = np.array([_mean_bessel(ell, lower[n], upper[n], plus[n]) for n in range(count)])
+        kernels = np.array([mean_bessel(ell, lower[n], upper[n], plus[n]) for n in range(count)])
         measure = weights * ell / (2 * np.pi * outer)
         rows.append(basis.integrals(ell, kernels * kernels[-1] * measure))
     matrix = np.empty((len(upper), *rows[-1].shape))
@@ -78,7 +87,7 @@ def _mode_weights(basis: SpectrumBasis, lower: Array, upper: Array, plus: Mask) 
     return matrix
 
 
-def _mean_bessel(ell: Array, lower: float, upper: float, plus: bool) -> Array:
+def mean_bessel(ell: Array, lower: float, upper: float, plus: bool) -> Array:
     """J0 or J4 of ℓθ, averaged over an annulus."""
     x = np.outer([max(lower, 1e-30), upper], ell)
     if plus:

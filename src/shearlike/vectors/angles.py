@@ -50,6 +50,13 @@ class Angles:
         edges = frozen(np.multiply(edges_arcmin, ARCMIN))
         return cls(frozen(np.sqrt(np.abs(edges[1:] * edges[:-1]))), edges)
 
+    @classmethod
+    def log_spaced(cls, smallest: float, largest: float, count: int) -> "Angles":
+        """`count` bins between these angles in arcminutes."""
+        if not (0 < smallest < largest and 0 < count <= MAX_ANGLES):
+            raise InputError(f"give a smallest and a larger angle, and 1 to {MAX_ANGLES} bins.")
+        return cls.bins(np.geomspace(smallest, largest, count + 1))
+
 
 def distinct(angles: Array) -> Array:
     """The sorted values, counting those that differ only by rounding once."""

@@ -11,8 +11,7 @@ from shearlike.vectors.angles import SAME_ANGLE
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.measurement import Measurement
 
-RANGE_PREFIX = "angle_range_"
-CUT_PREFIXES = (RANGE_PREFIX, "cut_")
+CUT_PREFIXES = ("angle_range_", "cut_")
 
 
 def kept_points(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Indices, Mask
 from shearlike.vectors.angles import SAME_ANGLE, Angles
-from shearlike.vectors.spectra import ARCMIN, all_pairs
+from shearlike.vectors.spectra import ARCMIN, Pairs, all_pairs
 
 MAX_POINTS = 20_000
 
@@ -82,6 +82,13 @@ class Layout:
         unit = " arcmin" if self.kinds[name].angular else ""
         return f"{name} ({self.bin1[row]}, {self.bin2[row]}) at {scale:.4g}{unit}"
 
+    def same_as(self, other: "Layout") -> bool:
+        """Whether the two have the same points in the same order."""
+        mine, theirs = ((own.statistic, own.bin1, own.bin2) for own in (self, other))
+        return all(map(np.array_equal, mine, theirs)) and np.allclose(
+            self.x, other.x, SAME_ANGLE, 0
+        )
+
     def check_distinct(self) -> None:
         """Refuse two points with one label."""
         first, second = np.array(self.pairs()).T
@@ -101,16 +108,25 @@ class Layout:
         return cls(names, ones, ones, np.arange(1.0, size + 1), unknown, unknown, kinds)
 
     @classmethod
-    def shear(cls, bins: int, *, plus: Angles, minus: Angles) -> "Layout":
+    def shear(cls, bins: int, *, plus: Angles | None, minus: Angles | None) -> "Layout":
         """`xip` and then `xim`, each for every pair of `bins` redshift bins."""
+        return cls.for_pairs(all_pairs(bins), plus=plus, minus=minus)
+
+    @classmethod
+    def for_pairs(cls, pairs: Pairs, *, plus: Angles | None, minus: Angles | None) -> "Layout":
+        """`xip` and then `xim`, each for these pairs."""
         rows = [
             (name, *pair, centre, *((np.nan,) * 2 if a.edges is None else a.edges[n : n + 2]))
             for name, a in (("xip", plus), ("xim", minus))
-            for pair in all_pairs(bins)
+            if a is not None
+            for pair in pairs
             for n, centre in enumerate(a.centres)
         ]
         names, bin1, bin2, x, lower, upper = map(np.array, zip(*rows, strict=True))
-        return cls(names, bin1, bin2, x, lower, upper, {"xip": XI_PLUS, "xim": XI_MINUS})
+        kinds = {
+            name: kind for name, kind in (("xip", XI_PLUS), ("xim", XI_MINUS)) if name in names
+        }
+        return cls(names, bin1, bin2, x, lower, upper, kinds)
 
 
 def check_size(points: int) -> None:

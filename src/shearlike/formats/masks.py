@@ -1,0 +1,25 @@
+"""A survey mask, as an image."""
+
+from pathlib import Path
+
+import numpy as np
+from astropy.io import fits
+
+from shearlike.errors import InputError
+from shearlike.formats.files import is_fits, reading
+from shearlike.formats.tables import as_table, read_table
+from shearlike.numerics.arrays import Array
+
+
+def read_mask(path: str | Path) -> Array:
+    """Weights from 0 (masked) to 1, from a FITS image, .npy or text. Empty borders are dropped."""
+    with reading(path, "an image") as file:
+        mask = as_table(np.asarray(fits.getdata(file))) if is_fits(file) else None
+    mask = read_table(path).values if mask is None else mask
+    if min(mask.shape) < 2 or not (np.all((mask >= 0) & (mask <= 1)) and mask.any()):
+        raise InputError(
+            f"{path}: a mask is a two-dimensional image of weights, 1 where observed and 0 where "
+            "not. Project a HEALPix map onto a plane first."
+        )
+    rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
+    return mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]

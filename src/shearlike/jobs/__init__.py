@@ -1,0 +1,1 @@
+"""Long runs: worker processes and MPI, and files that survive interruption."""

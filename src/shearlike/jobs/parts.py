@@ -1,0 +1,87 @@
+"""Numbered results kept on disk as they arrive, so that an interrupted run can resume."""
+
+import json
+import math
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from shearlike.errors import InputError
+from shearlike.numerics.arrays import Array
+
+SAME_SETTING = 1e-6  # relative: machines differ in the last digits of a computed one
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[IO[bytes]]:
+    """Write a file that appears whole or not at all."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with partial.open("wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def refuse_changes(source: Path, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+    """Refuse to mix results that were made with different settings."""
+    changed = [key for key in {**stored, **wanted} if not _same(stored.get(key), wanted.get(key))]
+    if changed:
+        raise InputError(
+            f"{source} was made with other settings: {', '.join(changed)}. It is left as it is. "
+            "Restore them to carry on, or choose another --out."
+        )
+
+
+def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(_same(first[k], second[k]) for k in first)
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(_same, first, second))
+    if isinstance(first, float) and isinstance(second, float):
+        return math.isclose(first, second, rel_tol=SAME_SETTING)
+    return bool(first == second)
+
+
+class Parts:
+    """The folder beside `out` that holds one file for each finished result."""
+
+    def __init__(self, out: Path) -> None:
+        self.folder = out.with_name(f"{out.name}.parts")
+
+    def open(self, settings: Mapping[str, Any]) -> None:
+        """Create the folder, or check that it belongs to these settings."""
+        record = self.folder / "settings.json"
+        if record.exists() and self.done():
+            refuse_changes(self.folder, json.loads(record.read_text()), settings)
+            return
+        if self.folder.exists() and not record.exists() and any(self.folder.glob("[!.]*")):
+            raise InputError(f"{self.folder} holds other files. Move it, or choose another --out.")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with atomic(record) as stream:
+            stream.write(json.dumps(settings).encode())
+
+    def done(self) -> set[int]:
+        """The numbers of the results so far."""
+        return {int(path.stem) for path in self.folder.glob("[0-9]*.npy")}
+
+    def save(self, number: int, result: Array) -> None:
+        """Keep one result."""
+        with atomic(self.folder / f"{number}.npy") as stream:
+            np.save(stream, result)
+
+    def load(self, number: int) -> Array:
+        """One result."""
+        return np.asarray(np.load(self.folder / f"{number}.npy", allow_pickle=False))
+
+    def remove(self) -> None:
+        """Delete the folder, once its results are safe elsewhere."""
+        shutil.rmtree(self.folder)

@@ -1,0 +1,1 @@
+"""Simulated light cones, and ξ± measured on them or on catalogues."""

@@ -1,0 +1,127 @@
+"""Everything that fixes an ensemble of light cones, in a form that can be sent to workers."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from shearlike.mocks.shells import Shells, make_shells
+from shearlike.mocks.simulator import Simulator
+from shearlike.mocks.survey import Survey
+from shearlike.numerics.arrays import Array
+from shearlike.theory.background import Distances
+from shearlike.theory.correlation import SIGNS, Correlation, Sign
+from shearlike.theory.limber import Limber
+from shearlike.theory.power_grid import PowerSpectrum
+from shearlike.theory.redshift import RedshiftBins
+from shearlike.theory.window import field_side, pair_fraction
+from shearlike.vectors.angles import Angles
+from shearlike.vectors.ensemble import Ensemble
+from shearlike.vectors.layout import Layout
+from shearlike.vectors.spectra import ARCMIN, PairSpectra
+
+METHOD = 1  # raise this whenever the same seed would give other realisations
+SLICES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """`fiducial` is the flat-sky, lensing-only theory that the realisations scatter around."""
+
+    shells: Shells
+    survey: Survey
+    fiducial: Array
+    cosmology: Mapping[str, float]
+    seed: int
+    lognormal: bool
+
+    @classmethod
+    def make(
+        cls,
+        survey: Survey,
+        bins: RedshiftBins,
+        distances: Distances,
+        power: PowerSpectrum,
+        cosmology: Mapping[str, float],
+        *,
+        seed: int = 0,
+        lognormal: bool = True,
+    ) -> "Plan":
+        """`cosmology` is recorded in the ensemble, and must hold `omega_m` and `h0`."""
+        survey.pixel_pairs  # noqa: B018 (refuses impossible angles before any work starts)
+        omega_m, h0 = cosmology["omega_m"], cosmology["h0"]
+        spectra = Limber()(bins, distances, power, omega_m=omega_m, h0=h0)
+        theory = [_pair_weighted(spectra, survey, sign) for sign in SIGNS if sign in survey.edges]
+        shells = make_shells(bins, distances, power, omega_m=omega_m, h0=h0)
+        return cls(shells, survey, np.concatenate(theory, axis=None), cosmology, seed, lognormal)
+
+    def task(self) -> Callable[[int], Array]:
+        """A function from a realisation's number to its two rows."""
+        return partial(Simulator(self.shells, self.survey, lognormal=self.lognormal), self.seed)
+
+    def describe(self) -> str:
+        """The size of the job, in a line."""
+        geometry = self.survey.geometry
+        return (
+            f"{len(self.shells.spectra)} {'lognormal' if self.lognormal else 'Gaussian'} shells, "
+            f"{len(self.survey.density)} source bins, {geometry.field} pixels of "
+            f"{geometry.pixel / ARCMIN:.3g} arcmin a side, "
+            f"about {self.survey.memory() / 2**30:.1f} GiB a worker"
+        )
+
+    def settings(self) -> dict[str, Any]:
+        """A record by which a later run can tell that it would make the same realisations."""
+        survey = self.survey
+        mask = None if survey.mask is None else np.asarray(survey.mask, dtype="<f8")
+        return {
+            "method": METHOD,
+            "seed": self.seed,
+            "field": "lognormal" if self.lognormal else "gaussian",
+            "area": float(survey.area),
+            "density": survey.density.tolist(),
+            "shape_noise": survey.shape_noise.tolist(),
+            "mask": None
+            if mask is None
+            else [*mask.shape, hashlib.sha256(mask.tobytes()).hexdigest()],
+            "pixels": survey.geometry.field,
+            "angles": {sign: (edges / ARCMIN).tolist() for sign, edges in survey.edges.items()},
+            "n(z) and power spectrum": [
+                *self.shells.weights.sum(axis=1),
+                *self.shells.spectra[:, ::40].sum(axis=0),
+            ],
+            "cosmology": dict(self.cosmology),
+        }
+
+    def ensemble(self, rows: Array) -> Ensemble:
+        """The ensemble of rows[realisation, with and without noise, point]."""
+        survey = self.survey
+        return Ensemble(
+            rows[:, 0].astype(np.float32),
+            Layout.shear(len(survey.density), plus=survey.plus, minus=survey.minus),
+            noise_free=rows[:, 1].astype(np.float32),
+            fiducial=self.fiducial,
+            weights=survey.pixel_pairs / survey.lattice_shares,
+            area=survey.area,
+            cosmology=self.cosmology,
+            settings=self.settings(),
+        )
+
+    def rows(self, ensemble: Ensemble) -> Array:
+        """The inverse of `ensemble`."""
+        return np.stack([ensemble.mocks, np.asarray(ensemble.noise_free)], axis=1)
+
+
+def _pair_weighted(spectra: PairSpectra, survey: Survey, sign: Sign) -> Array:
+    """ξ averaged over each bin as its pairs are: the footprint holds fewer of the wider ones."""
+    edges = survey.edges[sign]
+    slices = np.append(np.geomspace(edges[:-1], edges[1:], SLICES + 1)[:-1].T, edges[-1])
+    side = field_side(survey.area, survey.mask)
+    pairs = np.diff(slices**2) * pair_fraction(survey.mask, side, np.c_[slices[:-1], slices[1:]])
+    values = Correlation(Angles.bins(slices / ARCMIN), sign, sky="flat")(spectra).values
+    starts = np.arange(0, len(pairs), SLICES)
+    return np.asarray(
+        np.add.reduceat(values * pairs, starts, axis=1) / np.add.reduceat(pairs, starts)
+    )

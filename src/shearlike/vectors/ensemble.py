@@ -1,0 +1,110 @@
+"""Many realisations of one data vector."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from shearlike.errors import InputError
+from shearlike.numerics.arrays import Array, Mask
+from shearlike.vectors.layout import Layout
+from shearlike.vectors.rebinning import rebinning_matrix
+
+WELL_MEASURED = 5.0  # standard errors that a mean must be from zero to be divided by
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """mocks[realisation, point], and whatever else is known of them.
+
+    `noise_free` holds the same realisations without shape noise, `fiducial` the theory they were
+    drawn from, and `weights` each point's number of galaxy pairs, up to a factor. `area` is in
+    deg². A bare table has no `layout`, and takes that of the data it is used with.
+    """
+
+    mocks: Array
+    layout: Layout | None = None
+    noise_free: Array | None = None
+    fiducial: Array | None = None
+    weights: Array | None = None
+    area: float | None = None
+    names: Sequence[str] = ()
+    cosmology: Mapping[str, float] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def on(self, layout: Layout, kept: Mask | None = None) -> "Ensemble":
+        """The ensemble on the `kept` points of `layout`, merging finer bins by their pairs."""
+        kept = np.ones(len(layout), dtype=bool) if kept is None else kept
+        wanted = layout[kept]
+        if self.layout is None:
+            moved = replace(self, mocks=self._columns(kept), layout=wanted)
+        else:
+            moved = self.relabelled(wanted)
+        moved._check(wanted)
+        return moved
+
+    def relabelled(self, layout: Layout) -> "Ensemble":
+        """`on`, for labelled values that need not make a usable ensemble."""
+        if self.layout is None:
+            raise InputError("a bare table has no labels to go by.")
+        matrix = rebinning_matrix(self.layout, layout, self.weights).T
+
+        def merged(values: Array | None) -> Any:
+            return None if values is None else np.ascontiguousarray(values @ matrix)
+
+        return replace(
+            self,
+            mocks=merged(self.mocks),
+            layout=layout,
+            noise_free=merged(self.noise_free),
+            fiducial=merged(self.fiducial),
+            weights=None if self.weights is None else self.weights @ (matrix != 0),
+        )
+
+    def with_signal_scaled(self, theory: Array) -> "Ensemble":
+        """Eq. 7 applied to the signal alone, so that its mean is `theory` and noise is untouched.
+
+        Where the mean signal is too weak to divide by, it is shifted instead.
+        """
+        if self.noise_free is None:
+            raise InputError("the mocks have no noise-free twins. Use method = shift.")
+        mean = self.noise_free.mean(axis=0)
+        error = self.noise_free.std(axis=0) / np.sqrt(len(self.mocks))
+        scalable = (np.abs(mean) > WELL_MEASURED * error) & (mean * theory > 0)
+        ratio = np.divide(theory, mean, out=np.ones_like(mean), where=scalable)
+        signal = (self.noise_free - mean) * ratio + theory
+        return replace(self, mocks=self.mocks - self.noise_free + signal, noise_free=signal)
+
+    def _columns(self, kept: Mask) -> Array:
+        count, points = self.mocks.shape
+        if points not in (len(kept), kept.sum()):
+            raise InputError(
+                f"the table is {count} × {points}, but the data have {len(kept)} points, "
+                f"{kept.sum()} after cuts. Give one row per mock, and one column per point in the "
+                "data file's order."
+            )
+        return self.mocks[:, kept] if points == len(kept) else self.mocks
+
+    def _check(self, layout: Layout) -> None:
+        mocks = self.mocks
+        names = self.names or [str(number) for number in range(1, len(mocks) + 1)]
+        if len(mocks) < 3:
+            raise InputError(f"{len(mocks)} mocks are too few. Give one row for each realisation.")
+        if len(broken := np.flatnonzero(~np.isfinite(mocks).all(axis=1))):
+            listed = ", ".join(names[row] for row in broken[:10])
+            raise InputError(
+                f"mocks that are not finite: {listed} ({len(broken)} in all). Remove them."
+            )
+        if np.any(constant := np.ptp(mocks, axis=0) == 0):
+            label = layout.describe(np.argmax(constant))
+            raise InputError(f"{label} is the same in every mock. Cut that point.")
+        first_seen: dict[bytes, int] = {}
+        for row, mock in enumerate(mocks):
+            earlier = first_seen.setdefault(mock.tobytes(), row)
+            # One or two single-precision numbers can repeat by chance.
+            if earlier != row and len(mock) > 2:
+                raise InputError(
+                    f"mocks {names[earlier]} and {names[row]} are identical, which would overstate "
+                    "how well the covariance is known. Remove the repeats."
+                )

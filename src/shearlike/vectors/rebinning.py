@@ -1,0 +1,83 @@
+"""Carrying values from one set of labels to another, merging finer bins into wider ones."""
+
+import numpy as np
+from scipy import sparse
+
+from shearlike.errors import InputError
+from shearlike.numerics.arrays import Array, Indices
+from shearlike.vectors.angles import edges_around
+from shearlike.vectors.layout import Layout
+
+EDGE_TOLERANCE = 0.02  # of a wide bin's width in ln θ: thousands of fine bins rarely line up
+ANGLE_TOLERANCE = 0.03  # in ln θ, between mean separations measured on different galaxies
+
+
+def rebinning_matrix(source: Layout, target: Layout, weights: Array | None) -> sparse.csr_array:
+    """The (target × source) matrix that averages by `weights`, or else by area.
+
+    Statistics meet by what they measure, not by name.
+    """
+    source_ends, target_ends = _log_edges(source), _log_edges(target)
+    groups: dict[tuple[object, ...], list[int]] = {}
+    for row, (name, pair) in enumerate(zip(source.statistic, source.pairs(), strict=True)):
+        groups.setdefault((source.kinds[name], pair), []).append(row)
+    if weights is None:
+        weights = np.nan_to_num(np.diff(np.exp(2 * source_ends), axis=0)[0], nan=1.0)
+
+    log_x, columns = np.log(source.x), []
+    for row, (name, pair) in enumerate(zip(target.statistic, target.pairs(), strict=True)):
+        candidates = np.array(groups.get((target.kinds[name], pair), []), dtype=np.intp)
+        own = _members(
+            log_x[candidates],
+            source_ends[:, candidates],
+            np.log(target.x[row]),
+            target_ends[:, row],
+        )
+        if len(own) == 0 or not weights[candidates[own]].sum() > 0:
+            scales = source.scales()[candidates]
+            offered = "nothing for that statistic and pair"
+            if len(scales):
+                offered = (
+                    f"{len(scales)} bins centred from {scales.min():.4g} to {scales.max():.4g}"
+                )
+            raise InputError(
+                f"the data have {target.describe(row)}, where the mocks have {offered}. Measure "
+                "the mocks in the data's bins or in finer ones that tile them, or cut that point."
+            )
+        columns.append(candidates[own])
+    shares = np.concatenate([weights[own] / weights[own].sum() for own in columns])
+    starts = np.cumsum([0, *map(len, columns)])
+    matrix = sparse.csr_array((shares, np.concatenate(columns), starts), (len(target), len(source)))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _log_edges(layout: Layout) -> Array:
+    """ln of each point's two edges: as listed, as even spacing implies, or NaN."""
+    ends = np.array([layout.lower, layout.upper])
+    for name in layout.kinds:
+        rows = layout.statistic == name
+        if np.isnan(ends[:, rows]).all() and (edges := edges_around(layout.x[rows])) is not None:
+            above = np.searchsorted(edges, layout.x[rows])
+            ends[:, rows] = edges[above - 1], edges[above]
+    return np.asarray(np.log(np.maximum(ends, 1e-30)))
+
+
+def _members(log_x: Array, ends: Array, centre: float, wanted: Array) -> Indices:
+    """Which of one pair's points make up the target point: none, if they do not fit it."""
+    nothing = np.empty(0, dtype=np.intp)
+    if np.isnan(wanted).any():
+        found = np.flatnonzero(np.abs(log_x - centre) < ANGLE_TOLERANCE)
+        if not np.isnan(ends).any():
+            found = np.flatnonzero((ends[0] <= centre) & (centre < ends[1]))
+        return found if len(found) == 1 else nothing
+    found = np.flatnonzero((log_x > wanted[0]) & (log_x < wanted[1]))
+    if len(found) == 0 or np.isnan(ends).any():
+        return found if len(found) == 1 else nothing
+    lower, upper = ends[:, found]
+    misfits = [
+        lower.min() - wanted[0],
+        upper.max() - wanted[1],
+        np.sum(upper - lower) - np.ptp(wanted),
+    ]
+    return found if np.abs(misfits).max() <= EDGE_TOLERANCE * np.ptp(wanted) else nothing
