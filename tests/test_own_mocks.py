@@ -122,6 +122,11 @@ def test_faults_in_a_series_are_reported_by_name(tmp_path, pattern, harm, messag
         read_mocks(source).on(LAYOUT)
 
 
+def test_a_repeated_bin_placeholder_is_refused(tmp_path):
+    with pytest.raises(InputError, match="once each"):
+        read_mocks(tmp_path / "mock*_{i}{i}.txt")
+
+
 def test_gaps_can_be_allowed_through_the_module(tmp_path, capsys):
     source = series(tmp_path, "mock*.dat")
     (tmp_path / "mock4.dat").unlink()

@@ -27,9 +27,9 @@ def find_series(pattern: str | Path, *, allow_gaps: bool = False) -> list[dict[P
     shell = "".join(
         "*" if p in ("{i}", "{j}") else p if p in "*?" else glob.escape(p) for p in pieces
     )
-    expression = re.compile("".join(WILDCARDS.get(piece, re.escape(piece)) for piece in pieces))
     if ("{i}" in pieces) != ("{j}" in pieces) or pieces.count("{i}") > 1 or pieces.count("{j}") > 1:
         raise InputError("write {i} and {j} once each, for the two redshift bins.")
+    expression = re.compile("".join(WILDCARDS.get(piece, re.escape(piece)) for piece in pieces))
     bins = set(expression.groupindex.values())
     found: dict[str, dict[Pair, Path]] = {}
     for name in glob.glob(shell):  # noqa: PTH207 (the pattern may be absolute)
