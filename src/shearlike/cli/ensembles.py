@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from shearlike.errors import InputError
 from shearlike.formats.ensemble_file import read_npz, write_ensemble
+from shearlike.formats.files import is_npz
 from shearlike.formats.tables import MAX_BYTES
 from shearlike.jobs.parts import Parts, refuse_changes
 from shearlike.jobs.workers import Task, run_tasks
@@ -82,7 +83,7 @@ def build_ensemble(
 
 def check_target(out: Path, count: int, points: int) -> None:
     """Refuse, before any work, a file that could not be read back."""
-    if out.suffix.lower() != ".npz":
+    if not is_npz(out):
         raise InputError(f"{out}: an ensemble file's name ends in .npz.")
     if 8 * count * points > MAX_BYTES:
         raise InputError(

@@ -4,18 +4,22 @@ from pathlib import Path
 
 from shearlike.errors import InputError, blame
 from shearlike.formats.ensemble_file import read_npz
-from shearlike.formats.files import is_fits
+from shearlike.formats.files import is_fits, is_npz
 from shearlike.formats.tables import read_table
 from shearlike.formats.twopoint import COVARIANCE, read_twopoint
+from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import Layout, check_size
 from shearlike.vectors.measurement import Measurement
 
 
 def read_labels(path: str | Path) -> Measurement:
     """The labels of a twopoint file or an ensemble file, with its values or their mean."""
-    if Path(path).suffix.lower() != ".npz":
+    if not is_npz(path):
         return read_twopoint(path, covariance=None)
-    ensemble = read_npz(path)
+    return _labelled_mean(read_npz(path), path)
+
+
+def _labelled_mean(ensemble: Ensemble, path: str | Path) -> Measurement:
     if ensemble.layout is None:
         raise InputError(f"{path}: it has no labels. Give twopoint FITS, or an ensemble file.")
     return Measurement(ensemble.layout, ensemble.mocks.mean(axis=0))
@@ -25,10 +29,11 @@ def read_data(path: str | Path, *, covariance: str | None = COVARIANCE) -> Measu
     """Read twopoint FITS, one measurement of `shearlike measure`, or a bare row or column."""
     if is_fits(path):
         return read_twopoint(path, covariance=covariance)
-    if Path(path).suffix.lower() == ".npz":
-        if (count := len(read_npz(path).mocks)) > 1:
+    if is_npz(path):
+        ensemble = read_npz(path)
+        if (count := len(ensemble.mocks)) > 1:
             raise InputError(f"{path} holds {count} vectors. Give it as mocks_file, with use_mock.")
-        return read_labels(path)
+        return _labelled_mean(ensemble, path)
     values = read_table(path).values
     with blame(path):
         if 1 not in values.shape:

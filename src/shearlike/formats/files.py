@@ -44,6 +44,11 @@ def reading(path: str | Path, expected: str) -> Iterator[Path]:
             ) from error
 
 
+def is_npz(path: str | Path) -> bool:
+    """Whether the name is that of a NumPy archive."""
+    return Path(path).suffix.lower() == ".npz"
+
+
 def is_fits(path: str | Path) -> bool:
     """Whether the name is that of a FITS file, compressed or not."""
     return str(path).lower().removesuffix(".gz").endswith((".fits", ".fit", ".fts"))

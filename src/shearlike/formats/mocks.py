@@ -8,7 +8,7 @@ from astropy.io import fits
 from shearlike.errors import InputError, blame
 from shearlike.formats.data import read_data
 from shearlike.formats.ensemble_file import read_npz
-from shearlike.formats.files import is_fits, reading
+from shearlike.formats.files import is_fits, is_npz, reading
 from shearlike.formats.sacc import HDF5_SUFFIXES, read_sacc
 from shearlike.formats.series import Pair, find_series, is_pattern
 from shearlike.formats.tables import read_table
@@ -26,8 +26,7 @@ def read_mocks(
     files that do not record one.
     """
     if not is_pattern(source):
-        is_archive = Path(source).suffix.lower() == ".npz"
-        return read_npz(source) if is_archive else Ensemble(read_table(source).values)
+        return read_npz(source) if is_npz(source) else Ensemble(read_table(source).values)
     with blame(source):
         series = find_series(source, allow_gaps=allow_gaps)
     names = [str(min(files.values())) for files in series]
@@ -48,7 +47,7 @@ def _format(path: Path) -> str:
     if path.suffix.lower() in (".sacc", *HDF5_SUFFIXES):
         return "sacc"
     if not is_fits(path):
-        has_header = path.suffix.lower() != ".npz" and "xip" in (read_table(path).names or [])
+        has_header = not is_npz(path) and "xip" in (read_table(path).names or [])
         return "treecorr" if has_header else "data"
     with reading(path, "a FITS file") as file, fits.open(file) as extensions:
         flags = {key for extension in extensions for key in extension.header}

@@ -28,9 +28,9 @@ def local_matrix(x: Array, targets: Array, points: int) -> sparse.csr_array:
     return sparse.csr_array((weights.ravel(), indices.ravel(), starts), (len(targets), len(x)))
 
 
-def spline_matrix(x: Array, targets: Array, *, derivative: int = 0) -> Array:
-    """The (targets × samples) matrix of a quintic spline, or of one of its derivatives."""
-    return np.asarray(make_interp_spline(x, np.eye(len(x)), k=5)(targets, derivative))
+def spline_matrix(x: Array, targets: Array) -> Array:
+    """The (targets × samples) matrix of a quintic spline."""
+    return np.asarray(make_interp_spline(x, np.eye(len(x)), k=5)(targets))
 
 
 def polynomial_matrix(x: Array, targets: Array, *, derivative: int = 0) -> Array:
