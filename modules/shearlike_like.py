@@ -1,42 +1,23 @@
 """The likelihood of a data vector: compression × density × correction."""
 
-from typing import Annotated, Literal
-
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveInt
 
 from shearlike.errors import UnphysicalError, blame
-from shearlike.likelihood.compression import Pca
-from shearlike.likelihood.corrections import CorrectionName, Student
-from shearlike.likelihood.model import DensityName, Likelihood
-from shearlike.likelihood.noise import is_noiseless
-from shearlike.likelihood.scatter import Scatter
+from shearlike.likelihood.compression import Compression, Moped, Pca
+from shearlike.likelihood.corrections import Student
+from shearlike.likelihood.model import Likelihood
+from shearlike.likelihood.noiseless import is_noiseless
 from shearlike.numerics.arrays import Array
+from shearlike.numerics.derivatives import secants
 from shearlike.plugin import DataBlock
-from shearlike.plugin.data_source import DataSource
 from shearlike.plugin.host import Host
+from shearlike.plugin.like_options import LikeOptions
 from shearlike.plugin.module import Module, execute
 from shearlike.plugin.parameters import refuse_unused
-from shearlike.plugin.vectors import ResultWriter, TheoryReader
-from shearlike.vectors.measurement import Measurement
+from shearlike.plugin.results import ResultWriter
+from shearlike.plugin.targets import analytic_covariance
 
 __all__ = ["execute", "setup"]
-
-
-class LikeOptions(DataSource):
-    theory_vector: Annotated[str, Field(pattern=r"^\w+/\w+$")] | None = None
-    like_name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")] = "shear"
-    compression: Literal["none", "pca"] = "none"
-    components: PositiveInt | None = None
-    variance_fraction: Annotated[float, Field(gt=0, le=1)] | None = None
-    standardise: bool | None = None
-    density: DensityName = "gaussian"
-    edgeworth_order: Literal[2, 4] = 2
-    correction: CorrectionName = "auto"
-    noiseless: bool | None = None
-    parameters: NonNegativeInt | None = None
-
-    replaced = {"sellentin": "Use correction = sellentin_heavens."}
 
 
 class Like(Module):
@@ -44,21 +25,31 @@ class Like(Module):
 
     def __init__(self, options: LikeOptions, host: Host) -> None:
         super().__init__(host)
-        self._options = options
+        self.options = options
         if "compression" not in options.model_fields_set:
             because = "without compression = pca"
             options.refuse("components", "variance_fraction", "standardise", because=because)
+            options.refuse("moped_target", because="without compression = moped")
         if "density" not in options.model_fields_set:
             options.refuse("edgeworth_order", because="without density = edgeworth")
-        measurement, kept, scatter, notes = options.load(host.signal_targets.get(host.name))
-        for note in notes:
+        self.loaded = options.load(host.signal_targets.get(host.name))
+        for note in self.loaded.notes:
             self.say(note)
-        self._theory = TheoryReader(measurement.layout, kept, options.theory_vector)
+        self._theory = options.theory_reader(self.loaded)
         self._counted = self._parameter_count()
+        slopes = self._slopes()
         with blame(" with ".join(filter(None, [options.data_file, options.mocks_file]))):
-            self._likelihood = _likelihood(measurement, scatter, options, self._counted)
+            self._likelihood = Likelihood(
+                self.loaded.measurement,
+                compression=self._compression(),
+                density=options.density,
+                edgeworth_order=options.edgeworth_order,
+                correction=options.correction,
+                scatter=self.loaded.scatter,
+                slopes=slopes,
+                parameters=self._counted,
+            )
         self._write = ResultWriter(options.like_name, matrices=host.wants_matrices())
-        self._points = len(measurement.layout)
         self._recount = False
 
     def prepare(self, block: DataBlock) -> None:
@@ -80,8 +71,47 @@ class Like(Module):
             raise UnphysicalError("the theory vector is not finite.")
         self._write(block, self._likelihood, result)
 
+    def predict(self, points: Array) -> Array:
+        """The theory for each row of varied parameters, or NaN where the model fails."""
+        names = list(map(str, self.host.varied))
+        theory = np.full((len(points), len(self.loaded.measurement.layout)), np.nan)
+        for row, point in enumerate(points.tolist()):
+            if (block := self.host.run_earlier(dict(zip(names, point, strict=True)))) is not None:
+                theory[row] = self._theory(block)
+        return theory
+
+    def analytic_covariance(self) -> Array | None:
+        """What `moped_target = auto` stands for."""
+        return analytic_covariance(self.options, self.loaded, self.host.run_earlier({}))
+
+    def _start_and_limits(self) -> tuple[Array, Array]:
+        varied = self.host.varied
+        limits = np.array([parameter.limits for parameter in varied], dtype=float).reshape(-1, 2)
+        return np.array([parameter.start for parameter in varied], dtype=float), limits
+
+    def _slopes(self) -> Array | None:
+        """Taken at the values file's start point, so that every MPI rank has the same."""
+        options, (data, _, scatter, *_) = self.options, self.loaded
+        estimated = scatter.uses_mocks(data) or scatter.realizations is not None
+        calibrates = options.compression == "pca" and options.correction == "auto" and estimated
+        if self.host.pipeline is None or not (calibrates or options.compression == "moped"):
+            return None
+        return secants(self.predict, *self._start_and_limits())
+
+    def _compression(self) -> Compression | None:
+        options = self.options
+        if options.compression == "moped":
+            return Moped(self.analytic_covariance() if options.moped_target == "auto" else None)
+        if options.compression == "pca":
+            return Pca(
+                components=options.components,
+                variance_fraction=options.variance_fraction,
+                standardise=options.standardise,
+            )
+        return None
+
     def _parameter_count(self) -> int:
-        given = self._options.parameters
+        given = self.options.parameters
         return len(self.host.varied) if given is None else given
 
     def _settle_correction(self) -> None:
@@ -93,61 +123,31 @@ class Like(Module):
         self._report()
 
     def _is_noiseless(self) -> bool:
-        if self._options.noiseless is not None:
-            return self._options.noiseless
-        if self._options.use_mock is not None or self.host.pipeline is None:
-            return self._options.use_mock == "mean"
-        varied = self.host.varied
-        low, start, high = (
-            np.array([(p.limits[0], p.start, p.limits[1]) for p in varied]).reshape(-1, 3).T
-        )
+        if self.options.noiseless is not None:
+            return self.options.noiseless
+        if self.options.use_mock is not None or self.host.pipeline is None:
+            return self.options.use_mock == "mean"
+        start, limits = self._start_and_limits()
+        low, width = limits[:, 0], np.ptp(limits, axis=1)
 
         def residual(unit: Array) -> Array | None:
-            block = self.host.run_earlier(
-                dict(zip(map(str, varied), low + unit * (high - low), strict=True))
-            )
-            found = None if block is None else self._likelihood(self._theory(block)).residual
-            return found if found is not None and np.isfinite(found).all() else None
+            found = self._likelihood(self.predict((low + unit * width)[None])[0]).residual
+            return found if np.isfinite(found).all() else None
 
-        return is_noiseless(
-            residual, ((start - low) / (high - low)).clip(0, 1), self._likelihood.sizes
-        )
+        return is_noiseless(residual, ((start - low) / width).clip(0, 1), self._likelihood.sizes)
 
     def _report(self) -> None:
-        options, likelihood = self._options, self._likelihood
-        n, p, parameters = likelihood.sizes
-        kept = "points"
-        if options.compression == "pca":
-            scaled = "standardised " if likelihood.standardised else ""
-            kept = f"principal components of {self._points} {scaled}points"
+        likelihood, density = self._likelihood, self.options.density
+        n, p, parameters, _ = likelihood.sizes
         covariance = (
             "N = none (covariance taken as exact)" if n is None else f"N = {n} realisations"
         )
-        self.say(f"{covariance}, p = {p} {kept}, {parameters} parameters")
-        self.say(f"density = {options.density}, correction = {likelihood.correction_name}")
+        self.say(f"{covariance}, p = {p} {likelihood.description}, {parameters} parameters")
+        self.say(f"density = {density}, correction = {likelihood.correction_name}")
+        if likelihood.is_gaussian and density != "gaussian":
+            self.say(f"The mocks favour no {density} density over the Gaussian, so that is used.")
         if likelihood.noiseless:
             self.say("The data are noiseless: contours get the size that noise gives on average.")
-
-
-def _likelihood(
-    measurement: Measurement, scatter: Scatter, options: LikeOptions, parameters: int
-) -> Likelihood:
-    compression = None
-    if options.compression == "pca":
-        compression = Pca(
-            components=options.components,
-            variance_fraction=options.variance_fraction,
-            standardise=options.standardise,
-        )
-    return Likelihood(
-        measurement,
-        compression=compression,
-        density=options.density,
-        edgeworth_order=options.edgeworth_order,
-        correction=options.correction,
-        scatter=scatter,
-        parameters=parameters,
-    )
 
 
 setup = Like.setup

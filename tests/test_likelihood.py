@@ -147,7 +147,7 @@ def test_published_matrices_and_noise_agree(compression):
     )
     residual = like.data - like(theory).theory
     assert residual @ like.inverse_covariance @ residual == pytest.approx(like(theory).chi2)
-    noise = np.cov([like.gaussian_noise(random) for _ in range(20_000)], rowvar=False)
+    noise = np.cov(like.sample(random, 20_000), rowvar=False)
     whitener = np.linalg.inv(np.linalg.cholesky(like.covariance))
     np.testing.assert_allclose(whitener @ noise @ whitener.T, np.eye(len(noise)), atol=0.04)
 

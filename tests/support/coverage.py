@@ -1,47 +1,69 @@
-"""How often the default likelihood's contours hold the truth, for Gaussian mocks."""
+"""How often the default likelihoods' contours hold the truth, on the paper's set-up."""
+
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from shearlike.likelihood.compression import Pca
+from shearlike.assessment.credibility import coverage, credibility, log_volume
+from shearlike.likelihood.compression import Moped, Pca
 from shearlike.likelihood.model import Likelihood
+from shearlike.likelihood.scatter import Scatter
 from shearlike.theory import lin2019
 from shearlike.theory.covariance import gaussian_covariance
+from shearlike.theory.limber import Alignment
+from shearlike.theory.model import ShearModel
+from shearlike.theory.redshift import Shifter, smail
 from shearlike.vectors.measurement import Measurement
-from support.accuracy import LAYOUT, MODEL
 
-LEVELS = (0.6827, 0.9545)
-
-
-def credibility(likelihood, slopes, noise):
-    """The posterior mass above the truth's height, for a model that is linear in two parameters.
-
-    On the plane, the area within a contour grows as χ² − χ²min, so the mass is a 1-D integral.
-    """
-    residual = likelihood(-noise).residual
-    best = residual @ residual - np.sum((np.linalg.qr(slopes)[0].T @ residual) ** 2)
-    excess = np.linspace(0, 60 / likelihood.correction.precision_factor, 200)
-    logs = np.array([likelihood.correction.log_likelihood(best + step) for step in excess])
-    heights = np.exp(logs - logs[0])
-    mass = np.append(0, np.cumsum(heights[1:] + heights[:-1]))
-    return np.interp(residual @ residual - best, excess, mass / mass[-1])
+LAYOUT = lin2019.layout()
 
 
-def table(ensembles=20, trials=500, sizes=(40, 150, 400, 770)):
-    """{components: (coverage at each level, contour area over that of the true covariance)}."""
-    covariance = gaussian_covariance(LAYOUT, MODEL.spectra(lin2019.cosmology()), **lin2019.SURVEY)
-    steps = [(0.2915, 0.826), (0.2905, 0.827)]
-    slopes = np.array([MODEL(lin2019.cosmology(*s)) - MODEL(lin2019.cosmology()) for s in steps])
-    ideal = np.linalg.det(slopes @ np.linalg.solve(covariance, slopes.T))
-    root, random = np.linalg.cholesky(covariance), np.random.default_rng(0)
-    results = {size: [] for size in sizes}
-    for _ in range(ensembles):
-        mocks, fresh = np.split(random.standard_normal((932 + trials, 770)) @ root.T, [932])
-        for size in sizes:
-            data = Measurement(LAYOUT, np.zeros(770), mocks=mocks)
-            likelihood = Likelihood(data, compression=Pca(components=size), parameters=2)
-            white = np.array([likelihood(slope).residual for slope in slopes]).T
-            held = np.array([credibility(likelihood, white, noise) for noise in fresh])
-            fisher = white.T @ white * likelihood.correction.precision_factor
-            area = np.sqrt(ideal / np.linalg.det(fisher))
-            results[size].append([*(np.mean(held < level) for level in LEVELS), area])
-    return {size: np.mean(rows, axis=0) for size, rows in results.items()}
+@cache
+def set_up():
+    """The Gaussian covariance, and slopes in Ωm, σ8, n_s, h, w, alignments and seven shifts."""
+    bins, centre = smail(), lin2019.cosmology()
+    model = ShearModel(bins, LAYOUT, sky="flat")
+    names = ("omega_m", "sigma_8", "n_s", "h0", "w")
+    slopes = [
+        model(replace(centre, **{n: getattr(centre, n) + 0.005})) - model(centre) for n in names
+    ]
+    slopes.append(model(centre, Alignment(0.01)) - model(centre, Alignment(0.0)))
+    shifted = []
+    for biases in 0.005 * np.eye(8, 10, -1):
+        model._bins = Shifter(bins.z)(bins.n, biases.tolist())
+        shifted.append(model(centre))
+    covariance = gaussian_covariance(LAYOUT, model.spectra(centre), **lin2019.SURVEY)
+    return covariance, np.vstack([slopes, np.array(shifted[1:]) - shifted[0]])
+
+
+def choices():
+    pcas = {f"PCA {count}": Pca(components=count) for count in (40, 150, 400)}
+    return {"none": None, **pcas, "MOPED": Moped(set_up()[0]), "MOPED, mocks alone": Moped()}
+
+
+def measure(mocks, errors, names=None, counts=(2, 13), **options):
+    """{(choice, parameters): (68% and 95% coverage, volume over the analytic covariance's)}."""
+    covariance, all_slopes = set_up()
+    data = Measurement(LAYOUT, mocks.mean(axis=0), mocks=mocks)
+    noise, rows = Scatter().noise(data), {}
+    exact = Likelihood(Measurement(LAYOUT, data.values, covariance))
+    for name in names or choices():
+        for slopes in (all_slopes[:count] for count in counts):
+            compression = choices()[name]
+            like = Likelihood(
+                data, compression=compression, scatter=noise, slopes=slopes, **options
+            )
+            volume = np.exp(log_volume(like, slopes) - log_volume(exact, slopes))
+            rows[name, len(slopes)] = [*coverage(credibility(like, slopes, errors)), volume]
+    return rows
+
+
+def on_gaussian_mocks(ensembles, trials=2000, **options):
+    """`measure`, averaged over ensembles of 932."""
+    root, random = np.linalg.cholesky(set_up()[0]), np.random.default_rng(0)
+    results = [
+        measure(*np.split(random.standard_normal((932 + trials, 770)) @ root.T, [932]), **options)
+        for _ in range(ensembles)
+    ]
+    return {key: np.mean([own[key] for own in results], axis=0) for key in results[0]}

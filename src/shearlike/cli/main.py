@@ -1,20 +1,16 @@
 """The `shearlike` command. Heavy libraries are imported by the commands that use them."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from shearlike.cli.running import Mpi, Workers, plain_errors, ranks
 from shearlike.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
 
 Out = Annotated[Path, typer.Option(help="The ensemble file, NAME.npz.")]
-Workers = Annotated[int | None, typer.Option(min=1, help="Processes; by default, all cores.")]
-Mpi = Annotated[bool, typer.Option("--mpi", help="Share the work among MPI ranks.")]
 
 
 @app.callback()
@@ -43,7 +39,7 @@ def plot(
     from shearlike.cli.summary import summarise
 
     figure = out or chain.with_suffix(".png")
-    with _plain_errors():
+    with plain_errors():
         if figure.exists() and not overwrite:
             raise InputError(f"{figure} exists. Pass --overwrite, or name another with --out.")
         summarise(chain, figure, parameter)
@@ -62,7 +58,7 @@ def mocks(
     from shearlike.jobs.workers import affordable_workers
     from shearlike.plugin.mock_plan import plan_from_pipeline
 
-    with _plain_errors(), _ranks(mpi) as world:
+    with plain_errors(), ranks(mpi) as world:
         plan = plan_from_pipeline(pipeline)
         check_target(out, count, len(plan.fiducial))
         workers = workers or affordable_workers(plan.survey.memory())
@@ -114,7 +110,7 @@ def measure(
     from shearlike.mocks.catalogues import Catalogues, Columns
     from shearlike.vectors.angles import Angles
 
-    with _plain_errors(), _ranks(mpi) as world:
+    with plain_errors(), ranks(mpi) as world:
         try:
             bin_edges = tuple(map(float, edges.replace(",", " ").split()))
         except ValueError:
@@ -134,26 +130,3 @@ def measure(
         threads = 1 if world else workers or affordable_workers(1)
         recipe = Catalogues(catalogues, columns, Angles.log_spaced(*theta), bin_slop, area, threads)
         build_ensemble(recipe, len(catalogues), out, workers=1, world=world)
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise SystemExit(str(error)) from None
-
-
-@contextmanager
-def _ranks(requested: bool) -> Iterator[Any]:
-    """MPI's world or None. A failure on one rank ends them all, where they would otherwise wait."""
-    from shearlike.jobs.workers import communicator
-
-    world = communicator(requested)
-    try:
-        yield world
-    except Exception as error:
-        if world and world.size > 1:
-            print(error, file=sys.stderr, flush=True)
-            world.Abort(1)
-        raise

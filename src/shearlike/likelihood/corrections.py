@@ -1,21 +1,29 @@
 """Corrections for a covariance that was estimated from N realisations."""
 
-import math
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from scipy.special import chdtr, fdtr
 
 from shearlike.errors import InputError
+from shearlike.numerics.arrays import Array
 
 CorrectionName = Literal["auto", "none", "hartlap", "sellentin_heavens", "percival"]
+Resolved = CorrectionName | Literal["held_out"]
 
-SPARE_REALIZATIONS = {"none": 0, "sellentin_heavens": 0, "hartlap": 2, "percival": 4}
+SPARE_REALIZATIONS = {"none": 0, "sellentin_heavens": 0, "hartlap": 2, "percival": 4, "held_out": 2}
 
 
 class Sizes(NamedTuple):
-    """N (None for an exact covariance), p after cuts and compression, and the parameters fitted."""
+    """N (None for an exact covariance), p after cuts and compression, and the parameters fitted.
+
+    `held_out` is as in `Summary`.
+    """
 
     realizations: int | None
     points: int
     parameters: int
+    held_out: int | None = None
 
     @property
     def freedom(self) -> int:
@@ -41,7 +49,11 @@ class Correction(Protocol):
     def chi2_factor(self) -> float:
         """What the reported χ² is multiplied by, as in the standard library."""
 
-    def log_likelihood(self, deviance: float) -> float: ...
+    def log_likelihood(self, deviance: Any) -> Any:
+        """Of a number or an array."""
+
+    def credibility(self, chi2: Array, drop: Array, parameters: int) -> Array:
+        """The posterior mass above a point whose `chi2` a linear model's fit lowers by `drop`."""
 
 
 class Scaled(NamedTuple):
@@ -53,8 +65,11 @@ class Scaled(NamedTuple):
     def chi2_factor(self) -> float:
         return self.precision_factor
 
-    def log_likelihood(self, deviance: float) -> float:
+    def log_likelihood(self, deviance: Any) -> Any:
         return -self.precision_factor * deviance / 2
+
+    def credibility(self, chi2: Array, drop: Array, parameters: int) -> Array:
+        return np.asarray(chdtr(parameters, self.precision_factor * drop))
 
 
 class Student:
@@ -73,13 +88,19 @@ class Student:
         self._scale = noisy_scale if noiseless else realizations - 1
         self.precision_factor = max(power - (sizes.points - sizes.freedom) - 2, 1) / noisy_scale
 
-    def log_likelihood(self, deviance: float) -> float:
+    def log_likelihood(self, deviance: Any) -> Any:
         # A peaked density has a negative deviance near its mode, where ln L goes on linearly.
         ratio = deviance / self._scale
-        return -self._power / 2 * (math.log1p(ratio) if ratio > 0 else ratio)
+        above = ratio * (ratio > 0)
+        return -self._power / 2 * (np.log1p(above) + (ratio - above))
+
+    def credibility(self, chi2: Array, drop: Array, parameters: int) -> Array:
+        freedom = self._power - parameters
+        ratio = drop / (self._scale + chi2 - drop)
+        return np.asarray(fdtr(parameters, freedom, ratio * freedom / parameters))
 
 
-def resolve(name: CorrectionName, sizes: Sizes) -> CorrectionName:
+def resolve(name: Resolved, sizes: Sizes) -> Resolved:
     """What `auto` stands for, after checking that the correction exists for these sizes."""
     n, p = sizes.realizations, sizes.points
     if n is None:
@@ -89,7 +110,8 @@ def resolve(name: CorrectionName, sizes: Sizes) -> CorrectionName:
                 "covariance_realizations if the file's covariance came from mocks."
             )
         return "none"
-    name = "percival" if name == "auto" else name
+    if name == "auto":
+        name = "percival" if sizes.held_out is None else "held_out"
     spare = SPARE_REALIZATIONS[name]
     if n <= p + spare:
         raise InputError(
@@ -100,14 +122,16 @@ def resolve(name: CorrectionName, sizes: Sizes) -> CorrectionName:
     return name
 
 
-def make_correction(name: CorrectionName, sizes: Sizes, *, noiseless: bool = False) -> Correction:
+def make_correction(name: Resolved, sizes: Sizes, *, noiseless: bool = False) -> Correction:
     """The correction of that name."""
     name = resolve(name, sizes)
     n, p = sizes.realizations, sizes.points
     if n is None or name == "none":
         return Scaled(1.0)
-    if name == "hartlap":
-        return Scaled((n - p - 2) / (n - 1))
+    if name in ("hartlap", "held_out"):
+        # Held-out scatter is unbiased, so all that is left to mend is the inverse of its few rows.
+        inverted = p if name == "hartlap" else sizes.held_out or 0
+        return Scaled((n - inverted - 2) / (n - 1))
     power = float(n)
     if name == "percival":
         excess = sizes.freedom * (n - p - 2) / ((n - p - 1) * (n - p - 4))

@@ -2,18 +2,34 @@
 
 from typing import Protocol
 
+import numpy as np
+
 from shearlike.numerics.arrays import Array
 
 
 class Density(Protocol):
     """A density of whitened residuals, which have zero mean and unit covariance."""
 
-    def deviance(self, residual: Array) -> float:
-        """−2 ln(density) − p ln 2π, which for a Gaussian is χ²."""
+    def log_ratio(self, residual: Array) -> Array:
+        """ln of the density over the standard normal one, for residual[..., component]."""
+
+    def sample(self, random: np.random.Generator, count: int) -> Array:
+        """Draws, in a row each."""
 
 
 class Gaussian:
     """The standard normal density."""
 
-    def deviance(self, residual: Array) -> float:
-        return float(residual @ residual)
+    def __init__(self, components: int) -> None:
+        self._components = components
+
+    def log_ratio(self, residual: Array) -> Array:
+        return np.zeros(residual.shape[:-1])
+
+    def sample(self, random: np.random.Generator, count: int) -> Array:
+        return random.standard_normal((count, self._components))
+
+
+def squared_length(vectors: Array) -> Array:
+    """Along the last axis."""
+    return np.asarray(np.vecdot(vectors, vectors))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermevander
 from scipy.optimize import isotonic_regression
 
+from shearlike.likelihood.density import squared_length
 from shearlike.numerics.arrays import Array
 
 STEP, REACH = 1 / 256, 10.0
@@ -96,5 +97,16 @@ class Edgeworth:
         bend = before + after - 2 * own
         return np.asarray(own + bend / 8 + position * (after - before + position * bend) / 2)
 
-    def deviance(self, residual: Array) -> float:
-        return float(-2 * self.log_densities(residual).sum() - self._gaussian_constant)
+    def log_ratio(self, residual: Array) -> Array:
+        logs = self.log_densities(residual).sum(axis=-1)
+        return np.asarray(logs + (squared_length(residual) + self._gaussian_constant) / 2)
+
+    def sample(self, random: np.random.Generator, count: int) -> Array:
+        levels = random.random((len(self._scale), count))
+        edges = np.arange(len(GRID) + 1) - 0.5
+        weights = np.exp(self._table.reshape(len(levels), -1)[:, 1:-1])
+        positions = [
+            np.interp(own, np.append(0, np.cumsum(cells) / cells.sum()), edges)
+            for own, cells in zip(levels, weights, strict=True)
+        ]
+        return np.asarray((np.transpose(positions) - self._shift) / self._scale)

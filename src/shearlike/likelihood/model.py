@@ -4,21 +4,17 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from shearlike.errors import InputError
 from shearlike.likelihood.compression import Compression, Pca
 from shearlike.likelihood.corrections import CorrectionName, Sizes, make_correction, resolve
-from shearlike.likelihood.density import Density, Gaussian
-from shearlike.likelihood.edgeworth import Edgeworth, sample_cumulants
+from shearlike.likelihood.density import Gaussian, squared_length
+from shearlike.likelihood.noise import Noise
 from shearlike.likelihood.scatter import Scatter
+from shearlike.likelihood.shapes import DensityName, learn_density
+from shearlike.likelihood.summary import Summary
 from shearlike.numerics.arrays import Array
+from shearlike.numerics.matrices import inverse_cholesky
 from shearlike.vectors.measurement import Measurement
-
-DensityName = Literal["gaussian", "edgeworth"]
-
-FEWEST_FOR_A_SHAPE = 50  # below this, chance alone gives a skewness of 0.35
-SINGULAR = 1e-12  # the share of a point's variance that the points before it leave unexplained
 
 
 class Evaluation(NamedTuple):
@@ -33,8 +29,9 @@ class Evaluation(NamedTuple):
 class Likelihood:
     """The likelihood of a measurement, as a function of the theory vector.
 
-    `scatter` says where its covariance comes from. `parameters` is the number being fitted, and
-    `noiseless` marks a data vector that is pure theory.
+    `scatter` says where its covariance comes from. `slopes` are the model's derivatives, a row for
+    each fitted parameter: MOPED needs them, and so does calibrating principal components. Without
+    them, `parameters` is the number being fitted. `noiseless` marks data that are pure theory.
     """
 
     def __init__(
@@ -45,43 +42,57 @@ class Likelihood:
         density: DensityName = "gaussian",
         edgeworth_order: Literal[2, 4] = 2,
         correction: CorrectionName = "auto",
-        scatter: Scatter | None = None,
-        parameters: int = 0,
+        scatter: Scatter | Noise | None = None,
+        slopes: Array | None = None,
+        parameters: int | None = None,
         noiseless: bool = False,
     ) -> None:
-        scatter = scatter or Scatter()
-        covariance, realizations = scatter.covariance(measurement)
-        basis = None
-        if compression is not None:
-            basis = compression.projection(covariance, measurement.layout)
-        elif density != "gaussian":
-            basis = Pca().projection(covariance, measurement.layout)
-        self.standardised = isinstance(compression, Pca) and compression.standardises(
-            covariance, measurement.layout
-        )
-        self.sizes = Sizes(realizations, len(covariance if basis is None else basis), parameters)
-        self.correction_name = resolve(correction, self.sizes)
+        noise = scatter if isinstance(scatter, Noise) else (scatter or Scatter()).noise(measurement)
+        if parameters is None:
+            parameters = 0 if slopes is None else len(slopes)
+        # Only a copula takes the points as they are; the other shapes are of their components.
+        rotated = compression is None and density not in ("gaussian", "copula")
+        chosen, summary = Pca() if rotated else compression, None
+        if chosen is not None:
+            summary = chosen.summary(noise, slopes, calibrated=correction == "auto")
+        self.description = "points" if rotated or summary is None else summary.description
+        self._settle_sizes(noise, summary, correction, parameters)
         self.set_fit(parameters=parameters, noiseless=noiseless)
 
-        if basis is None:
-            self._whitening = _inverse_cholesky(covariance)
+        if summary is None:
+            self.whitening = inverse_cholesky(noise.covariance)
         else:
-            self._whitening = _inverse_cholesky(basis @ covariance @ basis.T) @ basis
+            self.whitening = inverse_cholesky(summary.covariance) @ summary.projection
         # A compressed vector is published in whitened form, so one product does everything.
         self._compressed = compression is not None
-        self._covariance = np.eye(self.sizes.points) if self._compressed else covariance
-        self.data = self._whitening @ measurement.values if self._compressed else measurement.values
+        self._covariance = np.eye(self.sizes.points) if self._compressed else noise.covariance
+        self.data = self.whitening @ measurement.values if self._compressed else measurement.values
 
-        self.density: Density = Gaussian()
-        if density == "edgeworth":
-            if measurement.mocks is None or len(measurement.mocks) < FEWEST_FOR_A_SHAPE:
-                raise InputError(
-                    f"density = edgeworth is learned from mocks. Give a mocks_file with at least "
-                    f"{FEWEST_FOR_A_SHAPE}, or use density = gaussian."
-                )
-            components = measurement.mocks @ self._whitening.T
-            measured = sample_cumulants(components, edgeworth_order + 2)
-            self.density = Edgeworth(scatter.cumulants(measurement, components, measured))
+        self.density = learn_density(
+            density,
+            measurement.mocks,
+            self.whitening,
+            noise,
+            edgeworth_order=edgeworth_order,
+            of_points=summary is None,
+        )
+        self.is_gaussian = isinstance(self.density, Gaussian)
+        # Fresh data spread further along the last components than the mocks that chose them did.
+        self._shape_scale: Array | float = 1.0
+        if not self.is_gaussian and correction == "auto" and self.correction_name == "percival":
+            points = self.sizes.points
+            if isinstance(chosen, Pca) and (axes := chosen.axes(noise)).can_hold_out(points):
+                self._shape_scale = (
+                    axes.variances[:points] / axes.held_out_variances[:points]
+                ) ** 0.5
+
+    def _settle_sizes(
+        self, noise: Noise, summary: Summary | None, correction: CorrectionName, parameters: int
+    ) -> None:
+        points = len(noise.covariance if summary is None else summary.covariance)
+        held_out = None if summary is None else summary.held_out
+        self.sizes = Sizes(noise.realizations, points, parameters, held_out)
+        self.correction_name = resolve(correction, self.sizes)
 
     def set_fit(self, *, parameters: int, noiseless: bool) -> None:
         """Change what the correction assumes about the fit."""
@@ -90,15 +101,22 @@ class Likelihood:
 
     def __call__(self, theory: Array) -> Evaluation:
         if self._compressed:
-            theory = self._whitening @ theory
+            theory = self.whitening @ theory
             residual = self.data - theory
         else:
-            residual = self._whitening @ (self.data - theory)
-        chi2 = float(residual @ residual)
+            residual = self.whitening @ (self.data - theory)
+        deviance = chi2 = float(residual @ residual)
         if not chi2 < 1e100:
             return Evaluation(-np.inf, np.inf, theory, residual)
-        log_likelihood = self.correction.log_likelihood(self.density.deviance(residual))
+        if not self.is_gaussian:
+            deviance -= 2 * float(self.density.log_ratio(residual * self._shape_scale))
+        log_likelihood = float(self.correction.log_likelihood(deviance))
         return Evaluation(log_likelihood, chi2 * self.correction.chi2_factor, theory, residual)
+
+    def log_likelihoods(self, residuals: Array) -> Array:
+        """ln L for many whitened residuals[..., component] at once."""
+        shape = self.density.log_ratio(residuals * self._shape_scale)
+        return np.asarray(self.correction.log_likelihood(squared_length(residuals) - 2 * shape))
 
     @property
     def covariance(self) -> Array:
@@ -110,25 +128,11 @@ class Likelihood:
         """The inverse of `covariance`."""
         return self._precision * self.correction.precision_factor
 
-    def gaussian_noise(self, random: np.random.Generator) -> Array:
-        """One draw from a Gaussian with `covariance`."""
-        white = random.standard_normal(len(self.data)) / np.sqrt(self.correction.precision_factor)
-        return np.asarray(white if self._compressed else white @ self._whitening @ self._covariance)
+    def sample(self, random: np.random.Generator, count: int) -> Array:
+        """Draws of data − theory from the density, with `covariance`, in a row each."""
+        white = self.density.sample(random, count) / np.sqrt(self.correction.precision_factor)
+        return np.asarray(white if self._compressed else white @ self.whitening @ self._covariance)
 
     @cached_property
     def _precision(self) -> Array:
-        return self._covariance if self._compressed else self._whitening.T @ self._whitening
-
-
-def _inverse_cholesky(covariance: Array) -> Array:
-    """W with W C Wᵀ = 1."""
-    factor, failed_at = lapack.dpotrf(covariance, lower=True)
-    if not failed_at and np.any(lost := np.diag(factor) ** 2 < SINGULAR * np.diag(covariance)):
-        failed_at = np.argmax(lost) + 1
-    if failed_at:
-        raise InputError(
-            f"the covariance is not positive definite: entry {failed_at} of {len(covariance)} has "
-            "no variance of its own. Check the order of its points, cut redundant ones, or use "
-            "compression = pca with fewer components."
-        )
-    return np.ascontiguousarray(lapack.dtrtri(factor, lower=True)[0])
+        return self._covariance if self._compressed else self.whitening.T @ self.whitening

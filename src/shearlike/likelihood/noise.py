@@ -1,41 +1,57 @@
-"""Telling a noiseless data vector from a noisy one."""
+"""The scatter of a data vector: its covariance, and the realisations behind that."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy import optimize, stats
 
-from shearlike.likelihood.corrections import Sizes
 from shearlike.numerics.arrays import Array
+from shearlike.numerics.matrices import eigen
+from shearlike.vectors.layout import Layout
 
-FALSE_ALARM = 1e-6
-IMMATERIAL_WIDENING = 0.01  # of the posterior's variance
-MAX_STEPS = 25
+AMPLE = 50  # with this many realisations for each point, choosing on them biases nothing
 
 
-def is_noiseless(residual: Callable[[Array], Array | None], start: Array, sizes: Sizes) -> bool:
-    """Whether the model fits the data better than it could fit any noise.
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """`covariance` is that of `mocks` times `area_ratio`, plus `extra`, or else came from a file.
 
-    `residual` gives the whitened residual, or None where the model fails, for parameters that
-    are scaled to lie between 0 and 1. No fit is made if `start` settles the question.
+    `realizations` is None if it is exact. `memo` holds decompositions that likelihoods share.
     """
-    n, freedom = sizes.realizations, sizes.freedom
-    first = residual(start)
-    if n is None or freedom == 0 or first is None:
-        return False
-    # Against an estimated covariance, noise gives a larger best-fit χ² still.
-    threshold = stats.chi2.ppf(FALSE_ALARM, freedom)
-    if first @ first < threshold:
-        return True
-    if len(start) == 0 or sizes.expected_chi2() < IMMATERIAL_WIDENING * n:
-        return False
 
-    def misfit(point: Array) -> Array:
-        found = residual(point - 1)
-        return 10 * first if found is None else found
+    layout: Layout
+    covariance: Array
+    realizations: int | None = None
+    mocks: Array | None = None
+    area_ratio: float = 1.0
+    extra: Array | None = None
+    memo: dict[Any, Any] = field(default_factory=dict)
 
-    # Shifted by one, because SciPy's finite-difference step is relative to the parameter.
-    fit = optimize.least_squares(
-        misfit, start + 1, bounds=(1, 2), diff_step=1e-4, ftol=1e-3, max_nfev=MAX_STEPS
-    )
-    return bool(np.sum(fit.fun**2) < threshold)
+    @cached_property
+    def residuals(self) -> Array | None:
+        """Centred realisations whose sample covariance is the estimated part, if that matters."""
+        if self.mocks is not None:
+            return np.asarray((self.mocks - self.mocks.mean(axis=0)) * np.sqrt(self.area_ratio))
+        if self.realizations is None or self.realizations > AMPLE * len(self.covariance):
+            return None
+        estimated = self.covariance if self.extra is None else self.covariance - self.extra
+        return _with_sample_covariance(estimated, self.realizations)
+
+    def extra_through(self, projection: Array) -> Array:
+        """The part of the projected covariance that was added to the estimate."""
+        if self.extra is None:
+            return np.zeros((len(projection),) * 2)
+        return np.asarray(projection @ self.extra @ projection.T)
+
+
+def _with_sample_covariance(covariance: Array, count: int) -> Array:
+    """Gaussian realisations, given their sample covariance, are a random rotation of its root.
+
+    So these stand in exactly for the mocks that a file's covariance was estimated from.
+    """
+    sigma = np.sqrt(np.diag(covariance))
+    variances, axes = (own[: count - 1] for own in eigen(covariance / sigma / sigma[:, None]))
+    draws = np.random.default_rng(0).standard_normal((count, len(axes)))
+    rotation = np.linalg.qr(draws - draws.mean(axis=0))[0]
+    return np.asarray(rotation * np.sqrt((count - 1) * variances.clip(0)) @ axes * sigma)

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from shearlike.errors import InputError
+from shearlike.likelihood.noise import Noise
 from shearlike.numerics.arrays import Array
 from shearlike.vectors.measurement import Measurement
 
@@ -37,8 +38,8 @@ class Scatter:
     area_ratio: float = 1.0
     extra: Array | None = None
 
-    def covariance(self, data: Measurement) -> tuple[Array, int | None]:
-        """The matrix, and the number of realisations that it was estimated from."""
+    def noise(self, data: Measurement) -> Noise:
+        """The covariance, checked, with what it was estimated from."""
         data.check_values()
         if data.mocks is not None:
             self._check_offset(data, data.mocks)
@@ -57,23 +58,13 @@ class Scatter:
         if self.extra is not None:
             covariance = covariance + self.extra
         replace(data, covariance=covariance).check_covariance()
-        return (covariance + covariance.T) / 2, realizations
+        mocks = data.mocks if self.uses_mocks(data) else None
+        covariance = (covariance + covariance.T) / 2
+        return Noise(data.layout, covariance, realizations, mocks, self.area_ratio, self.extra)
 
     def uses_mocks(self, data: Measurement) -> bool:
         """Whether the mocks give the covariance, and not only the shape."""
         return self.source == "mocks" or (self.source is None and data.mocks is not None)
-
-    def cumulants(self, data: Measurement, components: Array, measured: Array) -> Array:
-        """The standardised cumulants κ3, κ4, … `measured` on the mocks, as the survey has them.
-
-        A survey is taken to be the mean of independent patches, so κ_n goes as area^(1 − n/2).
-        Added Gaussian variance dilutes them; `components` are the whitened mocks.
-        """
-        order = np.arange(3, 3 + len(measured))[:, None]
-        scaled = measured * self.area_ratio ** (order / 2 - 1)
-        if self.extra is not None and self.uses_mocks(data):
-            scaled *= (components.var(axis=0, ddof=1) * self.area_ratio) ** (order / 2)
-        return np.asarray(scaled)
 
     def compare(self, data: Measurement) -> Comparison | None:
         """How the mocks' variances stand to the file's, if there are both."""

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from shearlike.errors import InputError, blame
 from shearlike.formats.data import read_data
@@ -15,6 +15,7 @@ from shearlike.likelihood.scatter import Scatter, Source
 from shearlike.numerics.arrays import Array, Mask
 from shearlike.plugin.mock_source import MockSource
 from shearlike.plugin.options import Words, as_text
+from shearlike.plugin.vectors import TheoryReader
 from shearlike.vectors.cuts import CUT_PREFIXES, kept_points
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import Layout, check_size
@@ -34,6 +35,7 @@ class DataSource(MockSource):
     """The part of a likelihood's options that says what is fitted."""
 
     data_file: str | None = None
+    theory_vector: Annotated[str, Field(pattern=r"^\w+/\w+$")] | None = None
     use_mock: PositiveInt | Literal["mean"] | None = None
     data_sets: Words | None = None
     cut_zeros: bool = False
@@ -45,6 +47,8 @@ class DataSource(MockSource):
     extra_covariance: str | None = None
     survey_area: PositiveFloat | None = None
     mocks_area: PositiveFloat | None = None
+
+    replaced: ClassVar[Mapping[str, str]] = {"sellentin": "Use correction = sellentin_heavens."}
 
     @classmethod
     def knows(cls, name: str) -> bool:
@@ -85,6 +89,10 @@ class DataSource(MockSource):
             extra=self._extra(kept),
         )
         return Loaded(measurement, kept, scatter, self._notes(measurement, scatter, area))
+
+    def theory_reader(self, loaded: Loaded) -> TheoryReader:
+        """What gathers the theory for those points from a block."""
+        return TheoryReader(loaded.measurement.layout, loaded.kept, self.theory_vector)
 
     def _whole(self, ensemble: Ensemble | None) -> Measurement:
         if self.data_file is not None:

@@ -1,17 +1,14 @@
-"""The theory vector that a likelihood takes from the block, and the results that it leaves."""
+"""The theory vector that a likelihood takes from the block."""
 
 import numpy as np
 from cosmosis.datablock import DataBlock
 
 from shearlike.errors import InputError
-from shearlike.likelihood.model import Evaluation, Likelihood
 from shearlike.numerics.arrays import Array, Mask
 from shearlike.plugin import sections
-from shearlike.plugin.arrays import read_rows, write_rows
+from shearlike.plugin.arrays import read_rows
 from shearlike.vectors.layout import UNLABELLED, Layout
 from shearlike.vectors.matching import Matcher
-
-LIKELIHOODS, DATA_VECTOR = "likelihoods", "data_vector"
 
 
 class TheoryReader:
@@ -56,27 +53,3 @@ class TheoryReader:
         for kind, rows, matcher in self._statistics:
             theory[rows] = matcher(sections.read_spectra(block, kind, matcher.pairs))
         return theory
-
-
-class ResultWriter:
-    """Writes ln L and the vectors, and with `matrices` what the fisher and abc samplers read."""
-
-    def __init__(self, name: str, *, matrices: bool) -> None:
-        self._name, self._matrices = name, matrices
-        self._random = np.random.default_rng()
-
-    def __call__(self, block: DataBlock, likelihood: Likelihood, result: Evaluation) -> None:
-        name = self._name
-        if block.has_value(LIKELIHOODS, f"{name}_like"):
-            raise InputError(f"there is already a likelihood called '{name}'. Set like_name.")
-        block.put_double(LIKELIHOODS, f"{name}_like", result.log_likelihood)
-        block.put_double(DATA_VECTOR, f"{name}_chi2", result.chi2)
-        block.put_int(DATA_VECTOR, f"{name}_n", len(result.theory))
-        vectors = [result.theory, likelihood.data]
-        write_rows(block, DATA_VECTOR, [f"{name}_theory", f"{name}_data"], vectors)
-        if self._matrices:
-            covariance, precision = likelihood.covariance, likelihood.inverse_covariance
-            block.put_double_array_nd(DATA_VECTOR, f"{name}_covariance", covariance)
-            block.put_double_array_nd(DATA_VECTOR, f"{name}_inverse_covariance", precision)
-            simulation = result.theory + likelihood.gaussian_noise(self._random)
-            block.put_double_array_1d(DATA_VECTOR, f"{name}_simulation", simulation)

@@ -1,0 +1,1 @@
+"""Judging likelihoods on mocks: Gaussianity, compression, bias and coverage."""

@@ -1,0 +1,52 @@
+"""Where the truth falls in the posteriors of a model that is linear in its parameters."""
+
+import numpy as np
+
+from shearlike.likelihood.density import squared_length
+from shearlike.likelihood.model import Likelihood
+from shearlike.numerics.arrays import Array
+from shearlike.numerics.matrices import orthonormaliser
+
+LEVELS = (0.6827, 0.9545)
+DRAWS, TRIALS_AT_ONCE = 300, 16
+PROPOSAL_WIDTH = 1.15
+
+
+def credibility(likelihood: Likelihood, slopes: Array, errors: Array) -> Array:
+    """For data that are off by each row of `errors`, the posterior mass higher than the truth.
+
+    The priors are flat and wide. It is uniform from 0 to 1 if the likelihood is calibrated.
+    """
+    residuals, moved = errors @ likelihood.whitening.T, slopes @ likelihood.whitening.T
+    directions = orthonormaliser(moved) @ moved
+    fits = residuals @ directions.T
+    if likelihood.is_gaussian:
+        chi2, drop = squared_length(residuals), squared_length(fits)
+        return likelihood.correction.credibility(chi2, drop, len(directions))
+
+    # Importance sampling around each least-squares fit.
+    random, masses = np.random.default_rng(0), []
+    width = PROPOSAL_WIDTH / np.sqrt(likelihood.correction.precision_factor)
+    for start in range(0, len(errors), TRIALS_AT_ONCE):
+        own, best = (rows[start : start + TRIALS_AT_ONCE, None] for rows in (residuals, fits))
+        draws = random.standard_normal((len(own), DRAWS, len(directions)))
+        logs = likelihood.log_likelihoods(own - (best + width * draws) @ directions)
+        higher = logs > likelihood.log_likelihoods(own)
+        logs += squared_length(draws) / 2
+        weights = np.exp(logs - logs.max(axis=1, keepdims=True))
+        masses.append(np.average(higher, axis=1, weights=weights))
+    return np.concatenate(masses)
+
+
+def coverage(masses: Array) -> list[float]:
+    """How often the regions at `LEVELS` hold the truth."""
+    return [float(np.mean(masses < level)) for level in LEVELS]
+
+
+def log_volume(likelihood: Likelihood, slopes: Array, prior_widths: Array | None = None) -> float:
+    """ln √det of the posterior's covariance, with Gaussian priors of these widths or none."""
+    moved = slopes @ likelihood.whitening.T
+    fisher = moved @ moved.T * likelihood.correction.precision_factor
+    if prior_widths is not None:
+        fisher += np.diag(prior_widths**-2.0)
+    return float(-np.linalg.slogdet(fisher)[1] / 2)

@@ -1,0 +1,68 @@
+"""Learning a density of whitened residuals from mocks, as the survey would have them."""
+
+from typing import Literal
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from shearlike.errors import InputError
+from shearlike.likelihood.copula import learn_copula
+from shearlike.likelihood.density import Density, Gaussian
+from shearlike.likelihood.edgeworth import Edgeworth, sample_cumulants
+from shearlike.likelihood.neighbours import neighbour_ratios
+from shearlike.likelihood.noise import Noise
+from shearlike.likelihood.ratio import learn_ratio
+from shearlike.likelihood.spectral import spectral_ratios
+from shearlike.numerics.arrays import Array
+from shearlike.numerics.matrices import standardised
+
+DensityName = Literal["gaussian", "edgeworth", "knn", "spectral", "copula"]
+
+FEWEST_FOR_A_SHAPE = 50  # below this, chance alone gives a skewness of 0.35
+
+
+def learn_density(
+    name: DensityName,
+    mocks: Array | None,
+    whitening: Array,
+    noise: Noise,
+    *,
+    edgeworth_order: int = 2,
+    of_points: bool = False,
+) -> Density:
+    """With `of_points`, `whitening` is triangular and a copula's marginals are the points'.
+
+    A survey is taken to be the mean of independent patches like the mocks, so the standardised
+    cumulant κ_n goes as area^(1 − n/2). Added Gaussian variance dilutes it too.
+    """
+    if name == "gaussian":
+        return Gaussian(len(whitening))
+    if mocks is None or len(mocks) < FEWEST_FOR_A_SHAPE:
+        raise InputError(
+            f"density = {name} is learned from mocks. Give a mocks_file with at least "
+            f"{FEWEST_FOR_A_SHAPE}, or use density = gaussian."
+        )
+    samples, share = mocks @ whitening.T, np.ones(len(whitening))
+    if noise.mocks is not None and noise.extra is not None:
+        own = samples.var(axis=0, ddof=1) * noise.area_ratio
+        share = own / (own + np.diag(noise.extra_through(whitening)))
+    if name == "edgeworth":
+        order = np.arange(3, edgeworth_order + 3)[:, None]
+        dilution = noise.area_ratio ** (order / 2 - 1) * share ** (order / 2)
+        return Edgeworth(sample_cumulants(samples, edgeworth_order + 2) * dilution)
+
+    if noise.area_ratio > 1:
+        raise InputError(
+            f"density = {name} cannot be scaled to a survey smaller than the mocks. Use "
+            "density = edgeworth, or mocks of the survey's area."
+        )
+    # These take samples, so they are mixed with as much Gaussian noise as gives the right κ3.
+    share *= noise.area_ratio ** (1 / 3)
+    added = np.random.default_rng(0).standard_normal(samples.shape) * np.sqrt(1 - share)
+    samples = standardised(samples) * np.sqrt(share) + added
+    if name == "copula":
+        identity = np.eye(len(whitening))
+        return learn_copula(
+            samples, solve_triangular(whitening, identity, lower=True) if of_points else None
+        )
+    return learn_ratio(samples, neighbour_ratios if name == "knn" else spectral_ratios)

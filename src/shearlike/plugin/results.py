@@ -1,0 +1,38 @@
+"""The results that a likelihood leaves in the block."""
+
+import numpy as np
+from cosmosis.datablock import DataBlock
+
+from shearlike.errors import InputError
+from shearlike.likelihood.model import Evaluation, Likelihood
+from shearlike.numerics.arrays import Array
+from shearlike.plugin.arrays import write_rows
+
+LIKELIHOODS, DATA_VECTOR = "likelihoods", "data_vector"
+DRAWS_AT_ONCE = 100
+
+
+class ResultWriter:
+    """Writes ln L and the vectors, and with `matrices` what the fisher and abc samplers read."""
+
+    def __init__(self, name: str, *, matrices: bool) -> None:
+        self._name, self._matrices = name, matrices
+        self._random = np.random.default_rng()
+        self._draws: list[Array] = []
+
+    def __call__(self, block: DataBlock, likelihood: Likelihood, result: Evaluation) -> None:
+        name = self._name
+        if block.has_value(LIKELIHOODS, f"{name}_like"):
+            raise InputError(f"there is already a likelihood called '{name}'. Set like_name.")
+        block.put_double(LIKELIHOODS, f"{name}_like", result.log_likelihood)
+        block.put_double(DATA_VECTOR, f"{name}_chi2", result.chi2)
+        block.put_int(DATA_VECTOR, f"{name}_n", len(result.theory))
+        vectors = [result.theory, likelihood.data]
+        write_rows(block, DATA_VECTOR, [f"{name}_theory", f"{name}_data"], vectors)
+        if self._matrices:
+            covariance, precision = likelihood.covariance, likelihood.inverse_covariance
+            block.put_double_array_nd(DATA_VECTOR, f"{name}_covariance", covariance)
+            block.put_double_array_nd(DATA_VECTOR, f"{name}_inverse_covariance", precision)
+            self._draws = self._draws or list(likelihood.sample(self._random, DRAWS_AT_ONCE))
+            simulation = result.theory + self._draws.pop()
+            block.put_double_array_1d(DATA_VECTOR, f"{name}_simulation", simulation)
