@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTHON ?= python3
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: env demo test lint bench accuracy
+.PHONY: env demo test lint bench accuracy coverage
 
 env: .venv/.installed
 
@@ -41,6 +41,16 @@ lint: env
 bench: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/mocks.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/assessment.py
 
 accuracy: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/accuracy.py
+
+# The shipped ensemble, and a thousand more light cones that nothing was trained on.
+output/lin2019_extended.npz: | env
+	mkdir -p output
+	cp data/lin2019/ensemble.npz $@
+
+coverage: env output/lin2019_extended.npz
+	$(BIN)/shearlike mocks pipelines/lin2019.ini --count 1932 --out output/lin2019_extended.npz
+	PYTHONPATH=tests $(BIN)/python benchmarks/calibration.py output/lin2019_extended.npz

@@ -12,7 +12,7 @@ from shearlike.theory.moments import gaussian_moments
 from shearlike.theory.redshift import smail
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.layout import Layout
-from support import accuracy, coverage, distributions, pipelines, shipped_ensemble, small_surveys
+from support import accuracy, distributions, pipelines, shipped_ensemble, small_surveys
 
 CORNERS = [(0.05, 0.5), (0.05, 1.1), (0.06, 0.5), (0.06, 1.1), (0.6, 0.5), (0.6, 1.1)]
 DRAWS = np.random.default_rng(0).uniform([0.05, 0.5], [0.6, 1.1], (25, 2)).tolist()
@@ -37,10 +37,6 @@ if (pipelines.DATA / "kids1000").is_dir():
     with contextlib.redirect_stdout(io.StringIO()):
         block = pipelines.evaluate(pipelines.build("kids1000_camb")).block
     print(f"KiDS-1000 at the official best fit: chi2 = {block['data_vector', 'shear_chi2']:.2f}")
-
-print("Coverage of correction = auto with 932 mocks\n  components   68.3%   95.4%    area")
-for components, (inner, outer, area) in coverage.table().items():
-    print(f"  {components:10d} {inner:7.1%} {outer:7.1%} {area:7.2f}")
 
 print(f"The estimator against TreeCorr, over xi+: {small_surveys.estimator_error():.1e}")
 print("The shipped light cones")

@@ -1,14 +1,12 @@
 """`make bench`: the paper's light cones on two cores, beside TreeCorr on the same field."""
 
-import resource
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
+from timing import run
 
 from shearlike.mocks.simulator import Simulator
 from shearlike.plugin.mock_plan import plan_from_pipeline
@@ -22,17 +20,12 @@ FEW, MORE = 2, 26
 def command(count):
     with tempfile.TemporaryDirectory() as folder:
         arguments = [PIPELINE, "--count", count, "--workers", 2, "--out", Path(folder) / "m.npz"]
-        start = time.perf_counter()
-        program = Path(sys.executable).with_name("shearlike")
-        subprocess.run([program, "mocks", *map(str, arguments)], check=True, capture_output=True)
-        return time.perf_counter() - start
+        return run("shearlike", "mocks", *arguments)
 
 
 def main():
-    few, more = command(FEW), command(MORE)
+    (few, _), (more, peak) = command(FEW), command(MORE)
     whole = few + (more - few) / (MORE - FEW) * (lin2019.REALIZATIONS - FEW)
-    megabyte = 2**20 if sys.platform == "darwin" else 2**10
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / megabyte
     print(f"\n932 light cones on two workers, scaled from {MORE}: {whole / 60:.1f} minutes")
     print(f"Peak memory of a worker: {peak:.0f} MB")
 

@@ -10,12 +10,12 @@ from shearlike.likelihood.noiseless import is_noiseless
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.derivatives import secants
 from shearlike.plugin import DataBlock
+from shearlike.plugin.fitted_model import FittedModel
 from shearlike.plugin.host import Host
 from shearlike.plugin.like_options import LikeOptions
 from shearlike.plugin.module import Module, execute
 from shearlike.plugin.parameters import refuse_unused
 from shearlike.plugin.results import ResultWriter
-from shearlike.plugin.targets import analytic_covariance
 
 __all__ = ["execute", "setup"]
 
@@ -25,27 +25,27 @@ class Like(Module):
 
     def __init__(self, options: LikeOptions, host: Host) -> None:
         super().__init__(host)
-        self.options = options
+        self._options = options
         if "compression" not in options.model_fields_set:
             because = "without compression = pca"
             options.refuse("components", "variance_fraction", "standardise", because=because)
             options.refuse("moped_target", because="without compression = moped")
         if "density" not in options.model_fields_set:
             options.refuse("edgeworth_order", because="without density = edgeworth")
-        self.loaded = options.load(host.signal_targets.get(host.name))
-        for note in self.loaded.notes:
+        self.model = FittedModel(options, host)
+        self._loaded, self._theory = self.model.loaded, self.model.theory
+        for note in self._loaded.notes:
             self.say(note)
-        self._theory = options.theory_reader(self.loaded)
         self._counted = self._parameter_count()
         slopes = self._slopes()
         with blame(" with ".join(filter(None, [options.data_file, options.mocks_file]))):
             self._likelihood = Likelihood(
-                self.loaded.measurement,
+                self._loaded.measurement,
                 compression=self._compression(),
                 density=options.density,
                 edgeworth_order=options.edgeworth_order,
                 correction=options.correction,
-                scatter=self.loaded.scatter,
+                scatter=self._loaded.scatter,
                 slopes=slopes,
                 parameters=self._counted,
             )
@@ -71,37 +71,21 @@ class Like(Module):
             raise UnphysicalError("the theory vector is not finite.")
         self._write(block, self._likelihood, result)
 
-    def predict(self, points: Array) -> Array:
-        """The theory for each row of varied parameters, or NaN where the model fails."""
-        names = list(map(str, self.host.varied))
-        theory = np.full((len(points), len(self.loaded.measurement.layout)), np.nan)
-        for row, point in enumerate(points.tolist()):
-            if (block := self.host.run_earlier(dict(zip(names, point, strict=True)))) is not None:
-                theory[row] = self._theory(block)
-        return theory
-
-    def analytic_covariance(self) -> Array | None:
-        """What `moped_target = auto` stands for."""
-        return analytic_covariance(self.options, self.loaded, self.host.run_earlier({}))
-
-    def _start_and_limits(self) -> tuple[Array, Array]:
-        varied = self.host.varied
-        limits = np.array([parameter.limits for parameter in varied], dtype=float).reshape(-1, 2)
-        return np.array([parameter.start for parameter in varied], dtype=float), limits
-
     def _slopes(self) -> Array | None:
         """Taken at the values file's start point, so that every MPI rank has the same."""
-        options, (data, _, scatter, *_) = self.options, self.loaded
+        options, (data, _, scatter, *_) = self._options, self._loaded
         estimated = scatter.uses_mocks(data) or scatter.realizations is not None
         calibrates = options.compression == "pca" and options.correction == "auto" and estimated
         if self.host.pipeline is None or not (calibrates or options.compression == "moped"):
             return None
-        return secants(self.predict, *self._start_and_limits())
+        return secants(self.model, *self.model.start_and_limits())
 
     def _compression(self) -> Compression | None:
-        options = self.options
+        options = self._options
         if options.compression == "moped":
-            return Moped(self.analytic_covariance() if options.moped_target == "auto" else None)
+            return Moped(
+                self.model.analytic_covariance() if options.moped_target == "auto" else None
+            )
         if options.compression == "pca":
             return Pca(
                 components=options.components,
@@ -111,7 +95,7 @@ class Like(Module):
         return None
 
     def _parameter_count(self) -> int:
-        given = self.options.parameters
+        given = self._options.parameters
         return len(self.host.varied) if given is None else given
 
     def _settle_correction(self) -> None:
@@ -123,21 +107,21 @@ class Like(Module):
         self._report()
 
     def _is_noiseless(self) -> bool:
-        if self.options.noiseless is not None:
-            return self.options.noiseless
-        if self.options.use_mock is not None or self.host.pipeline is None:
-            return self.options.use_mock == "mean"
-        start, limits = self._start_and_limits()
+        if self._options.noiseless is not None:
+            return self._options.noiseless
+        if self._options.use_mock is not None or self.host.pipeline is None:
+            return self._options.use_mock == "mean"
+        start, limits = self.model.start_and_limits()
         low, width = limits[:, 0], np.ptp(limits, axis=1)
 
         def residual(unit: Array) -> Array | None:
-            found = self._likelihood(self.predict((low + unit * width)[None])[0]).residual
+            found = self._likelihood(self.model((low + unit * width)[None])[0]).residual
             return found if np.isfinite(found).all() else None
 
         return is_noiseless(residual, ((start - low) / width).clip(0, 1), self._likelihood.sizes)
 
     def _report(self) -> None:
-        likelihood, density = self._likelihood, self.options.density
+        likelihood, density = self._likelihood, self._options.density
         n, p, parameters, _ = likelihood.sizes
         covariance = (
             "N = none (covariance taken as exact)" if n is None else f"N = {n} realisations"

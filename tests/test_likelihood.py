@@ -11,7 +11,7 @@ from shearlike.likelihood.compression import Pca
 from shearlike.likelihood.model import Likelihood
 from shearlike.vectors.layout import W_THETA, XI_PLUS, Layout
 from shearlike.vectors.measurement import Measurement
-from support import coverage, files
+from support import files
 
 
 def ensemble(random, count=60, points=8, spread=1.0):
@@ -69,7 +69,8 @@ def test_corrections_follow_their_formulas():
         "sellentin_heavens": student.logpdf(theory) - student.logpdf(data.values),
         "percival": -m / 2 * np.log1p(chi2 / (n - 1)),
     }
-    for name, value in (expected | {"auto": expected["percival"]}).items():
+    expected["auto"] = -(n - p + k) / 2 * np.log1p(chi2 / (n - 1))
+    for name, value in expected.items():
         found = Likelihood(data, correction=name, parameters=k)(theory).log_likelihood
         assert found == pytest.approx(value), name
 
@@ -169,8 +170,3 @@ def test_broken_covariance_is_refused(entries, value, message, compression):
         Likelihood(
             Measurement(Layout.unlabelled(3), np.ones(3), covariance), compression=compression
         )
-
-
-def test_default_contours_hold_the_truth_on_the_papers_set_up():
-    inner, outer, _ = coverage.table(ensembles=4, sizes=[150])[150]
-    assert (inner, outer) == (pytest.approx(0.683, abs=0.05), pytest.approx(0.954, abs=0.025))

@@ -5,9 +5,9 @@ import numpy as np
 from shearlike.likelihood.density import squared_length
 from shearlike.likelihood.model import Likelihood
 from shearlike.numerics.arrays import Array
-from shearlike.numerics.matrices import orthonormaliser
+from shearlike.numerics.matrices import orthonormal
+from shearlike.numerics.regions import LEVELS
 
-LEVELS = (0.6827, 0.9545)
 DRAWS, TRIALS_AT_ONCE = 300, 16
 PROPOSAL_WIDTH = 1.15
 
@@ -17,8 +17,8 @@ def credibility(likelihood: Likelihood, slopes: Array, errors: Array) -> Array:
 
     The priors are flat and wide. It is uniform from 0 to 1 if the likelihood is calibrated.
     """
-    residuals, moved = errors @ likelihood.whitening.T, slopes @ likelihood.whitening.T
-    directions = orthonormaliser(moved) @ moved
+    residuals = errors @ likelihood.whitening.T
+    directions = orthonormal(slopes @ likelihood.whitening.T)
     fits = residuals @ directions.T
     if likelihood.is_gaussian:
         chi2, drop = squared_length(residuals), squared_length(fits)

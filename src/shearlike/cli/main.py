@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
+from shearlike.cli.assess import assess, reproduce
 from shearlike.cli.running import Mpi, Workers, plain_errors, ranks
+from shearlike.cli.shipped import shipped_root
 from shearlike.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
@@ -21,9 +23,7 @@ def main() -> None:
 @app.command()
 def path() -> None:
     """Print the folder that holds the CosmoSIS modules."""
-    package = Path(__file__).resolve().parents[1]
-    installed = package / "share" / "modules"
-    print(installed if installed.is_dir() else package.parents[1] / "modules")
+    print(shipped_root() / "modules")
 
 
 @app.command()
@@ -130,3 +130,7 @@ def measure(
         threads = 1 if world else workers or affordable_workers(1)
         recipe = Catalogues(catalogues, columns, Angles.log_spaced(*theta), bin_slop, area, threads)
         build_ensemble(recipe, len(catalogues), out, workers=1, world=world)
+
+
+for command in (assess, reproduce):
+    app.command()(command)

@@ -9,9 +9,9 @@ from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
 
 CorrectionName = Literal["auto", "none", "hartlap", "sellentin_heavens", "percival"]
-Resolved = CorrectionName | Literal["held_out"]
+Resolved = CorrectionName | Literal["student", "held_out"]
 
-SPARE_REALIZATIONS = {"none": 0, "sellentin_heavens": 0, "hartlap": 2, "percival": 4, "held_out": 2}
+SPARE_REALIZATIONS = {"hartlap": 2, "held_out": 2, "percival": 4, "student": 4}
 
 
 class Sizes(NamedTuple):
@@ -76,8 +76,12 @@ class Student:
     """−(m / 2) ln(1 + χ² / (N − 1)).
 
     Sellentin and Heavens (arXiv:1511.05969) have m = N, and Percival et al. (arXiv:2108.10402)
-    choose m so that credible regions match the scatter of best fits. The width grows with the
-    best-fit χ², so `noiseless` data are lent the χ² that noise would have given them.
+    choose m so that the posterior's covariance matches the scatter of best fits. With
+    m = N − p + k, the credible regions of a linear model in k parameters are exactly confidence
+    regions: the fit's drop in χ², over N − 1 + χ²min, is k / (N − p) times an F(k, N − p) variate.
+
+    The width grows with the best-fit χ², so `noiseless` data are lent the χ² that noise would
+    have given them.
     """
 
     chi2_factor = 1.0
@@ -110,16 +114,16 @@ def resolve(name: Resolved, sizes: Sizes) -> Resolved:
                 "covariance_realizations if the file's covariance came from mocks."
             )
         return "none"
-    if name == "auto":
-        name = "percival" if sizes.held_out is None else "held_out"
-    spare = SPARE_REALIZATIONS[name]
+    automatic: Resolved = "student" if sizes.held_out in (None, p) else "held_out"
+    resolved = automatic if name == "auto" else name
+    spare = SPARE_REALIZATIONS.get(resolved, 0)
     if n <= p + spare:
         raise InputError(
             f"N = {n} realisations are too few for p = {p} points: correction = {name} needs "
             f"N > {p + spare}. Add mocks, cut points, or set compression = pca with components "
             f"well below {n - spare}."
         )
-    return name
+    return resolved
 
 
 def make_correction(name: Resolved, sizes: Sizes, *, noiseless: bool = False) -> Correction:
@@ -132,7 +136,7 @@ def make_correction(name: Resolved, sizes: Sizes, *, noiseless: bool = False) ->
         # Held-out scatter is unbiased, so all that is left to mend is the inverse of its few rows.
         inverted = p if name == "hartlap" else sizes.held_out or 0
         return Scaled((n - inverted - 2) / (n - 1))
-    power = float(n)
+    power = float(n - sizes.freedom if name == "student" else n)
     if name == "percival":
         excess = sizes.freedom * (n - p - 2) / ((n - p - 1) * (n - p - 4))
         power = p - sizes.freedom + 2 + (n - 1 + excess) / (1 + excess)

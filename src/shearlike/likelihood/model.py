@@ -79,12 +79,11 @@ class Likelihood:
         self.is_gaussian = isinstance(self.density, Gaussian)
         # Fresh data spread further along the last components than the mocks that chose them did.
         self._shape_scale: Array | float = 1.0
-        if not self.is_gaussian and correction == "auto" and self.correction_name == "percival":
-            points = self.sizes.points
-            if isinstance(chosen, Pca) and (axes := chosen.axes(noise)).can_hold_out(points):
-                self._shape_scale = (
-                    axes.variances[:points] / axes.held_out_variances[:points]
-                ) ** 0.5
+        in_sample = correction == "auto" and self.sizes.held_out is None
+        if not self.is_gaussian and in_sample and isinstance(chosen, Pca):
+            axes, count = chosen.axes(noise), self.sizes.points
+            if axes.can_hold_out(count):
+                self._shape_scale = np.sqrt(axes.variances[:count] / axes.held_out_variances(count))
 
     def _settle_sizes(
         self, noise: Noise, summary: Summary | None, correction: CorrectionName, parameters: int
@@ -109,14 +108,18 @@ class Likelihood:
         if not chi2 < 1e100:
             return Evaluation(-np.inf, np.inf, theory, residual)
         if not self.is_gaussian:
-            deviance -= 2 * float(self.density.log_ratio(residual * self._shape_scale))
+            deviance -= 2 * float(self.log_ratio(residual))
         log_likelihood = float(self.correction.log_likelihood(deviance))
         return Evaluation(log_likelihood, chi2 * self.correction.chi2_factor, theory, residual)
 
+    def log_ratio(self, residuals: Array) -> Array:
+        """What the density adds to the Gaussian's ln L, before the correction."""
+        return self.density.log_ratio(residuals * self._shape_scale)
+
     def log_likelihoods(self, residuals: Array) -> Array:
         """ln L for many whitened residuals[..., component] at once."""
-        shape = self.density.log_ratio(residuals * self._shape_scale)
-        return np.asarray(self.correction.log_likelihood(squared_length(residuals) - 2 * shape))
+        deviances = squared_length(residuals) - 2 * self.log_ratio(residuals)
+        return np.asarray(self.correction.log_likelihood(deviances))
 
     @property
     def covariance(self) -> Array:

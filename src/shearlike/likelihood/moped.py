@@ -9,7 +9,7 @@ from shearlike.likelihood.leave_one_out import leave_one_out
 from shearlike.likelihood.noise import Noise
 from shearlike.likelihood.summary import Summary
 from shearlike.numerics.arrays import Array
-from shearlike.numerics.matrices import eigen, inverse_cholesky, orthonormaliser
+from shearlike.numerics.matrices import eigen, inverse_cholesky, orthonormal
 
 SHRINKAGES = np.append(np.geomspace(1e-6, 100, 17), 1e6)  # the target's weight over the mocks'
 
@@ -31,14 +31,21 @@ class Moped:
                 "compression = moped needs the model's derivatives. Vary a parameter that moves "
                 "the theory; from Python, pass slopes."
             )
+        key = (self, slopes.tobytes())
+        if key not in noise.memo:
+            noise.memo[key] = self._summary(noise, slopes)
+        summary: Summary = noise.memo[key]
+        return summary
+
+    def _summary(self, noise: Noise, slopes: Array) -> Summary:
         name = f"MOPED numbers of {len(noise.covariance)} points"
         if noise.residuals is None:
             whitening = inverse_cholesky(noise.covariance)
-            weights = _orthonormal(slopes @ whitening.T) @ whitening
+            weights = orthonormal(slopes @ whitening.T) @ whitening
             return Summary(weights, np.eye(len(weights)), name)
 
         variances, axes = self._against_target(noise)
-        residuals, moved = noise.residuals @ axes.T, _orthonormal(slopes @ axes.T)
+        residuals, moved = noise.residuals @ axes.T, orthonormal(slopes @ axes.T)
         if len(residuals) <= len(moved) + 4:
             raise InputError(
                 f"N = {len(residuals)} realisations are too few for {len(moved)} MOPED numbers. "
@@ -65,7 +72,3 @@ class Moped:
             whitening = inverse_cholesky(self.target * np.median(variances / np.diag(self.target)))
         values, vectors = eigen(whitening @ noise.covariance @ whitening.T)
         return values.clip(0), vectors @ whitening
-
-
-def _orthonormal(rows: Array) -> Array:
-    return np.asarray(orthonormaliser(rows) @ rows)

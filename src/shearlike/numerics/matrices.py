@@ -51,6 +51,11 @@ def orthonormaliser(rows: Array) -> Array:
     return np.asarray(with_fixed_signs(left.T[kept]) / singular[kept, None] * inverse)
 
 
+def orthonormal(rows: Array) -> Array:
+    """Those rows."""
+    return np.asarray(orthonormaliser(rows) @ rows)
+
+
 def standardised(samples: Array) -> Array:
     """Each column with zero mean and unit variance."""
     centred = samples - samples.mean(axis=0)

@@ -1,0 +1,115 @@
+"""Whether non-Gaussian mocks move a Gaussian likelihood's best fits (Lin et al. 2019, Fig. 5)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from shearlike.assessment.model import LocalModel
+from shearlike.likelihood.density import squared_length
+from shearlike.numerics.arrays import Array
+from shearlike.numerics.polynomial import Monomials
+
+GAUSSIAN_DRAWS = 10_000
+STEPS, CONVERGED = 40, 1e-5
+NUMBERS_AT_ONCE = 4_000_000
+
+
+class Bias(NamedTuple):
+    """One parameter's best fits to the mocks, against those to Gaussian draws.
+
+    `shift` is between the two means and `offset` from the truth, both in the draws' scatter.
+    """
+
+    parameter: str
+    jointly: bool
+    truth: float
+    shift: float
+    offset: float
+    t_p_value: float
+    ks_p_value: float
+    edges: Array
+    mocks_histogram: Array
+    gaussian_histogram: Array
+
+
+def biases(
+    model: LocalModel, residuals: Array, whitening: Array, random: np.random.Generator
+) -> list[Bias]:
+    """Each parameter with the others fixed, and then, if there are several, with them free.
+
+    `whitening` gives the centred `residuals` a unit covariance, which the draws then share.
+    """
+    count = len(model.names)
+    powers = Monomials(count, 2).exponents
+    # In units of the priors, and only along the directions in which the model can move.
+    terms = (model.coefficients @ whitening.T) * np.prod(model.prior_widths**powers, axis=1)[
+        :, None
+    ]
+    terms[0] = 0
+    directions = np.linalg.svd(terms, full_matrices=False)[2]
+    draws = random.standard_normal((GAUSSIAN_DRAWS, len(directions)))
+    vectors, terms = (
+        np.vstack([residuals @ (directions @ whitening).T, draws]),
+        terms @ directions.T,
+    )
+
+    alone = [best_fits(terms[powers.sum(axis=1) == own], 1, vectors)[:, 0] for own in powers.T]
+    fits = [(False, alone)] + (
+        [(True, list(best_fits(terms, count, vectors).T))] if count > 1 else []
+    )
+    return [
+        _compare(name, jointly, centre, *np.split(centre + width * own, [len(residuals)]))
+        for jointly, columns in fits
+        for name, centre, width, own in zip(
+            model.names, model.centre, model.prior_widths, columns, strict=True
+        )
+        if np.ptp(own) > 1e-6  # else the theory does not move with it
+    ]
+
+
+def best_fits(terms: Array, parameters: int, vectors: Array) -> Array:
+    """Fit a quadratic model to every vector, by Gauss–Newton steps that halve when they fail.
+
+    A unit Gaussian prior holds the directions that the data do not constrain.
+    """
+    monomials = Monomials(parameters, 2)
+    slopes = monomials.slopes(terms).reshape(parameters + 1, -1)
+
+    def cost(x: Array, data: Array) -> Array:
+        return squared_length(data - monomials(x) @ terms) + squared_length(x)
+
+    found = np.zeros((len(vectors), parameters))
+    batch = max(NUMBERS_AT_ONCE // slopes.shape[1], 1)
+    for start in range(0, len(vectors), batch):
+        rows = np.arange(start, min(start + batch, len(vectors)))
+        lengths = np.ones((len(rows), 1))
+        for _ in range(STEPS):
+            x, data = found[rows], vectors[rows]
+            jacobian = (slopes[0] + x @ slopes[1:]).reshape(len(rows), parameters, -1)
+            pull = jacobian @ (data - monomials(x) @ terms)[..., None] - x[..., None]
+            step = np.linalg.solve(jacobian @ jacobian.mT + np.eye(parameters), pull)[..., 0]
+            better = cost(x + lengths * step, data) < cost(x, data)
+            found[rows[better]] += (lengths * step)[better]
+            lengths = np.where(better[:, None], np.minimum(2 * lengths, 1), lengths / 2)
+            moving = np.vecdot(step, pull[..., 0]) > CONVERGED
+            if not moving.any():
+                break
+            rows, lengths = rows[moving], lengths[moving]
+    return found
+
+
+def _compare(name: str, jointly: bool, truth: float, mocks: Array, draws: Array) -> Bias:
+    low, high = np.quantile(np.append(mocks, draws), [0.0005, 0.9995])
+    edges = np.linspace(low, high, 41)
+    return Bias(
+        name,
+        jointly,
+        float(truth),
+        float((mocks.mean() - draws.mean()) / draws.std()),
+        float((mocks.mean() - truth) / draws.std()),
+        float(stats.ttest_ind(mocks, draws, equal_var=False).pvalue),
+        float(stats.ks_2samp(mocks, draws, method="asymp").pvalue),
+        edges,
+        *(np.histogram(own, edges, density=True)[0] for own in (mocks, draws)),
+    )

@@ -1,0 +1,107 @@
+"""Whether error bars hold the truth as often as they claim, judged on held-out mocks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from shearlike.assessment.credibility import coverage, credibility
+from shearlike.assessment.folds import Setting, Training, folds
+from shearlike.likelihood.corrections import Sizes, make_correction
+from shearlike.likelihood.density import squared_length
+from shearlike.likelihood.leave_one_out import leave_one_out
+from shearlike.numerics.arrays import Array
+from shearlike.numerics.matrices import inverse_cholesky, orthonormal
+
+CURVE = np.linspace(0, 1, 51)
+MOST_SAMPLED = 200  # mocks of a fold whose posteriors are sampled, for a non-Gaussian density
+
+
+class Coverage(NamedTuple):
+    """How often the 68.3% and 95.4% regions, and those at each level of `CURVE`, held the truth."""
+
+    method: str
+    trials: int
+    inner: float
+    outer: float
+    curve: Array
+
+
+class Quadratics(NamedTuple):
+    """Histograms of held-out mocks' χ², H² and T² on `points` points, with the Gaussian's laws.
+
+    χ² needs the true covariance, so it has a histogram only if there is an analytic one.
+    """
+
+    points: int
+    realizations: int
+    edges: Array
+    histograms: dict[str, Array]
+    laws: dict[str, Array]
+    means: dict[str, float]
+    expected_means: dict[str, float]
+
+
+def coverages(whole: Training, settings: Sequence[Setting]) -> dict[str, Coverage]:
+    """By each setting's label. An uncompressed Gaussian leaves out one mock at a time.
+
+    With p near N, nine tenths of the mocks would make quite another likelihood of it.
+    """
+    slopes, found = np.asarray(whole.slopes), {}
+    folded = [s for s in settings if s.compression is not None or s.density != "gaussian"]
+    masses = defaultdict(list)
+    for training, errors in folds(whole) if folded else ():
+        for setting in folded:
+            tried = errors if setting.density == "gaussian" else errors[:MOST_SAMPLED]
+            masses[setting.label()].append(credibility(training.likelihood(setting), slopes, tried))
+    for setting in settings:
+        if setting in folded:
+            method, own = "10-fold", np.concatenate(masses[setting.label()])
+        else:
+            method, own = "leave-one-out", _left_out_masses(whole, setting)
+        curve = np.mean(own[:, None] < CURVE, axis=0)
+        inner, outer = coverage(own)
+        found[setting.label()] = Coverage(method, len(own), inner, outer, curve)
+    return found
+
+
+def _left_out_masses(whole: Training, setting: Setting) -> Array:
+    whitening = inverse_cholesky(whole.noise.covariance)
+    directions = orthonormal(np.asarray(whole.slopes) @ whitening.T)
+    fits = leave_one_out((whole.mocks - whole.data.values) @ whitening.T, directions)
+    sizes = Sizes(len(whole.mocks) - 1, len(whitening), len(directions))
+    correction = make_correction(setting.correction, sizes)
+    return correction.credibility(fits.chi2, fits.drop, len(directions))
+
+
+def quadratics(whole: Training, analytic: Array | None) -> Quadratics:
+    """Each mock against all the others; on evenly spaced points, if there are too many for that."""
+    mocks, size = whole.mocks.shape
+    n, p = mocks - 2, size if mocks > size + 5 else mocks // 2
+    kept = np.linspace(0, size - 1, p).astype(int)
+    residuals = (whole.mocks - whole.data.values)[:, kept]
+    white = residuals @ inverse_cholesky(whole.noise.covariance[np.ix_(kept, kept)]).T
+    t2, hartlap = leave_one_out(white, np.eye(1, p)).chi2, (n - p - 1) / n
+    values = {"H²": hartlap * t2, "T²": t2}
+    if analytic is not None:
+        values["χ²"] = squared_length(residuals @ inverse_cholesky(analytic[np.ix_(kept, kept)]).T)
+    scale = p * n / (n - p + 1)
+    laws = {
+        "χ²": stats.chi2(p),
+        "H²": stats.f(p, n - p + 1, scale=hartlap * scale),
+        "T²": stats.f(p, n - p + 1, scale=scale),
+    }
+    ends = [np.quantile(own, [0.002, 0.998]) for own in values.values()]
+    ends += [law.ppf([0.002, 0.998]) for law in laws.values()]
+    edges = np.geomspace(np.min(ends), np.max(ends), 121)
+    return Quadratics(
+        p,
+        n + 1,
+        edges,
+        {name: np.histogram(own, edges)[0] / mocks for name, own in values.items()},
+        {name: np.diff(law.cdf(edges)) for name, law in laws.items()},
+        {name: float(own.mean()) for name, own in values.items()},
+        {name: float(law.mean()) for name, law in laws.items()},
+    )

@@ -1,0 +1,144 @@
+"""How well densities describe held-out mocks (Lin et al. 2019, §4 and Figs. 6–8)."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from shearlike.assessment.distances import distances, ks_p_values
+from shearlike.assessment.folds import FOLDS, Setting, Training, folds, ladder, split, training_size
+from shearlike.likelihood.compression import Pca
+from shearlike.likelihood.density import squared_length
+from shearlike.likelihood.model import Likelihood
+from shearlike.numerics.arrays import Array
+from shearlike.numerics.matrices import eigen
+
+DENSITIES = {
+    "gaussian": Setting(),
+    "edgeworth": Setting(density="edgeworth"),
+    "edgeworth 4": Setting(density="edgeworth", edgeworth_order=4),
+    "knn": Setting(density="knn"),
+    "spectral": Setting(density="spectral"),
+    "copula": Setting(density="copula"),
+}
+MOST_COMPARED = 300  # held-out mocks in a two-sample test
+NULL_DRAWS = 100
+KS_LEVEL = 0.05
+
+
+class ComponentScan(NamedTuple):
+    """energy[count, fold] and mmd[count, fold] of a Gaussian in that many components.
+
+    `choice` is the fewest whose means are within a standard error of those with all components.
+    """
+
+    counts: list[int]
+    energy: Array
+    mmd: Array
+    choice: int
+
+
+class TwoSample(NamedTuple):
+    """By fold: the two distances, and the share of components that fail the KS test at 5%."""
+
+    energy: Array
+    mmd: Array
+    ks_failures: Array
+
+
+class HeldOut(NamedTuple):
+    """The mean ln density of a held-out mock, and how far that is above the Gaussian's."""
+
+    log_likelihood: float
+    gain: float
+    gain_error: float
+
+
+class Validation(NamedTuple):
+    """By density. `two_sample` also has the `null`: mocks against other mocks.
+
+    `ks_p_values` has the median over folds for each component.
+    """
+
+    two_sample: dict[str, TwoSample]
+    ks_p_values: dict[str, Array]
+    held_out: dict[str, HeldOut]
+    held_out_recommended: dict[str, HeldOut]
+
+
+def component_scores(whole: Training) -> Array:
+    """The mocks along all the principal axes that they span, which keeps their distances."""
+    axes = Pca().axes(whole.noise)
+    return np.asarray((whole.mocks - whole.data.values) @ axes.projection[: axes.rank].T)
+
+
+def leading_components(whole: Training) -> int:
+    """How many hold 99.9% of the variance."""
+    return Pca(variance_fraction=0.999).count(Pca().axes(whole.noise).variances)
+
+
+def scan_components(scores: Array, random: np.random.Generator) -> ComponentScan:
+    """Fig. 8."""
+    counts = ladder(min(scores.shape[1], training_size(len(scores)) - 5))
+    found = np.empty((2, len(counts), FOLDS))
+    for fold, (training, testing) in enumerate(split(scores)):
+        variances, axes = eigen(np.atleast_2d(np.cov(training.T)))
+        testing = (testing[:MOST_COMPARED] - training.mean(axis=0)) @ axes.T
+        draws = random.standard_normal(testing.shape) * np.sqrt(variances.clip(0))
+        for row, count in enumerate(counts):
+            found[:, row, fold] = distances(testing, draws * (np.arange(len(axes)) < count))
+    limit = found[:, -1].mean(axis=1) + found[:, -1].std(axis=1, ddof=1) / np.sqrt(FOLDS)
+    enough = np.all(found.mean(axis=2) <= limit[:, None], axis=0)
+    return ComponentScan(counts, found[0], found[1], counts[int(np.argmax(enough))])
+
+
+def validate(
+    whole: Training, components: int, recommended: Setting | None, random: np.random.Generator
+) -> Validation:
+    """Every density on that many components, as in the paper, and on the recommended summary."""
+    compared, p_values = defaultdict(list), defaultdict(list)
+    logs: list[dict[str, list[Array]]] = [defaultdict(list), defaultdict(list)]
+    scale = Pca().axes(whole.noise).scale
+    for training, errors in folds(whole):
+        for name, setting in DENSITIES.items():
+            like = training.likelihood(
+                setting._replace(compression=Pca(components=components), correction="none")
+            )
+            logs[0][name].append(_log_densities(like, errors))
+            if name == "gaussian":
+                to_points = np.linalg.pinv(like.whitening * scale).T
+            testing = errors[:MOST_COMPARED]
+            draws = like.sample(random, len(testing))
+            p_values[name].append(ks_p_values(draws, testing @ like.whitening.T))
+            failures = np.mean(p_values[name][-1] < KS_LEVEL)
+            compared[name].append([*distances(testing / scale, draws @ to_points), failures])
+            if recommended is not None:
+                like = training.likelihood(setting._replace(compression=recommended.compression))
+                logs[1][name].append(_log_densities(like, errors))
+
+    scores, size = component_scores(whole), min(len(whole.mocks) // FOLDS, MOST_COMPARED)
+    for _ in range(NULL_DRAWS):
+        first, second = scores[random.choice(len(scores), (2, size), replace=False)]
+        failures = np.mean(ks_p_values(first[:, :components], second[:, :components]) < KS_LEVEL)
+        compared["null"].append([*distances(first, second), failures])
+    return Validation(
+        {name: TwoSample(*np.transpose(rows)) for name, rows in compared.items()},
+        {name: np.median(rows, axis=0) for name, rows in p_values.items()},
+        *map(_held_out, logs),
+    )
+
+
+def _log_densities(likelihood: Likelihood, errors: Array) -> Array:
+    """Of whitened residuals: the Gaussian's, and what the shape adds to it."""
+    residuals = errors @ likelihood.whitening.T
+    gaussian = -(squared_length(residuals) + residuals.shape[1] * np.log(2 * np.pi)) / 2
+    return np.array([gaussian, likelihood.log_ratio(residuals)])
+
+
+def _held_out(logs: dict[str, list[Array]]) -> dict[str, HeldOut]:
+    found = {}
+    for name, parts in logs.items():
+        gaussian, gains = np.hstack(parts)
+        error = gains.std() / np.sqrt(len(gains))
+        found[name] = HeldOut(float(np.mean(gaussian + gains)), float(gains.mean()), float(error))
+    return found

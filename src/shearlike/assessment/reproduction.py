@@ -1,0 +1,142 @@
+"""The measurements behind Lin et al.'s figures, made on an ensemble of their set-up."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shearlike.assessment.bias import Bias, biases
+from shearlike.assessment.cross_validation import (
+    DENSITIES,
+    ComponentScan,
+    Validation,
+    component_scores,
+    leading_components,
+    scan_components,
+    validate,
+)
+from shearlike.assessment.distances import ks_p_values
+from shearlike.assessment.folds import Setting, Training, split
+from shearlike.assessment.information import Information, information
+from shearlike.assessment.model import LocalModel, expand
+from shearlike.likelihood.compression import Moped, Pca
+from shearlike.likelihood.model import Likelihood
+from shearlike.numerics.arrays import Array
+from shearlike.numerics.regions import LEVELS, mass_above
+from shearlike.theory import lin2019
+from shearlike.theory.covariance import gaussian_covariance
+from shearlike.theory.model import ShearModel
+from shearlike.theory.redshift import smail
+from shearlike.vectors.ensemble import Ensemble
+
+NOISE_FREE, NOISY = "without shape noise", "with shape noise"
+COMPONENTS = {NOISE_FREE: 40, NOISY: 150}
+TRUTH, PRIOR = np.array([0.2905, 0.826]), np.array([[0.05, 0.6], [0.5, 1.1]])
+PAPERS_DENSITIES = ("gaussian", "edgeworth", "edgeworth 4", "knn", "spectral")
+GRID = np.linspace(0.1, 0.6, 126), np.linspace(-0.1, 0.1, 101)  # Ωm, and S8 from the truth's
+
+
+class Posterior(NamedTuple):
+    """The mass above each grid point, the 68% region's area, and Ωm and σ8's means and widths."""
+
+    mass_above: Array
+    area: float
+    means: Array
+    widths: Array
+
+
+class Reproduction(NamedTuple):
+    """`sets` holds the 770 points after Eq. 7. `ks` is p[component] by density and then sample."""
+
+    sets: dict[str, Training]
+    for_99_9: dict[str, int]
+    information: Information
+    biases: dict[str, list[Bias]]
+    ks: dict[str, dict[str, Array]]
+    validation: Validation
+    scans: dict[str, ComponentScan]
+    plane: Array
+    posteriors: dict[str, Posterior]
+
+
+def reproduce(ensemble: Ensemble) -> Reproduction:
+    """Everything follows the paper's recipes, but for the posteriors that are called calibrated."""
+    random, layout = np.random.default_rng(0), lin2019.layout()
+    shear, merged = ShearModel(smail(), layout, sky="flat"), ensemble.on(layout)
+
+    def predict(points: Array) -> Array:
+        return np.array([shear(lin2019.cosmology(*point)) for point in points])
+
+    model = LocalModel(
+        ["omega_m", "sigma_8"],
+        TRUTH,
+        np.ptp(PRIOR, axis=1) / np.sqrt(12),
+        expand(predict, TRUTH, PRIOR, merged.mocks),
+        gaussian_covariance(layout, shear.spectra(lin2019.cosmology()), **lin2019.SURVEY),
+    )
+    sets = {
+        name: Training(layout, mocks * (model.coefficients[0] / mocks.mean(axis=0)), model.slopes)
+        for name, mocks in ((NOISE_FREE, np.asarray(merged.noise_free)), (NOISY, merged.mocks))
+    }
+    # Without noise, most of the 770 directions hold nothing but rounding.
+    fitted = {NOISE_FREE: Pca(components=COMPONENTS[NOISE_FREE]), NOISY: None}
+    moved = {}
+    for name, own in sets.items():
+        whitening = own.likelihood(Setting(fitted[name], correction="none")).whitening
+        found = biases(model, own.mocks - own.data.values, whitening, random)
+        moved[name] = [bias for bias in found if not bias.jointly]
+
+    noisy, kept = sets[NOISY], Pca(components=COMPONENTS[NOISY])
+    settings = {
+        "G770": Setting(correction="hartlap"),
+        "G150": Setting(kept, correction="hartlap"),
+        "E150": Setting(kept, "edgeworth", "hartlap"),
+        "770 points, calibrated": Setting(),
+        "150 components, calibrated": Setting(kept),
+        "MOPED, calibrated": Setting(Moped(model.covariance)),
+    }
+    omega_m, offset = np.meshgrid(*GRID, indexing="ij")
+    stretch = np.sqrt(TRUTH[0] / omega_m)
+    plane = np.array([omega_m, (TRUTH[1] + offset) * stretch])
+    residuals = noisy.data.values - predict(plane.reshape(2, -1).T)
+    cells = stretch * np.prod([axis[1] - axis[0] for axis in GRID])
+    return Reproduction(
+        sets,
+        {name: leading_components(own) for name, own in sets.items()},
+        information(noisy, model)[0],
+        moved,
+        _ks_by_component(noisy, random),
+        validate(noisy, COMPONENTS[NOISY], None, random),
+        {name: scan_components(component_scores(own), random) for name, own in sets.items()},
+        plane,
+        {n: _posterior(noisy.likelihood(s), residuals, plane, cells) for n, s in settings.items()},
+    )
+
+
+def _ks_by_component(whole: Training, random: np.random.Generator) -> dict[str, dict[str, Array]]:
+    mocks, testing = next(split(whole.mocks))
+    training, found = Training(whole.data.layout, mocks), {}
+    for name in PAPERS_DENSITIES:
+        like = training.likelihood(DENSITIES[name]._replace(compression=Pca(), correction="none"))
+        white = {"testing": testing, "training": mocks}
+        white = {key: (own - training.data.values) @ like.whitening.T for key, own in white.items()}
+        found[name] = {
+            key: ks_p_values(like.sample(random, len(own)), own) for key, own in white.items()
+        }
+    return found | {"training mocks": {"testing": ks_p_values(*white.values())}}
+
+
+def _posterior(likelihood: Likelihood, residuals: Array, plane: Array, cells: Array) -> Posterior:
+    likelihood.set_fit(parameters=2, noiseless=True)
+    logs = likelihood.log_likelihoods(residuals @ likelihood.whitening.T).reshape(cells.shape)
+    density = np.exp(logs - logs.max()) * (plane[1] >= PRIOR[1, 0]) * (plane[1] <= PRIOR[1, 1])
+    above, points, weights = (
+        mass_above(density, cells),
+        plane.reshape(2, -1),
+        (density * cells).ravel(),
+    )
+    return Posterior(
+        above,
+        float(cells[above < LEVELS[0]].sum()),
+        np.average(points, axis=1, weights=weights),
+        np.sqrt(np.diag(np.cov(points, aweights=weights))),
+    )

@@ -1,0 +1,87 @@
+"""`shearlike assess` and `shearlike reproduce`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from shearlike.cli.outputs import Overwrite, check_folder
+from shearlike.cli.running import plain_errors
+from shearlike.cli.shipped import shipped_root
+from shearlike.errors import InputError, blame
+
+Folder = Annotated[Path, typer.Option(help="The folder to write to.")]
+
+
+def assess(
+    mocks: Annotated[str, typer.Argument(help="An ensemble, in any form that mocks_file takes.")],
+    out: Folder,
+    pipeline: Annotated[
+        Path | None,
+        typer.Option(
+            help="A pipeline whose cuts, model and priors add information, bias and coverage."
+        ),
+    ] = None,
+    like: Annotated[
+        str | None, typer.Option(help="Its likelihood's section, if it has several.")
+    ] = None,
+    angle_unit: Annotated[
+        str | None, typer.Option(help="For mocks that do not record one.")
+    ] = None,
+    allow_gaps: Annotated[
+        bool, typer.Option("--allow-gaps", help="Accept a series with missing numbers.")
+    ] = False,
+    seed: Annotated[int, typer.Option(min=0, help="Of the random draws.")] = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Say whether mocks are Gaussian, how far to compress them, and whether error bars hold."""
+    from shearlike.assessment.assess import assess as run
+    from shearlike.cli.reports.assessment_report import write_report
+    from shearlike.formats.mocks import read_mocks
+    from shearlike.vectors.layout import Layout
+
+    options = {"mocks_file": str(Path(mocks).expanduser().absolute())}
+    options |= {"mocks_angle_unit": angle_unit} if angle_unit else {}
+    options |= {"allow_gaps": "T"} if allow_gaps else {}
+    with plain_errors():
+        check_folder(out, ["report.html", "summary.json"], overwrite=overwrite)
+        if pipeline is not None:
+            from shearlike.plugin.assessed_pipeline import assessed_pipeline
+
+            section, layout, table, model = assessed_pipeline(pipeline, options, like)
+        elif like is not None:
+            raise InputError("--like names a section of a pipeline. Pass --pipeline too.")
+        else:
+            ensemble = read_mocks(mocks, angle_unit=angle_unit, allow_gaps=allow_gaps)
+            layout = ensemble.layout or Layout.unlabelled(ensemble.mocks.shape[1])
+            with blame(mocks):
+                section, table, model = "like", ensemble.on(layout).mocks, None
+            del ensemble  # a large one would double the memory
+        with blame(mocks):
+            found = run(layout, table, model, seed=seed, announce=_announce)
+        names = [] if model is None else model.names
+        verdict, lines = write_report(
+            out, found, layout, section=section, mock_options=options, parameters=names
+        )
+    print(*(" ".join(paragraph) for paragraph in verdict), f"\n{lines}\n", sep="\n")
+    print(f"Report: {out / 'report.html'}")
+
+
+def reproduce(out: Folder, overwrite: Overwrite = False) -> None:
+    """Redraw Figures 1-10 of Lin et al. 2019 from the shipped mocks, and compare the numbers."""
+    from shearlike.assessment.reproduction import reproduce as run
+    from shearlike.cli.reports.reproduction_report import write_reproduction
+    from shearlike.formats.mocks import read_mocks
+
+    with plain_errors():
+        figures = [f"figure{n:02d}.png" for n in range(1, 11)]
+        check_folder(out, ["report.html", "table.md", *figures], overwrite=overwrite)
+        ensemble = read_mocks(shipped_root() / "data" / "lin2019" / "ensemble.npz")
+        _announce("Measuring")
+        print(write_reproduction(out, ensemble, run(ensemble)))
+    print(f"Figures: {out / 'report.html'}")
+
+
+def _announce(step: str) -> None:
+    print(f"{step}...", file=sys.stderr, flush=True)

@@ -1,0 +1,146 @@
+"""The figures of an assessment. `shearlike reproduce` draws the paper's with the same ones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from shearlike.assessment.bias import Bias
+from shearlike.assessment.calibration import CURVE, Coverage, Quadratics
+from shearlike.assessment.cross_validation import ComponentScan, Validation
+from shearlike.assessment.information import Information
+from shearlike.assessment.moments import Moments
+from shearlike.assessment.transcovariance import TransCovariance
+from shearlike.cli.labels import label
+from shearlike.cli.reports.page import COLOURS, panels
+
+DISTANCES = {"energy": "energy distance²", "mmd": "MMD"}
+GREY = "#888888"
+
+
+def moments_figure(points: Moments, components: Moments) -> Figure:
+    """Each column's moments, with error bars."""
+    figure, axes = panels(2, 2, height=2.5)
+    for column, (name, own) in zip(
+        axes.T, {"point": points, "component": components}.items(), strict=True
+    ):
+        numbers = np.arange(1, len(own.skewness) + 1)
+        for ax, moment in zip(column, ("skewness", "kurtosis"), strict=True):
+            values, errors = getattr(own, moment), getattr(own, f"{moment}_error")
+            ax.errorbar(
+                numbers, values, errors, fmt=".", ms=2 + 60 / (len(numbers) + 5), ecolor="#bcd6e8"
+            )
+            ax.axhline(0, color=GREY, lw=0.8)
+            ax.set(xlabel=name, ylabel=moment)
+    return figure
+
+
+def pairs_figure(pairs: TransCovariance) -> Figure:
+    """S⁺ and its row means."""
+    figure, ((left, right),) = panels(1, 2, height=4)
+    ends = (0.5, pairs.points[-1] + 1.5)
+    shown = np.where(np.eye(len(pairs.matrix)), np.nan, pairs.matrix)
+    image = left.imshow(
+        shown, extent=(*ends, *ends[::-1]), vmin=0, vmax=np.nanquantile(shown, 0.995)
+    )
+    figure.colorbar(image, label="S⁺")
+    left.set(xlabel="point", ylabel="point")
+    right.plot(pairs.points + 1, pairs.contamination, ".", label="mocks")
+    right.plot(
+        pairs.points + 1, pairs.gaussian_contamination, ".", color=GREY, ms=3, label="Gaussian twin"
+    )
+    right.set(xlabel="point", ylabel="mean S⁺ with the other points", ylim=(0, None))
+    right.legend()
+    return figure
+
+
+def scan_figure(scan: ComponentScan) -> Figure:
+    """Fig. 8."""
+    figure, axes = panels(1, 2)
+    for ax, (key, name) in zip(axes.flat, DISTANCES.items(), strict=True):
+        low, middle, high = np.quantile(getattr(scan, key), [0.25, 0.5, 0.75], axis=1)
+        ax.plot(scan.counts, middle, ".-")
+        ax.fill_between(scan.counts, low, high, alpha=0.25)
+        ax.axvline(scan.choice, color=COLOURS[1], lw=1)
+        ax.set(xscale="log", xlabel="components", ylabel=name)
+    return figure
+
+
+def densities_figure(validation: Validation) -> Figure:
+    """Fig. 7, and the KS test of each component."""
+    figure, axes = panels(1, 3, height=3.6)
+    for ax, (key, name) in zip(axes.flat, DISTANCES.items(), strict=False):
+        ax.boxplot([getattr(own, key) for own in validation.two_sample.values()])
+        ax.set_xticks(ax.get_xticks(), list(validation.two_sample), rotation=45, ha="right")
+        ax.set(ylabel=name)
+    ks = axes[0, 2]
+    for name, own in validation.ks_p_values.items():
+        ks.plot(np.arange(1, len(own) + 1), own, ".", ms=2 + 40 / (len(own) + 5), label=name)
+    ks.set(xlabel="component", ylabel="median KS p-value", ylim=(0, 1.3), yticks=[0, 0.5, 1])
+    ks.legend(fontsize=7, ncols=3, loc="upper center", columnspacing=0.6, handletextpad=0)
+    return figure
+
+
+def quadratics_figure(found: Quadratics) -> Figure:
+    """χ², H² and T² on one logarithmic axis."""
+    figure, ((ax,),) = panels(1, 1)
+    middles = np.sqrt(found.edges[1:] * found.edges[:-1])
+    for colour, (name, law) in zip(COLOURS, found.laws.items(), strict=False):
+        ax.plot(middles, law, color=colour, label=name)
+        if name in found.histograms:
+            ax.stairs(found.histograms[name], found.edges, fill=True, color=colour, alpha=0.3)
+    ax.set(xscale="log", xlabel="value", ylabel="share of mocks")
+    ax.legend()
+    return figure
+
+
+def information_figure(found: Information) -> Figure:
+    """Fig. 2, and what is left of it once error bars are calibrated."""
+    figure, ((claimed, calibrated),) = panels(1, 2, height=3.4)
+    claimed.plot(found.counts, found.claimed, ".-")
+    claimed.set(title="Claimed by Hartlap's likelihood", ylabel="share of the last")
+    calibrated.plot(found.counts, found.calibrated, ".-", label="PCA")
+    for colour, (name, share) in zip(COLOURS[1:], found.others.items(), strict=False):
+        calibrated.axhline(share, color=colour, ls="--", label=name)
+    calibrated.set(title="Calibrated", ylabel="share of the best")
+    calibrated.legend()
+    for ax in (claimed, calibrated):
+        ax.set(xlabel="components", ylim=(0, None))
+        if max(found.calibrated) < 0.2:
+            ax.set(yscale="log", ylim=(min(found.calibrated[len(found.counts) // 2 :]) / 10, 2))
+    return figure
+
+
+def coverage_figure(coverages: dict[str, Coverage]) -> Figure:
+    """A calibrated likelihood lies on the diagonal."""
+    figure, ((ax,),) = panels(1, 1, width=8, height=4)
+    ax.plot([0, 1], [0, 1], color="black", lw=0.8)
+    for name, own in coverages.items():
+        ax.plot(CURVE, own.curve, label=name)
+    ax.set(xlabel="credibility", ylabel="coverage", aspect="equal", xlim=(0, 1), ylim=(0, 1))
+    ax.legend(loc="center left", bbox_to_anchor=(1.02, 0.5))
+    return figure
+
+
+def bias_figure(
+    biases: Sequence[Bias], titles: Sequence[str] | None = None, columns: int = 4
+) -> Figure:
+    """Fig. 5."""
+    columns = min(columns, len(biases))
+    figure, axes = panels(-(-len(biases) // columns), columns, height=2.6)
+    titles = titles or ["jointly" if own.jointly else "alone" for own in biases]
+    for ax, own, title in zip(axes.flat, biases, titles, strict=False):
+        _draw_bias(ax, own, title)
+    for ax in axes.flat[len(biases) :]:
+        ax.set_axis_off()
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return figure
+
+
+def _draw_bias(ax: Any, own: Bias, title: str) -> None:
+    ax.stairs(own.mocks_histogram, own.edges, fill=True, alpha=0.5, label="mocks")
+    ax.stairs(own.gaussian_histogram, own.edges, color=COLOURS[1], label="Gaussian draws")
+    ax.axvline(own.truth, color="black", ls=":", label="truth")
+    ax.set_title(f"{title}\np = {own.t_p_value:.2f} (t), {own.ks_p_value:.2f} (KS)", fontsize=9)
+    ax.set(xlabel=f"${label(own.parameter)}$", yticks=[])

@@ -1,0 +1,156 @@
+"""Lin et al.'s Figures 1 to 10, redrawn."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import stats
+
+from shearlike.assessment.cross_validation import component_scores
+from shearlike.assessment.moments import moments
+from shearlike.assessment.reproduction import COMPONENTS, NOISE_FREE, NOISY, TRUTH, Reproduction
+from shearlike.cli.reports import assessment_figures as draw
+from shearlike.cli.reports.page import COLOURS, panels
+from shearlike.likelihood.edgeworth import Edgeworth, sample_cumulants
+from shearlike.numerics.arrays import Mask
+from shearlike.numerics.regions import LEVELS
+from shearlike.vectors.ensemble import Ensemble
+from shearlike.vectors.layout import Layout
+
+PAIRS = ((3, 3), (3, 5), (3, 10), (5, 5), (10, 10))
+
+
+def paper_figures(
+    ensemble: Ensemble, layout: Layout, found: Reproduction
+) -> dict[str, tuple[str, Figure]]:
+    """Each file's name, with its caption. `layout` is that of the ensemble's fine bins."""
+    biases = [(name, own) for name, listed in found.biases.items() for own in listed]
+    figures = [
+        (
+            "ξ± of the first bin: the mocks' mean with shape noise, the 16th and 84th percentiles "
+            "without it, and the theory.",
+            _correlations(ensemble, layout),
+        ),
+        (
+            "Information on Ωm and σ8 against the number of components, from the Fisher matrix. "
+            "The right panel is not in the paper.",
+            draw.information_figure(found.information),
+        ),
+        ("ξ+ of bins (2, 2) at 159′, with shape noise.", _marginal(ensemble, layout)),
+        (
+            "Skewness and kurtosis of ξ+, and of all points before and after PCA.",
+            _moments(ensemble, layout, found),
+        ),
+        (
+            "Best fits of one parameter at a time. Without shape noise they use 40 components.",
+            draw.bias_figure([own for _, own in biases], [name for name, _ in biases], columns=2),
+        ),
+        ("The KS test of each component in one fold, with shape noise.", _ks(found)),
+        (
+            "Two-sample tests on held-out mocks, for 150 components.",
+            draw.densities_figure(found.validation),
+        ),
+        ("The same tests against the number of components.", draw.scan_figure(found.scans[NOISY])),
+        (
+            "68% and 95% regions for 150 and 770 components. The right panel is not in the paper.",
+            _contours(found, ["G150", "G770"], [n for n in found.posteriors if "calibrated" in n]),
+        ),
+        (
+            "The Gaussian and Edgeworth densities in 150 components.",
+            _contours(found, ["G150", "E150"]),
+        ),
+    ]
+    return {f"figure{n:02d}": own for n, own in enumerate(figures, start=1)}
+
+
+def _rows(layout: Layout, name: str, pair: tuple[int, int]) -> Mask:
+    return np.asarray(
+        (layout.statistic == name) & (layout.bin1 == pair[0]) & (layout.bin2 == pair[1])
+    )
+
+
+def _correlations(ensemble: Ensemble, layout: Layout) -> Figure:
+    figure, axes = panels(1, 2)
+    for ax, name, sign in zip(axes.flat, ("xip", "xim"), "+−", strict=True):
+        rows = _rows(layout, name, (1, 1))
+        theta, noise_free = layout.scales()[rows], np.asarray(ensemble.noise_free)[:, rows]
+        ax.fill_between(theta, *(theta * np.percentile(noise_free, [16, 84], axis=0)), alpha=0.25)
+        ax.plot(theta, theta * ensemble.mocks[:, rows].mean(axis=0), "k.-", label="mocks")
+        ax.plot(
+            theta, theta * np.asarray(ensemble.fiducial)[rows], color=COLOURS[1], label="theory"
+        )
+        ax.set(xscale="log", xlabel="θ (arcmin)", ylabel=f"θ ξ{sign} (arcmin)")
+        ax.ticklabel_format(axis="y", scilimits=(-2, 2))
+    axes[0, 0].legend()
+    return figure
+
+
+def _marginal(ensemble: Ensemble, layout: Layout) -> Figure:
+    rows = np.flatnonzero(_rows(layout, "xip", (2, 2)))
+    values = ensemble.mocks[:, rows[np.abs(layout.scales()[rows] - 159).argmin()]]
+    figure, ((ax,),) = panels(1, 1, width=6)
+    ax.hist(values, 40, density=True, alpha=0.5, label=f"mocks, skewness {stats.skew(values):.2f}")
+    x, mean, sigma = np.linspace(-4, 4.5, 200), values.mean(), values.std()
+    edgeworth = Edgeworth(sample_cumulants(values[:, None], 4)).log_densities(x[:, None])
+    ax.plot(mean + sigma * x, stats.norm.pdf(x) / sigma, "k--", label="Gaussian")
+    ax.plot(mean + sigma * x, np.exp(edgeworth) / sigma, color=COLOURS[1], label="Edgeworth")
+    ax.set(xlabel="ξ+", yticks=[])
+    ax.legend()
+    return figure
+
+
+def _moments(ensemble: Ensemble, layout: Layout, found: Reproduction) -> Figure:
+    figure, axes = panels(4, 2, height=2.4)
+    fine = {NOISE_FREE: np.asarray(ensemble.noise_free), NOISY: ensemble.mocks}
+    for column, (name, training) in zip(axes.T, found.sets.items(), strict=True):
+        column[0].set_title(name)
+        points, components = moments(training.mocks), moments(component_scores(training))
+        for row, moment in enumerate(("skewness", "kurtosis")):
+            for pair in PAIRS:
+                rows = _rows(layout, "xip", pair)
+                own = getattr(moments(fine[name][:, rows]), moment)
+                column[row].plot(layout.scales()[rows], own, label=str(pair))
+            column[row].set(xscale="log", xlabel="θ (arcmin)", ylabel=moment)
+            used, discarded = np.split(getattr(components, moment), [COMPONENTS[name]])
+            groups = {
+                "ξ±": getattr(points, moment),
+                "components used": used,
+                "discarded": discarded,
+            }
+            low, high = np.quantile(np.concatenate(list(groups.values())), [0.002, 0.97])
+            edges = np.linspace(low, high, 40)
+            for label, own in groups.items():
+                column[row + 2].hist(own, edges, density=True, histtype="step", label=label)
+            column[row + 2].set(xlabel=moment, yticks=[])
+    for ax in axes[::2, 1]:
+        ax.legend(fontsize=8)
+    return figure
+
+
+def _ks(found: Reproduction) -> Figure:
+    figure, axes = panels(2, len(found.ks), width=12, height=2.3)
+    for column, (name, samples) in zip(axes.T, found.ks.items(), strict=True):
+        column[0].set_title(name)
+        for ax, own in zip(column, samples.values(), strict=False):
+            ax.plot(np.arange(1, len(own) + 1), own, ".", ms=2)
+            ax.set(xlabel="component")
+    axes[0, 0].set_ylabel("p, against testing mocks")
+    axes[1, 0].set_ylabel("p, against training mocks")
+    axes[1, -1].set_axis_off()
+    return figure
+
+
+def _contours(found: Reproduction, *groups: list[str]) -> Figure:
+    figure, axes = panels(1, len(groups), width=5 * len(groups), height=4.4)
+    for ax, names in zip(axes.flat, groups, strict=True):
+        for name, colour, style in zip(names, COLOURS, ("-", "--", "-"), strict=False):
+            above = found.posteriors[name].mass_above
+            ax.contour(*found.plane, above, LEVELS, colors=colour, linestyles=style, linewidths=1.2)
+            ax.plot([], [], style, color=colour, label=name)
+        ax.plot(*TRUTH, "k+")
+        ax.set(
+            xlabel=r"$\Omega_\mathrm{m}$",
+            ylabel=r"$\sigma_8$",
+            xlim=(0.15, 0.56),
+            ylim=(0.55, 1.1),
+        )
+        ax.legend()
+    return figure

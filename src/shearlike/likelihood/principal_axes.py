@@ -1,0 +1,120 @@
+"""The eigenvectors of an estimated covariance, and how fresh data scatter along them.
+
+Mocks spread too far along the leading components that they chose themselves. Each is therefore
+judged by the components of all the others. Leaving out a mock y changes the covariance by
+−s y yᵀ, and so its resolvent R(z) = (C − z)⁻¹ acts on y as R y / (1 − s yᵀ R y): no mock needs
+a decomposition of its own.
+"""
+
+import numpy as np
+
+from shearlike.errors import InputError
+from shearlike.likelihood.noise import Noise
+from shearlike.numerics.arrays import Array
+from shearlike.numerics.matrices import eigen, matrix_power, orthonormaliser, with_fixed_signs
+
+FEWEST_TO_HOLD_OUT = 20
+NO_VARIANCE = 1e-15  # of the largest
+CONTOUR_STEP = 0.7  # in ln Im z
+
+
+class PrincipalAxes:
+    """`projection` has a row for each component, and `variances` are theirs in the mocks."""
+
+    def __init__(self, noise: Noise, *, standardise: bool) -> None:
+        self.standardised, self._residuals = standardise, noise.residuals
+        covariance = noise.covariance
+        self.scale = np.sqrt(np.diag(covariance)) if standardise else np.ones(len(covariance))
+        self.variances, vectors = eigen(covariance / self.scale / self.scale[:, None])
+        if self.variances[-1] < -1e-10 * self.variances[0]:
+            raise InputError(
+                "the covariance has a negative eigenvalue. Check its order of points, or cut the "
+                "scales on which it is not reliable."
+            )
+        self.projection = with_fixed_signs(vectors) / self.scale
+        self.rank = int(np.sum(self.variances > NO_VARIANCE * self.variances[0]))
+        self._extra = None if noise.extra is None else noise.extra_through(self.projection)
+        self._mocks = 0 if self._residuals is None else len(self._residuals)
+        self._share = self._mocks / (self._mocks - 1) ** 2
+
+    def can_hold_out(self, count: int) -> bool:
+        """Whether there are mocks enough to judge this many components."""
+        return self._mocks >= FEWEST_TO_HOLD_OUT and count <= min(self.rank, self._mocks - 5)
+
+    def held_out_variances(self, count: int) -> Array:
+        """Those of fresh data along the leading components, as in Ledoit and Péché's formula."""
+        total = self.variances[: self.rank]
+        added = np.zeros(self.rank) if self._extra is None else np.diag(self._extra)[: self.rank]
+        own = (total - added).clip(0)
+        z = total[:count] * (1 + 1j / np.sqrt(self._mocks))
+        response = 1 - self._share * np.array([np.sum(own / (total - one)) for one in z])
+        return np.asarray(own[:count] / np.abs(response) ** 2 + added[:count])
+
+    def calibrated(self, count: int, slopes: Array) -> tuple[Array, int]:
+        """The whitening for fresh data, and in how many directions its scatter was measured.
+
+        Fresh data are also correlated between components. That is far too much to measure in
+        full, but it only matters where the parameters move the model.
+        """
+        sigma = np.sqrt(self.held_out_variances(count))
+        whitening = self.projection[:count] / sigma[:, None]
+        mixing = orthonormaliser(slopes @ whitening.T)
+        if not (spanned := len(mixing)):
+            return whitening, 0
+        moved = mixing @ slopes @ self.projection[: self.rank].T
+        if spanned == count:  # then any basis will do, and this one is well conditioned
+            moved = np.eye(count, self.rank) * sigma[:, None]
+        errors, directions = self._held_out_errors(moved, sigma**-2), moved[:, :count] / sigma
+        scatter = errors.T @ errors * self._share
+        if self._extra is not None:
+            scatter += directions / sigma @ self._extra[:count, :count] @ (directions / sigma).T
+        # With hardly more components than directions, leaving out a mock turns those directions,
+        # and only the scatter's mean over them can be trusted.
+        trust, identity = 1 - (spanned / count) ** 2, np.eye(spanned)
+        scatter = trust * scatter + (1 - trust) * np.trace(scatter) / spanned * identity
+        change = directions.T @ (matrix_power(scatter, -0.5) - identity) @ directions
+        return whitening + change @ whitening, round(spanned * trust**2)
+
+    def _held_out_errors(self, moved: Array, weights: Array) -> Array:
+        """Each mock's best fit under the others' components, over the error bar they claim."""
+        variances = self.variances[: self.rank]
+        scores = np.asarray(self._residuals) @ self.projection[: self.rank].T
+        nodes, measure = _contour(variances, weights)
+        resolvents = 1 / (variances[:, None] - nodes)
+        gains = measure / (1 - self._share * _product(scores**2, resolvents))
+        overlaps = np.array([_product(scores, row[:, None] * resolvents) for row in moved])
+        overlaps = overlaps.transpose(1, 0, 2)
+        gradients = (overlaps @ gains[..., None]).real
+        fishers = moved * (resolvents @ measure).real @ moved.T
+        fishers = fishers + self._share * (overlaps * gains[:, None] @ overlaps.mT).real
+        values, vectors = np.linalg.eigh(fishers)
+        return np.asarray(vectors @ (vectors.mT @ gradients / values.clip(1e-4)[..., None] ** 0.5))[
+            ..., 0
+        ]
+
+
+def _contour(variances: Array, weights: Array) -> tuple[Array, Array]:
+    """z and w for which Re Σ w / (λ − z) is `weights` at the leading variances, and 0 below.
+
+    It is Cauchy's integral, up the line through the gap below the last one kept, of a sum of poles
+    that is fitted to the weights.
+    """
+    kept = variances[: len(weights)]
+    poles = np.append(0, np.geomspace(kept[-1] / 4, kept[0], round(np.log(kept[0] / kept[-1])) + 2))
+    design = 1 / (kept[:, None] + poles) / weights[:, None]
+    # The first pole alone is the inverse variance, from which the others depart only as needed.
+    plain = np.eye(len(poles))[0]
+    normal = design.T @ design + 1e-4 * np.eye(len(poles))
+    residues = plain + np.linalg.solve(normal, design.T @ (1 - design[:, 0]))
+
+    # Leaving a mock out lowers each variance, but never past the next: so none crosses this line.
+    below = np.append(variances, 0)[len(kept)]
+    clearance = 1e-3 * max(kept[-1] - below, 1e-6 * below)
+    heights = np.exp(np.arange(np.log(1e-4 * clearance), np.log(1e4 * kept[0]), CONTOUR_STEP))
+    nodes = below + clearance + 1j * heights
+    return nodes, (1 / (nodes[:, None] + poles)) @ residues * heights * CONTOUR_STEP / np.pi
+
+
+def _product(real: Array, other: Array) -> Array:
+    """A real matrix times a complex one, without making the first complex."""
+    return np.asarray(real @ np.ascontiguousarray(other).view(float)).view(complex)

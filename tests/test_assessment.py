@@ -1,0 +1,146 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import optimize, stats
+from scipy.spatial.distance import cdist, pdist
+from typer.testing import CliRunner
+
+from shearlike.assessment.bias import best_fits
+from shearlike.assessment.calibration import quadratics
+from shearlike.assessment.distances import distances, ks_p_values
+from shearlike.assessment.folds import Training
+from shearlike.assessment.moments import moments
+from shearlike.assessment.transcovariance import trans_covariance
+from shearlike.cli.main import app
+from shearlike.numerics.polynomial import Monomials
+from shearlike.vectors.layout import Layout
+from support import files, pipelines, verdicts
+
+
+def two_samples(seed, columns=4):
+    random = np.random.default_rng(seed)
+    return random.normal(size=(93, columns)), random.gamma(2, size=(120, columns)) - 2
+
+
+def test_energy_distance_matches_dcor():
+    import dcor  # compiles for some seconds
+
+    for seed in range(5):
+        first, second = two_samples(seed)
+        assert distances(first, second).energy == pytest.approx(dcor.energy_distance(first, second))
+
+
+@given(st.integers(0, 10**6))
+def test_mmd_is_equation_21(seed):
+    x, y = two_samples(seed)
+    width2 = np.median(pdist(np.vstack([x, y]), "sqeuclidean"))
+    xx, xy, yy = (
+        np.exp(-cdist(*p, "sqeuclidean") / (2 * width2)).mean() for p in ((x, x), (x, y), (y, y))
+    )
+    assert distances(x, y).mmd == pytest.approx(xx - 2 * xy + yy)
+
+
+def test_ks_matches_scipy():
+    first, second = two_samples(0, 30)
+    np.testing.assert_allclose(
+        ks_p_values(first, second), stats.ks_2samp(first, second).pvalue, atol=0.02
+    )
+
+
+def test_moments_and_their_errors():
+    samples = np.random.default_rng(0).gamma(20, size=(4000, 600))
+    found = moments(samples)
+    np.testing.assert_allclose(found.skewness, stats.skew(samples))
+    np.testing.assert_allclose(found.kurtosis, stats.kurtosis(samples), atol=1e-12)
+    for values, errors in (found[:2], found[2:]):
+        assert np.sqrt(np.mean(errors**2)) == pytest.approx(values.std(), rel=0.1)
+
+
+def test_trans_covariance_finds_a_dependence_that_the_marginals_hide():
+    random = np.random.default_rng(0)
+    mocks = random.normal(size=(3000, 6))
+    mocks[:, 4] = mocks[:, 1] * random.choice([-1, 1], 3000)
+    matrix = trans_covariance(mocks, random).matrix
+    assert matrix[1, 4] > 30 * np.sort(matrix[np.triu_indices(6, 1)])[-2]
+
+
+def test_gaussian_ensembles_are_seldom_called_non_gaussian():
+    assert verdicts.false_alarms(files.survey().covariance, 200, seeds=150) <= 0.07
+
+
+def test_t_squared_follows_hotellings_law():
+    mocks = files.mocks(400)
+    found = quadratics(Training(Layout.unlabelled(60), mocks), files.survey().covariance)
+    assert found.expected_means["H²"] == pytest.approx(60)
+    for name, mean in found.means.items():
+        assert mean == pytest.approx(found.expected_means[name], rel=0.03)
+
+
+def test_best_fits_match_a_general_optimiser():
+    random, monomials = np.random.default_rng(0), Monomials(2, 2)
+    terms = random.normal(size=(6, 5)) * np.array([0, 8, 3, 1, 1, 1])[:, None]
+    vectors = random.normal(size=(10, 5))
+    for found, vector in zip(best_fits(terms, 2, vectors), vectors, strict=True):
+        fit = optimize.least_squares(
+            lambda x, v=vector: np.append(v - monomials(x) @ terms, x), [0, 0]
+        )
+        np.testing.assert_allclose(found, fit.x, atol=2e-3)
+
+
+def assess(mocks, out, *options):
+    return CliRunner().invoke(app, ["assess", str(mocks), "--out", str(out), *map(str, options)])
+
+
+def test_without_a_pipeline_and_with_a_hostile_name(tmp_path):
+    mocks = files.saved(tmp_path, files.mocks(70, bins=2), "<img src=x> 5%.npy")
+    assert assess(mocks, tmp_path / "out").exit_code == 0
+    page = (tmp_path / "out/report.html").read_text()
+    assert "<img src=x>" not in page
+    assert "&lt;img src=x&gt; 5%%.npy" in page
+    assert "information lost is unknown" in page
+    assert all(source.startswith("data:") for source in re.findall(r'src="([^"]*)', page))
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert (summary["verdict"], summary["recommended"]["compression"]) == ("Gaussian", "pca")
+    assert "--overwrite" in str(assess(mocks, tmp_path / "out").exception)
+
+
+def test_too_few_mocks_are_refused_and_nothing_is_written(tmp_path):
+    result = assess(files.saved(tmp_path, files.mocks(30)), tmp_path / "out")
+    assert re.search(r"mocks\.npy: it has 30 mocks", str(result.exception))
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_recommended_lines_run_in_the_pipeline_that_they_came_from(tmp_path):
+    path, mocks = files.written(tmp_path), files.saved(tmp_path, files.mocks(150))
+    ini = pipelines.settings(nz={"nbin": 3}, xi={"data_file": path}, like={"data_file": path})
+    with (tmp_path / "pipeline.ini").open("w") as stream:
+        ini.write(stream)
+    assert assess(mocks, tmp_path, "--pipeline", tmp_path / "pipeline.ini").exit_code == 0
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["recommended"]["compression"] == "moped"
+    assert summary["coverages"]["all points, gaussian, hartlap"]["inner"] < 0.6
+    assert summary["coverages"][summary["recommended_label"]]["inner"] == pytest.approx(
+        0.68, abs=0.07
+    )
+    assert [abs(bias["shift"]) < 0.1 for bias in summary["biases"]] == [True] * 4
+    options = dict(line.split(" = ") for line in summary["ini"].splitlines()[1:])
+    assert files.result(path, "n", like=options) == 2
+
+
+def test_the_n_body_spectra_are_called_non_gaussian(surveys):
+    assert not verdicts.verdict(np.load(surveys / "nbody_cl/Cls.npy").astype(float)).gaussian
+
+
+def test_reproduce_draws_ten_figures_and_a_table(tmp_path):
+    assert CliRunner().invoke(app, ["reproduce", "--out", str(tmp_path)]).exit_code == 0
+    assert len(list(tmp_path.glob("figure*.png"))) == 10
+    documented = (pipelines.ROOT / "docs/reproduction.md").read_text()
+    rows = (tmp_path / "table.md").read_text().splitlines()
+    # These rows involve no random draws, so the documented ones must still be current.
+    assert [
+        row for row in rows if re.search("99.9%|lost|G150", row) and row not in documented
+    ] == []
