@@ -8,10 +8,11 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _from_the_checkout():
-    """Shipped pipelines name their files from the checkout's root."""
+def _from_the_checkout(tmp_path_factory):
+    """Shipped pipelines name their files from the checkout's root. The user's cache is spared."""
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(ROOT)
+        patch.setenv("SHEARLIKE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
 
 

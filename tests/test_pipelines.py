@@ -1,5 +1,6 @@
 """The shipped pipelines, through CosmoSIS's samplers and our command line."""
 
+import re
 import subprocess
 import sys
 from functools import cache
@@ -16,6 +17,7 @@ from support.pipelines import ROOT, build, evaluate, settings
 
 TRUTH = np.array([0.2905, 0.826])
 S_8 = 0.826 * np.sqrt(0.2905 / 0.3)
+ANALYTIC = {"backend": "eisenstein_hu", "nonlinear": "takahashi"}
 SHORTER = {
     "emcee": {"samples": 300},
     "metropolis": {"samples": 6000, "tuning_end": 3000},
@@ -122,29 +124,20 @@ def test_kids_chi2_at_the_official_best_fit(surveys):
 
 
 def test_kids_with_the_analytic_spectrum_fits_near_the_published_s_8(surveys, tmp_path):
-    best = np.loadtxt(run(tmp_path, "maxlike", "kids1000", maxlike={"maxiter": 2000}))
+    values = tmp_path / "values.ini"
+    values.write_text(
+        re.sub(r"\[halo_model.*\n.*", "", Path("ini/values/kids1000.ini").read_text())
+    )
+    changes = {"power": ANALYTIC, "pipeline": {"values": values}, "maxlike": {"maxiter": 2000}}
+    best = np.loadtxt(run(tmp_path, "maxlike", "kids1000", **changes))
     assert best[4] == pytest.approx(0.764, abs=0.04)
     assert best[14] < 265
 
 
 def test_des_cuts_keep_227_points_and_its_other_statistic_must_be_left_out(surveys):
-    plus = [2.475, 6.217, 6.217, 4.938, 6.217, 6.217, 6.217, 6.217, 6.217, 4.938]
-    minus = [24.75, 62.17, 62.17, 49.38, 62.17, 78.27, 78.27, 78.27, 78.27, 62.17]
-    pairs = [f"{i}_{j}" for i in range(1, 5) for j in range(i, 5)]
-    path = surveys / "des_y3/xipm_with_kids_cosebis.fits"
-    like = {"data_file": path, "angle_range_xip": None, "angle_range_xim": None}
-    for name, lows in (("xip", plus), ("xim", minus)):
-        like |= {
-            f"angle_range_{name}_{p}": f"{low} 999" for p, low in zip(pairs, lows, strict=True)
-        }
-    changes = {
-        "nz": {"nz_file": path, "nz_name": "nz_source_des"},
-        "xi": {"data_file": path, "sky": "curved"},
-        "values": {"wl_photoz_errors": {"bias_5": None}},
-    }
     with pytest.raises(ValueError, match=r"'En'.*data_sets"):
-        build("kids1000", like=like, **changes)
-    block = evaluate(build("kids1000", like=like | {"data_sets": "xip xim"}, **changes)).block
+        build("des_y3", power=ANALYTIC, like={"data_sets": None})
+    block = evaluate(build("des_y3", power=ANALYTIC)).block
     assert block["data_vector", "shear_n"] == 227
     assert block["data_vector", "shear_chi2"] < 1.2 * 227
 

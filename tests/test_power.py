@@ -131,7 +131,7 @@ def test_camb_normalised_by_sigma_8_equals_a_direct_run(model, feedback, options
     matter = Camb(nonlinear=model, z_max=2, k_max=5 / cosmology.h0)(cosmology, feedback)
     z = matter.nonlinear.z
     peer = plain_camb(cosmology, z, matter.a_s, halofit_version=model, **options)
-    assert peer.get_sigma8_0() == pytest.approx(0.7, rel=1e-4)
+    assert peer.get_sigmaR(8)[-1] == pytest.approx(0.7, rel=1e-4)
     k, power = between(matter.nonlinear, 1e-3, 5)
     np.testing.assert_allclose(power, peer.get_matter_power_interpolator().P(z, k), rtol=1e-3)
     analytic = EisensteinHu(z_max=2)(cosmology).distances

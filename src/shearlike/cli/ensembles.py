@@ -1,19 +1,18 @@
 """Making an ensemble file from numbered realisations: resumable, on all cores or MPI ranks."""
 
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from tqdm import tqdm
 
 from shearlike.errors import InputError
 from shearlike.formats.ensemble_file import read_npz, write_ensemble
 from shearlike.formats.files import is_npz
 from shearlike.formats.tables import MAX_BYTES
-from shearlike.jobs.parts import Parts, refuse_changes
-from shearlike.jobs.workers import Task, run_tasks
+from shearlike.jobs.parts import Parts, Task, refuse_changes
+from shearlike.jobs.progress import progress_bar
+from shearlike.jobs.workers import run_tasks
 from shearlike.numerics.arrays import Array
 from shearlike.vectors.ensemble import Ensemble
 
@@ -50,18 +49,7 @@ def build_ensemble(
             print(f"{out} already holds {len(earlier)} realisations.")
         return
 
-    # A log file gets a line a minute; a terminal gets a moving bar.
-    pause = 0.2 if sys.stderr.isatty() else 60
-    done = count - len(missing)
-    with tqdm(
-        total=count,
-        initial=done,
-        unit="mock",
-        mininterval=pause,
-        maxinterval=pause * 2,
-        smoothing=0.02,
-        disable=rank > 0,
-    ) as bar:
+    with progress_bar(count, count - len(missing), unit="mock", shown=rank == 0) as bar:
 
         def finished_one() -> None:
             bar.update(min(ranks, count - bar.n))

@@ -4,7 +4,8 @@ import json
 import math
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -14,13 +15,15 @@ import numpy as np
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
 
+Task = Callable[[int], Array]
+
 SAME_SETTING = 1e-6  # relative: machines differ in the last digits of a computed one
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[IO[bytes]]:
     """Write a file that appears whole or not at all."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
         with partial.open("wb") as stream:
             yield stream
@@ -73,14 +76,22 @@ class Parts:
         """The numbers of the results so far."""
         return {int(path.stem) for path in self.folder.glob("[0-9]*.npy")}
 
+    def path(self, number: int) -> Path:
+        """The file of one result."""
+        return self.folder / f"{number}.npy"
+
+    def fill(self, number: int, task: Task) -> None:
+        """Make one result, and keep it."""
+        self.save(number, task(number))
+
     def save(self, number: int, result: Array) -> None:
         """Keep one result."""
-        with atomic(self.folder / f"{number}.npy") as stream:
+        with atomic(self.path(number)) as stream:
             np.save(stream, result)
 
     def load(self, number: int) -> Array:
         """One result."""
-        return np.asarray(np.load(self.folder / f"{number}.npy", allow_pickle=False))
+        return np.asarray(np.load(self.path(number), allow_pickle=False))
 
     def remove(self) -> None:
         """Delete the folder, once its results are safe elsewhere."""

@@ -4,26 +4,24 @@ import math
 
 from cosmosis.datablock import DataBlock
 
-from shearlike.errors import InputError, UnphysicalError, nearest_name, suggestion
+from shearlike.errors import InputError, nearest_name, suggestion
 from shearlike.plugin.host import Host, parameters_read
-from shearlike.plugin.parameters import COSMOLOGY, names_in, number, number_or
-from shearlike.theory.cosmology import (
-    CMB_TEMPERATURE,
-    NEUTRINO_EV_PER_DENSITY,
-    NEUTRINO_SPECIES,
-    Cosmology,
-)
+from shearlike.plugin.parameters import COSMOLOGY, names_in, number
+from shearlike.theory.cosmology import CMB_TEMPERATURE, NEUTRINO_SPECIES, Cosmology
 from shearlike.theory.matter import Matter
+from shearlike.theory.parameter_names import (
+    ALTERNATIVES,
+    DEFAULTS,
+    KNOWN,
+    OPTIONAL,
+    cosmology_from,
+    values_of,
+)
 
-# Each quantity is given under one of its names, the first of them preferred.
-ALTERNATIVES = {
-    "Hubble constant": ("h0", "hubble"),
-    "baryon density": ("omega_b", "ombh2"),
-    "matter density": ("omega_m", "omch2", "omega_c", "ommh2"),
-    "neutrino mass": ("mnu", "omnuh2", "omega_nu"),
-    "amplitude": ("sigma_8", "s_8", "a_s", "log1e10as", "a_s_1e9"),
-}
-OTHERS = ("n_s", "w", "wa", "num_massive_neutrinos")
+DERIVED = (
+    *("h0", "hubble", "omega_m", "omega_b", "omega_c", "omega_nu", "omega_lambda", "omega_k"),
+    *("ommh2", "ombh2", "omch2", "sigma_8", "s_8", "a_s"),
+)
 
 # What the model holds fixed, with the tolerance within which a user's value counts as the same.
 HELD_FIXED = {
@@ -51,7 +49,8 @@ class CosmologyReader:
         _refuse_what_would_be_ignored(block, host)
         self._present = names_in(block, COSMOLOGY)
         by_user = [p.name for p in host.parameters if p.section == COSMOLOGY]
-        self._names = [self._choose(quantity, by_user) for quantity in ALTERNATIVES]
+        chosen = [self._choose(quantity, by_user) for quantity in ALTERNATIVES]
+        self._names = ["n_s", *(name for name in (*chosen, *DEFAULTS) if name in self._present)]
         self._constraints = [name for name in HELD_FIXED if name in self._present]
 
     def _choose(self, quantity: str, by_user: list[str]) -> str:
@@ -66,69 +65,25 @@ class CosmologyReader:
                 f"[{COSMOLOGY}] sets the {quantity} more than once, by {' and '.join(chosen)}. "
                 "Keep one of them."
             )
-        if not present and quantity != "neutrino mass":
+        if not present and quantity != OPTIONAL:
             raise InputError(f"[{COSMOLOGY}] lacks the {quantity}. Add one of {', '.join(names)}.")
         return (chosen or present or [""])[0]
 
-    def __call__(self, block: DataBlock) -> Cosmology:
+    def values(self, block: DataBlock) -> dict[str, float]:
+        """The parameters that define the cosmology, under the names that the pipeline uses."""
         for name in self._constraints:
             _check_held_fixed(name, number(block, COSMOLOGY, name), varied=False)
-        hubble, baryons, matter, neutrinos, amplitude = self._names
-        h0 = number(block, COSMOLOGY, hubble) / (100 if hubble == "hubble" else 1)
-        if not h0 > 0:
-            raise UnphysicalError(f"{hubble} must be positive.")
-        h2 = h0 * h0
-        omega_b = number(block, COSMOLOGY, baryons) / (h2 if baryons == "ombh2" else 1)
-        mnu = number(block, COSMOLOGY, neutrinos) if neutrinos else 0.0
-        if neutrinos != "mnu":
-            mnu *= NEUTRINO_EV_PER_DENSITY * (h2 if neutrinos == "omega_nu" else 1)
-        omega_m = number(block, COSMOLOGY, matter) / (h2 if matter.endswith("h2") else 1)
-        if matter in ("omch2", "omega_c"):
-            omega_m += omega_b + mnu / NEUTRINO_EV_PER_DENSITY / h2
+        return {name: number(block, COSMOLOGY, name) for name in self._names}
 
-        value = number(block, COSMOLOGY, amplitude)
-        sigma_8 = a_s = None
-        if amplitude == "sigma_8":
-            sigma_8 = value
-        elif amplitude == "s_8":
-            sigma_8 = value * math.sqrt(0.3 / omega_m) if omega_m > 0 else value
-        elif amplitude == "log1e10as":
-            a_s = math.exp(min(value, 100)) * 1e-10
-        else:
-            a_s = value * (1e-9 if amplitude == "a_s_1e9" else 1)
-        return Cosmology(
-            omega_m=omega_m,
-            omega_b=omega_b,
-            h0=h0,
-            n_s=number(block, COSMOLOGY, "n_s"),
-            sigma_8=sigma_8,
-            a_s=a_s,
-            w=number_or(block, COSMOLOGY, "w", -1.0),
-            wa=number_or(block, COSMOLOGY, "wa", 0.0),
-            mnu=mnu,
-            massive_neutrinos=int(number_or(block, COSMOLOGY, "num_massive_neutrinos", 1)),
-        )
+    def __call__(self, block: DataBlock) -> Cosmology:
+        return cosmology_from(self.values(block))
 
     def write_derived(self, block: DataBlock, cosmology: Cosmology, matter: Matter) -> None:
         """Add the usual names that the block lacks. Those it has must agree with the model."""
-        h2 = cosmology.h0**2
-        derived = {
-            "h0": cosmology.h0,
-            "hubble": 100 * cosmology.h0,
-            "omega_m": cosmology.omega_m,
-            "omega_b": cosmology.omega_b,
-            "omega_c": cosmology.omega_c,
-            "omega_nu": cosmology.omega_nu,
-            "omega_lambda": 1 - cosmology.omega_m,
-            "omega_k": 0.0,
-            "ommh2": cosmology.omega_m * h2,
-            "ombh2": cosmology.omega_b * h2,
-            "omch2": cosmology.omega_c * h2,
-            "sigma_8": matter.sigma_8,
-            "s_8": matter.sigma_8 * math.sqrt(cosmology.omega_m / 0.3),
-            "a_s": matter.a_s,
-        }
-        for name, value in derived.items():
+        derived = values_of(cosmology, sigma_8=matter.sigma_8, a_s=matter.a_s)
+        derived.update(omega_lambda=1 - cosmology.omega_m, omega_k=0.0)
+        for name in DERIVED:
+            value = derived[name]
             if not block.has_value(COSMOLOGY, name):
                 block.put_double(COSMOLOGY, name, value)
             elif name not in self._names:
@@ -150,11 +105,10 @@ def _check_held_fixed(name: str, value: float, *, varied: bool) -> None:
 
 
 def _refuse_what_would_be_ignored(block: DataBlock, host: Host) -> None:
-    known = [*OTHERS, *(name for names in ALTERNATIVES.values() for name in names)]
     read = parameters_read(block)
     for parameter in host.parameters:
         name, varied = parameter.name, parameter.is_varied()
-        if parameter.section != COSMOLOGY or name in known:
+        if parameter.section != COSMOLOGY or name in KNOWN:
             continue
         if name in HELD_FIXED:
             _check_held_fixed(name, parameter.start, varied=varied)
@@ -162,7 +116,7 @@ def _refuse_what_would_be_ignored(block: DataBlock, host: Host) -> None:
             if not varied:
                 number(block, COSMOLOGY, name)  # marks it as accounted for
         elif (COSMOLOGY, name) not in read:
-            slip = COMMON_SLIPS.get(name) or nearest_name(name, known, similarity=0.85)
+            slip = COMMON_SLIPS.get(name) or nearest_name(name, KNOWN, similarity=0.85)
             if slip or not host.foreign_later:
-                hint = suggestion(slip or name, known)
+                hint = suggestion(slip or name, KNOWN)
                 raise InputError(f"[{COSMOLOGY}] '{name}' would be ignored. {hint}")

@@ -7,9 +7,9 @@ from typing import Any, NoReturn, cast
 
 from cosmosis.datablock import DataBlock
 from cosmosis.runtime import logs
-from threadpoolctl import threadpool_limits
 
 from shearlike.errors import InputError, UnphysicalError, blame
+from shearlike.jobs.workers import limit_threads, running_world
 from shearlike.plugin.host import Host
 from shearlike.plugin.options import Options
 
@@ -38,13 +38,12 @@ class Module(ABC):
 
     def say(self, text: str) -> None:
         """Tell the user what was set up."""
-        print(f"[{self.host.name}] {text}")
+        print(f"[{self.host.name}] {text}", flush=True)
 
     @classmethod
     def setup(cls, settings: DataBlock) -> "Module":
         """CosmoSIS's `setup`."""
-        # The products are small, and threads only slow them down, above all beside MPI ranks.
-        threadpool_limits(1, "blas")
+        limit_threads()
         host = Host(settings, execute)
         with blame(f"[{host.name}]"):
             create: Callable[[Any, Host], Module] = cast(Any, cls)
@@ -80,8 +79,7 @@ def execute(block: DataBlock, module: Module) -> int:
 
 def _stop(message: str) -> NoReturn:
     """End the run: as −∞, a faulty set-up would quietly cut a piece out of the posterior."""
-    mpi = sys.modules.get("mpi4py.MPI")
-    if mpi and mpi.Is_initialized() and mpi.COMM_WORLD.size > 1:
+    if world := running_world():
         print(message, file=sys.stderr, flush=True)
-        mpi.COMM_WORLD.Abort(1)
+        world.Abort(1)
     raise SystemExit(message)

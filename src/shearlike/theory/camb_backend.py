@@ -1,5 +1,10 @@
 """Distances, growth and power spectra from CAMB."""
 
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -33,8 +38,15 @@ class Feedback(NamedTuple):
     eta: float | None = None
     log_t_agn: float = 7.8
 
+    @property
+    def bloating(self) -> float:
+        """The value of `eta` in force."""
+        return 0.98 - 0.12 * self.a if self.eta is None else self.eta
+
 
 NO_FEEDBACK_GIVEN = Feedback()
+# For each non-linear model, its keys in [halo_model_parameters] and their names in Feedback.
+FEEDBACK = {"mead2016": {"a": "a", "eta": "eta"}, "mead2020_feedback": {"logt_agn": "log_t_agn"}}
 
 
 def k_max_for(smallest_plus: float, smallest_minus: float) -> float:
@@ -55,39 +67,67 @@ class Camb:
         nonlinear: Nonlinear = "takahashi",
         z_max: float = DEFAULT_Z_MAX,
         k_max: float = DEFAULT_K_MAX,
+        z_step: float = POWER_STEP / 2,
     ) -> None:
         self._nonlinear, self._k_max = nonlinear, k_max
         self._distance_z = redshifts(z_max, step=DISTANCE_STEP)
-        self._z = redshifts(z_max, step=POWER_STEP / 2)
+        self._z = redshifts(z_max, step=z_step)
 
     def __call__(self, cosmology: Cosmology, feedback: Feedback = NO_FEEDBACK_GIVEN) -> Matter:
+        return self.family(cosmology)(cosmology, feedback)
+
+    def load(self) -> str:
+        """Load CAMB, and return its version and a checksum, which tells modified builds apart."""
         import camb  # slow to load, and most pipelines do without it
 
-        try:
-            return self._run(cosmology, feedback)
-        except (camb.CAMBError, camb.CAMBValueError, camb.baseconfig.CAMBFortranError) as error:
-            raise UnphysicalError(f"CAMB failed for {cosmology}: {error}") from error
+        folder, checksum = Path(camb.__file__).parent, hashlib.sha256()
+        for path in sorted([*folder.glob("*.py"), Path(camb.baseconfig.CAMBL)]):
+            checksum.update(path.read_bytes())
+        return f"CAMB {camb.__version__} {checksum.hexdigest()[:16]}"
 
-    def _run(self, cosmology: Cosmology, feedback: Feedback) -> Matter:
+    def family(self, cosmology: Cosmology) -> Callable[[Cosmology, Feedback], Matter]:
+        """A quick backend for the cosmologies that differ from this one in amplitude and tilt."""
         import camb
 
-        results = camb.get_transfer_functions(self._parameters(cosmology, feedback))
-        results.calc_power_spectra()
-        if cosmology.sigma_8 is not None:
-            # The amplitude is fixed first, so that the non-linear model sees the right one.
-            results.Params.InitPower.As *= (cosmology.sigma_8 / results.get_sigma8_0()) ** 2
-            results.calc_power_spectra()
-        sigma_8, f_sigma_8 = results.get_sigma8()[::-1], results.get_fsigma8()[::-1]
+        with _failures(cosmology):
+            return partial(self._finish, camb.get_transfer_functions(self._parameters(cosmology)))
 
-        linear = nonlinear = self._spectrum(results, cosmology, nonlinear=False)
-        if self._nonlinear != "none":
-            results.Params.NonLinear = camb.model.NonLinear_pk
-            nonlinear = self._spectrum(results, cosmology, nonlinear=True)
+    def _finish(self, results: Any, cosmology: Cosmology, feedback: Feedback) -> Matter:
+        import camb
+
+        with _failures(cosmology):
+            results.Params.NonLinear = camb.model.NonLinear_none
+            results.Params.InitPower.set_params(
+                As=cosmology.a_s or REFERENCE_A_S, ns=cosmology.n_s, pivot_scalar=PIVOT
+            )
+            # This also makes CAMB forget its last non-linear spectrum.
+            results.calc_power_spectra()
+            linear = nonlinear = self._spectrum(results, cosmology, nonlinear=False)
+            # CAMB's own σ8 is a coarse sum, which jumps by 0.1% as its wavenumbers move.
+            sigma_8 = np.sqrt(linear.p @ wavenumbers(refinement_for(cosmology)).top_hat_8)
+            if cosmology.sigma_8 is not None:
+                # The amplitude is fixed first, so that the non-linear model sees the right one.
+                factor = cosmology.sigma_8 / sigma_8[0]
+                results.Params.InitPower.As *= factor**2
+                results.calc_power_spectra()
+                sigma_8 *= factor
+                linear = nonlinear = linear._replace(p=linear.p * factor**2)
+            rate = (results.get_fsigma8() / results.get_sigma8())[::-1]
+
+            if self._nonlinear != "none":
+                results.Params.NonLinear = camb.model.NonLinear_pk
+                results.Params.NonLinearModel.set_params(
+                    halofit_version=self._nonlinear,
+                    HMCode_A_baryon=feedback.a,
+                    HMCode_eta_baryon=feedback.bloating,
+                    HMCode_logT_AGN=feedback.log_t_agn,
+                )
+                nonlinear = self._spectrum(results, cosmology, nonlinear=True)
 
         z, far = self._z, self._distance_z
         distances = Distances(far, results.comoving_radial_distance(far), results.h_of_z(far))
         omega_m = cosmology.omega_m * (1 + z) ** 3 * (results.h_of_z(0.0) / results.h_of_z(z)) ** 2
-        growth = Growth(z, sigma_8 / sigma_8[-1] / (1 + z[-1]), f_sigma_8 / sigma_8, omega_m)
+        growth = Growth(z, sigma_8 / sigma_8[-1] / (1 + z[-1]), rate, omega_m)
         a_s = results.Params.InitPower.As
         return Matter(distances, growth, linear, nonlinear, float(sigma_8[0]), a_s)
 
@@ -96,7 +136,7 @@ class Camb:
         wanted = wavenumbers(refinement_for(cosmology)).k
         return PowerSpectrum(self._z, wanted, resample(PowerSpectrum(self._z, k, power), wanted))
 
-    def _parameters(self, cosmology: Cosmology, feedback: Feedback) -> Any:
+    def _parameters(self, cosmology: Cosmology) -> Any:
         import camb
 
         h2 = cosmology.h0**2
@@ -111,18 +151,6 @@ class Camb:
             nnu=NEUTRINO_SPECIES,
             TCMB=CMB_TEMPERATURE,
         )
-        parameters.InitPower.set_params(
-            As=cosmology.a_s or REFERENCE_A_S, ns=cosmology.n_s, pivot_scalar=PIVOT
-        )
-        if self._nonlinear != "none":
-            parameters.NonLinearModel.set_params(
-                halofit_version=self._nonlinear,
-                HMCode_A_baryon=feedback.a,
-                HMCode_eta_baryon=0.98 - 0.12 * feedback.a
-                if feedback.eta is None
-                else feedback.eta,
-                HMCode_logT_AGN=feedback.log_t_agn,
-            )
         parameters.set_matter_power(
             redshifts=np.flip(self._z),
             kmax=self._k_max * cosmology.h0,
@@ -130,3 +158,13 @@ class Camb:
             silent=True,
         )
         return parameters
+
+
+@contextmanager
+def _failures(cosmology: Cosmology) -> Iterator[None]:
+    import camb
+
+    try:
+        yield
+    except (camb.CAMBError, camb.CAMBValueError, camb.baseconfig.CAMBFortranError) as error:
+        raise UnphysicalError(f"CAMB failed for {cosmology}: {error}") from error

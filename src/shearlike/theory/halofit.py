@@ -34,9 +34,13 @@ FIT[:4] *= np.log(10)
 
 
 class Halofit:
-    """Turns linear spectra on `grid` into non-linear ones."""
+    """Turns linear spectra on `grid` into non-linear ones.
 
-    def __init__(self, grid: Wavenumbers) -> None:
+    A spectrum whose non-linear radius is below `cutoff` (Mpc/h) is left as it is.
+    """
+
+    def __init__(self, grid: Wavenumbers, *, cutoff: float = 0.0) -> None:
+        self._cutoff = cutoff
         self._log_r = np.log(SMALLEST_RADIUS) + RADIUS_STEP * np.arange(RADII)
         k, rule = grid.variance_rule()
         windows = np.exp(-(np.outer(np.exp(self._log_r), k) ** 2))
@@ -97,6 +101,8 @@ class Halofit:
             faded = deficit > 0
             fade = np.sin(np.pi / 2 * np.minimum(deficit[faded, None] / FADE_RANGE, 1)) ** 2
             power[faded] += fade * (linear[faded] - power[faded])
+        if r[-1] < self._cutoff:
+            power[r < self._cutoff] = linear[r < self._cutoff]
         return np.asarray(power)
 
     def _nonlinear_scale(self, shape: Array, scaling: Array) -> tuple[Array, Array, Array, Array]:

@@ -4,7 +4,6 @@ from functools import cache, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import spherical_jn
 
 from shearlike.errors import InputError
 from shearlike.theory.background import Background, Distances, Growth
@@ -86,10 +85,8 @@ class _Tables:
 
     def __init__(self, z_max: float, refinement: int) -> None:
         grid = wavenumbers(refinement)
-        self.k = grid.k
+        self.k, self.top_hat_8 = grid.k, grid.top_hat_8
         self.halofit = Halofit(grid)
         self.background = Background(
             redshifts(z_max, step=DISTANCE_STEP), redshifts(z_max, step=POWER_STEP / refinement)
         )
-        k, rule = grid.variance_rule()
-        self.top_hat_8 = (3 * spherical_jn(1, 8 * k) / (8 * k)) ** 2 @ rule

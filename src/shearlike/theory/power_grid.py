@@ -1,10 +1,11 @@
 """The (z, k) grids on which matter power spectra are tabulated."""
 
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicSpline
+from scipy.special import spherical_jn
 
 from shearlike.errors import InputError, UnphysicalError
 from shearlike.numerics.arrays import Array, frozen, same
@@ -62,6 +63,12 @@ class Wavenumbers:
         k = np.exp(CENTRE + WIDTH * np.sinh(x))
         measure = weights * WIDTH * np.cosh(x) * k ** (3 - TILT) / (2 * np.pi**2)
         return k, measure[:, None] * spline_matrix(self._x, x) * self.tilt
+
+    @cached_property
+    def top_hat_8(self) -> Array:
+        """The weights that turn P(k) into σ8²."""
+        k, rule = self.variance_rule()
+        return np.asarray((3 * spherical_jn(1, 8 * k) / (8 * k)) ** 2 @ rule)
 
 
 wavenumbers = cache(Wavenumbers)

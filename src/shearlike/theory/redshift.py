@@ -106,6 +106,27 @@ def smail(
     return from_cells((cells[1:] + cells[:-1]) / 2, np.array(densities))
 
 
+def shift_factor(covariance: Array, bins: int) -> Array:
+    """The lower triangular L for which L u has this covariance, if u has unit covariance."""
+    if covariance.shape != (bins, bins):
+        rows, columns = covariance.shape
+        raise InputError(
+            f"it is a {rows} by {columns} table, but the n(z) has {bins} bins. Give the shifts' "
+            "covariance, with a row and a column for each bin."
+        )
+    if not np.all(np.abs(np.diag(covariance)) < MAX_SHIFT**2):
+        raise InputError(
+            f"its diagonal must be finite and below {MAX_SHIFT**2:g}. Give the covariance of the "
+            "shifts in z, not their correlation matrix or its inverse."
+        )
+    if not np.abs(covariance - covariance.T).max() <= 1e-4 * np.diag(covariance).max():
+        raise InputError("it is not symmetric. Give the whole covariance, not a Cholesky factor.")
+    try:
+        return np.linalg.cholesky(covariance)
+    except np.linalg.LinAlgError:
+        raise InputError("it is not positive definite. Check that it is a covariance.") from None
+
+
 class Shifter:
     """Moves each bin rigidly, n(z) → n(z − bias), and normalises it again.
 

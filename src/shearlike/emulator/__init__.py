@@ -1,0 +1,1 @@
+"""Training, checking and caching an emulator of CAMB."""

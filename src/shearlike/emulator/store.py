@@ -1,0 +1,94 @@
+"""The cache: a folder for each problem, holding CAMB's results and the fits made from them."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shearlike.emulator.accuracy import Accuracy
+from shearlike.emulator.regression import Regression
+from shearlike.emulator.spectra import Fit
+from shearlike.errors import InputError
+from shearlike.formats.files import PARSING_ERRORS
+from shearlike.jobs.parts import atomic
+from shearlike.jobs.sharing import SharedParts
+from shearlike.numerics.arrays import Array
+
+# Raise this with any change to the files, to the grids, or to how CAMB is called.
+FORMAT = 1
+
+
+def cache_folder() -> Path:
+    """$SHEARLIKE_CACHE, or else the user's cache."""
+    if chosen := os.environ.get("SHEARLIKE_CACHE"):
+        return Path(chosen).expanduser()
+    import pooch
+
+    return Path(pooch.os_cache("shearlike"))
+
+
+class Store:
+    """The files for these `settings`, which name everything that CAMB's results depend on."""
+
+    def __init__(self, root: Path, settings: Mapping[str, Any]) -> None:
+        self._record = json.dumps({"format": FORMAT, **settings}, indent=1, sort_keys=True).encode()
+        self.folder = root.absolute() / "emulators" / hashlib.sha256(self._record).hexdigest()[:24]
+        self.runs = SharedParts(self.folder / "camb")
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Create the folder, and explain a failure to write in it."""
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with atomic(self.folder / "settings.json") as stream:
+                stream.write(self._record)
+            yield
+        except OSError as error:
+            raise InputError(
+                f"{self.folder}: the emulator cannot be kept here ({error}). Set SHEARLIKE_CACHE "
+                "to a folder that you can write to, with 200 MB free."
+            ) from error
+
+    def table(self, number: int) -> Array:
+        """The results of one run."""
+        with _intact(self.runs.path(number)):
+            return self.runs.load(number)
+
+    def fit_path(self, runs: int) -> Path:
+        """A fit corrects shearlike's own analytic model, so each release makes its own."""
+        return self.folder / f"fit-{version('shearlike')}-{runs}.npz"
+
+    def save(self, fit: Fit, accuracy: Accuracy) -> None:
+        """Keep a fit, whether or not it is good enough."""
+        arrays: dict[str, Any] = {"format": FORMAT, **accuracy._asdict()}
+        for stage, regression in fit._asdict().items():
+            arrays |= {f"{stage}_{name}": array for name, array in regression._asdict().items()}
+        with atomic(self.fit_path(accuracy.runs)) as stream:
+            np.savez(stream, **arrays)
+
+    def load(self, runs: int) -> tuple[Fit, Accuracy]:
+        """The fit to this many runs."""
+        path = self.fit_path(runs)
+        with _intact(path), path.open("rb") as stream, np.load(stream, allow_pickle=False) as file:
+            if file["format"] != FORMAT:
+                raise ValueError(f"its format is {file['format']}, not {FORMAT}")
+            stages = [[file[f"{s}_{name}"] for name in Regression._fields] for s in Fit._fields]
+            accuracy = Accuracy(file["errors"], int(file["runs"]), int(file["failures"]))
+            return Fit(*(Regression(*arrays) for arrays in stages)), accuracy
+
+
+@contextmanager
+def _intact(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except PARSING_ERRORS as error:
+        raise InputError(
+            f"{path}: this file of the cache cannot be read ({error}). Delete it, and it will be "
+            "made again."
+        ) from error
