@@ -22,6 +22,8 @@ from shearlike.theory.parameter_names import (
 Ranges = Mapping[str, float | tuple[float, float]]
 
 ROUNDING = 1e-9
+# As w + wa nears 0, the spectrum changes faster than training points could follow.
+MOST_EARLY_DARK_ENERGY = 0.05
 
 
 class Point(NamedTuple):
@@ -29,6 +31,11 @@ class Point(NamedTuple):
 
     cosmology: Cosmology
     feedback: Feedback
+
+    @property
+    def learnable(self) -> bool:
+        """Whether any emulator may be trusted here."""
+        return self.cosmology.early_dark_energy <= MOST_EARLY_DARK_ENERGY
 
 
 class Domain:
@@ -73,7 +80,7 @@ class Domain:
         tied = "eta" in self._feedback and "eta" not in self.limits
         if tied and not math.isclose(feedback.bloating, Feedback(feedback.a).bloating):
             return "eta"
-        return None
+        return None if point.learnable else "w + wa"
 
 
 def _limits(name: str, given: float | tuple[float, float]) -> tuple[float, float]:

@@ -16,7 +16,7 @@ from shearlike.numerics.arrays import Array
 
 MOST_COMPONENTS = 80
 NEGLIGIBLE = 1e-5  # the weighted rms of what the components leave out
-CONSTANT = 1e-9  # an input with a smaller spread is left out
+CONSTANT = 1e-7  # an input with a smaller spread is left out
 TUNING_SAMPLES = 900  # the components and scales are found on at most this many
 LOG_SCALE, LOG_NOISE = (-8.0, 1.0), (-22.0, -5.0)
 

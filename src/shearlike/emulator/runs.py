@@ -40,18 +40,22 @@ def make_task(solver: Solver, domain: Domain) -> Task:
 
 
 def _run(solver: Solver, domain: Domain, backend: list[Backend], number: int) -> Array:
-    """A row for each member that the model allows; it is NaN where the solver fails."""
+    """A row for each member that is to be learnt; it is NaN where the solver fails."""
     if domain.slow:
-        backend.clear()
-    rows, failures = [], 0
+        backend.clear()  # otherwise one transfer function serves every family
+    members = []
     for fractions in design.family(domain, number):
         with suppress(UnphysicalError):
-            point = domain.point(fractions)
-            failures += 1
-            if not backend:
-                backend.append(solver.family(point.cosmology))
-            rows.append(_row(fractions, backend[0](*point)))
-            failures -= 1
+            if (point := domain.point(fractions)).learnable:
+                members.append((fractions, point))
+    rows = []
+    with suppress(UnphysicalError):
+        if members and not backend:
+            backend.append(solver.family(members[0][1].cosmology))
+        for fractions, point in members:
+            with suppress(UnphysicalError):
+                rows.append(_row(fractions, backend[0](*point)))
+    failures = len(members) - len(rows)
     width = len(rows[0]) if rows else 1
     table = np.array(rows + [np.full(width, np.nan)] * failures, dtype=np.float32)
     return table.reshape(-1, width)

@@ -138,17 +138,20 @@ class Spectra:
         k, log_k, near_wiggles = _wavenumbers(refinement_for(cosmology))
         transfer = transfer_1999(k * h0, cosmology, MIDDLING_GROWTH)[0]
         by_k = 2 * np.log(transfer) + cosmology.n_s * (log_k + math.log(h0 / PIVOT))
-        by_z = 2 * np.log(growth.factor / (omega_m * math.sqrt(h0)))
+        w, wa, early = cosmology.w, cosmology.wa, cosmology.early_dark_energy
+        # The last term is fitted: growth has already been slowed when `Background` starts.
+        by_z = 2 * np.log(growth.factor / (omega_m * math.sqrt(h0))) - 1.7 * early
         # The sound horizon in Mpc/h, over its usual value. A rough one aligns the wiggles enough.
         horizon = h0 / 0.68 * (omega_m * h0**2 / 0.14) ** -0.25 * (omega_b * h0**2 / 0.022) ** -0.13
+        # More inputs than parameters: the regression picks those in which spectra are smoothest.
         inputs = [
-            math.log(omega_m),
-            math.log(omega_m * h0),
-            math.log(omega_b / omega_m),
+            *(math.log(omega_m * h0**power) for power in (0, 1, 2)),
+            omega_b / omega_m,
             cosmology.omega_nu / omega_m,
-            cosmology.w + 0.3 * cosmology.wa,
-            cosmology.wa,
-            # These follow from the others, but steeply where dark energy comes early.
+            math.sqrt(cosmology.mnu),
+            w + 0.3 * wa,
+            wa,
+            early,
             math.log(growth.omega_m[self._source]),
             math.log(growth.factor[-1]),
         ]

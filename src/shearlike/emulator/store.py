@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib.metadata import version
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,13 @@ from shearlike.emulator.regression import Regression
 from shearlike.emulator.spectra import Fit
 from shearlike.errors import InputError
 from shearlike.formats.files import PARSING_ERRORS
-from shearlike.jobs.parts import atomic
+from shearlike.jobs.parts import atomic, checksum
 from shearlike.jobs.sharing import SharedParts
 from shearlike.numerics.arrays import Array
 
 # Raise this with any change to the files, to the grids, or to how CAMB is called.
 FORMAT = 1
+FITTING_CODE = ("emulator", "theory", "numerics")
 
 
 def cache_folder() -> Path:
@@ -61,8 +62,8 @@ class Store:
             return self.runs.load(number)
 
     def fit_path(self, runs: int) -> Path:
-        """A fit corrects shearlike's own analytic model, so each release makes its own."""
-        return self.folder / f"fit-{version('shearlike')}-{runs}.npz"
+        """A fit corrects shearlike's own analytic model, so any change to that makes a new one."""
+        return self.folder / f"fit-{runs}-{_own_checksum()}.npz"
 
     def save(self, fit: Fit, accuracy: Accuracy) -> None:
         """Keep a fit, whether or not it is good enough."""
@@ -81,6 +82,12 @@ class Store:
             stages = [[file[f"{s}_{name}"] for name in Regression._fields] for s in Fit._fields]
             accuracy = Accuracy(file["errors"], int(file["runs"]), int(file["failures"]))
             return Fit(*(Regression(*arrays) for arrays in stages)), accuracy
+
+
+@cache
+def _own_checksum() -> str:
+    package = Path(__file__).parents[1]
+    return checksum(path for part in FITTING_CODE for path in (package / part).glob("*.py"))
 
 
 @contextmanager

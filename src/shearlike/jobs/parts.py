@@ -1,11 +1,12 @@
 """Numbered results kept on disk as they arrive, so that an interrupted run can resume."""
 
+import hashlib
 import json
 import math
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -32,6 +33,11 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def checksum(paths: Iterable[Path]) -> str:
+    """A short name for the contents of these files."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:16]
 
 
 def refuse_changes(source: Path, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:

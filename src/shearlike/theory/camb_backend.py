@@ -1,6 +1,5 @@
 """Distances, growth and power spectra from CAMB."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from shearlike.errors import UnphysicalError
+from shearlike.jobs.parts import checksum
 from shearlike.theory.background import Distances, Growth
 from shearlike.theory.cosmology import CMB_TEMPERATURE, NEUTRINO_SPECIES, PIVOT, Cosmology
 from shearlike.theory.matter import DISTANCE_STEP, POWER_STEP, Matter
@@ -80,10 +80,8 @@ class Camb:
         """Load CAMB, and return its version and a checksum, which tells modified builds apart."""
         import camb  # slow to load, and most pipelines do without it
 
-        folder, checksum = Path(camb.__file__).parent, hashlib.sha256()
-        for path in sorted([*folder.glob("*.py"), Path(camb.baseconfig.CAMBL)]):
-            checksum.update(path.read_bytes())
-        return f"CAMB {camb.__version__} {checksum.hexdigest()[:16]}"
+        files = [*Path(camb.__file__).parent.glob("*.py"), Path(camb.baseconfig.CAMBL)]
+        return f"CAMB {camb.__version__} {checksum(files)}"
 
     def family(self, cosmology: Cosmology) -> Callable[[Cosmology, Feedback], Matter]:
         """A quick backend for the cosmologies that differ from this one in amplitude and tilt."""

@@ -67,6 +67,12 @@ class Cosmology:
         return self.omega_m - self.omega_b - self.omega_nu
 
     @property
+    def early_dark_energy(self) -> float:
+        """The density of dark energy over that of matter, near recombination at a = 0.001."""
+        exponent = 3 * (self.w + self.wa) * math.log(1000) - 3 * 0.999 * self.wa
+        return (1 - self.omega_m) / self.omega_m * math.exp(exponent)
+
+    @property
     def omega_r(self) -> float:
         """Photons, and neutrinos as if they were massless."""
         return 2.47298e-5 * (1 + 0.227107 * NEUTRINO_SPECIES) / self.h0**2

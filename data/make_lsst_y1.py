@@ -1,0 +1,41 @@
+"""Write data/lsst_y1/forecast.fits: ξ± from exact CAMB, with a Gaussian covariance.
+
+The cosmology is the start point of ini/values/lsst_y1.ini. The n(z) is read from $SHEARLIKE_DATA,
+and is not copied.
+"""
+
+import os
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from shearlike.formats.redshifts import read_nz
+from shearlike.formats.twopoint import write_twopoint
+from shearlike.theory.camb_backend import Camb, Feedback
+from shearlike.theory.cosmology import Cosmology
+from shearlike.theory.covariance import gaussian_covariance
+from shearlike.theory.limber import Alignment
+from shearlike.theory.model import ShearModel
+from shearlike.theory.redshift import Shifter
+from shearlike.vectors.angles import Angles
+from shearlike.vectors.layout import Layout
+from shearlike.vectors.measurement import Measurement
+
+SURVEY = {"area": 12_300, "density": 2.0, "shape_noise": 0.26}
+EDGES = np.geomspace(2.5, 250, 11)
+COSMOLOGY = Cosmology(
+    omega_m=0.3156, omega_b=0.0492, h0=0.6727, n_s=0.9645, sigma_8=0.831, mnu=0.06
+)
+ALIGNMENT = Alignment(0.5, alpha=0.0, z0=0.62)
+
+table = read_nz(os.path.expandvars("${SHEARLIKE_DATA}/lsst_y1/lsst_y1_source.nz"))
+bins = Shifter(table.z)(table.n, [0.0] * len(table.n))  # the grid that the pipeline uses
+layout = Layout.shear(len(bins.n), plus=Angles.bins(EDGES), minus=Angles.bins(EDGES[2:]))
+backend = partial(Camb(nonlinear="mead2020_feedback"), feedback=Feedback(log_t_agn=7.8))
+model = ShearModel(bins, layout, backend=backend)
+covariance = gaussian_covariance(layout, model.spectra(COSMOLOGY, ALIGNMENT), **SURVEY)
+path = Path(__file__).parent / "lsst_y1" / "forecast.fits"
+path.parent.mkdir(exist_ok=True)
+path.unlink(missing_ok=True)
+write_twopoint(path, Measurement(layout, model(COSMOLOGY, ALIGNMENT), covariance))
