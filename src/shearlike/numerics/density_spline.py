@@ -2,9 +2,9 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import solve_banded
+from scipy.linalg.lapack import dgtsv
 
-from shearlike.numerics.arrays import Array, Indices
+from shearlike.numerics.arrays import Array, Recent
 
 UNEVEN = 2.5  # a spline is not carried between cells whose widths differ by more than this factor
 RINGING = (0.01, 0.04)  # of the peak: over this depth of undershoot, a row goes over to linear
@@ -16,36 +16,40 @@ def curvatures(x: Array, rows: Array) -> Array:
     Straight lines would blur a coarse table of a smooth density, while a spline through a step or
     a spike swings below zero.
     """
+    slowness, share, bow, bands = _spline_system(x)
+    near, far = rows[:, :-1], rows[:, 1:]
+    slopes = (far - near) * slowness
+    jumps = np.zeros(rows.shape)
+    np.multiply(slopes[:, 1:] - slopes[:, :-1], share, out=jumps[:, 1:-1])
+    second = dgtsv(*bands, jumps.T, overwrite_b=True)[3].T
+
+    middle = (near + far) * 0.5 - bow * (second[:, 1:] + second[:, :-1])
+    floor = np.minimum(np.minimum(near, far), 0)
+    undershoot = (floor - middle).max(axis=1) / np.maximum(rows.max(axis=1), 1e-300)
+    if undershoot.max() > RINGING[0]:
+        second *= np.interp(undershoot, RINGING, (1, 0))[:, None]
+    return np.asarray(second)
+
+
+@Recent
+def _spline_system(x: Array) -> tuple[Array, Array, Array, tuple[Array, Array, Array]]:
+    """What `curvatures` needs of the grid, ending with the three diagonals of its equations."""
     widths = np.diff(x)
     before, after = widths[:-1], widths[1:]
     joined = (before < UNEVEN * after) & (after < UNEVEN * before)
-    bands, jumps = np.zeros((3, len(x))), np.zeros(rows.shape)
-    bands[1] = 1
     share = joined / (2 * (before + after))
-    bands[0, 2:], bands[2, :-2] = after * share, before * share
-    jumps[:, 1:-1] = 6 * share * np.diff(np.diff(rows) / widths)
-    second = solve_banded((1, 1), bands, jumps.T, check_finite=False).T
-
-    middle = (rows[:, 1:] + rows[:, :-1]) / 2 - widths**2 / 16 * (second[:, 1:] + second[:, :-1])
-    floor = np.minimum(np.minimum(rows[:, 1:], rows[:, :-1]), 0)
-    undershoot = (floor - middle).max(axis=1) / np.maximum(rows.max(axis=1), 1e-300)
-    return np.asarray(second * np.interp(undershoot, RINGING, (1, 0))[:, None])
+    bands = np.append(before * share, 0), np.ones(len(x)), np.append(0, after * share)
+    return 1 / widths, 6 * share, widths**2 / 16, bands
 
 
-def _stencil(x: Array, targets: Array) -> tuple[Indices, Array]:
-    """Each target's cell, and the weights of the values and curvatures at that cell's ends."""
+def density_matrix(x: Array, targets: Array) -> sparse.csr_array:
+    """The sparse matrix from values and then curvatures to `targets`, zero outside `x`."""
     cell = (np.searchsorted(x, targets) - 1).clip(0, len(x) - 2)
     width = np.diff(x).take(cell)
     right = (targets - x.take(cell)) / width
     left = 1 - right
     bow = left * right * (width * width / -6)
-    weights = np.array([left, right, bow * (1 + left), bow * (1 + right)])
-    return cell, weights * (left * right >= 0)
-
-
-def density_matrix(x: Array, targets: Array) -> sparse.csr_array:
-    """The sparse matrix from values and then curvatures to `targets`, zero outside `x`."""
-    cell, weights = _stencil(x, targets)
+    weights = np.array([left, right, bow * (1 + left), bow * (1 + right)]) * (left * right >= 0)
     columns = cell[:, None] + np.array([0, 1, len(x), len(x) + 1])
     layout = (weights.T.ravel(), columns.ravel(), np.arange(len(targets) + 1) * 4)
     return sparse.csr_array(layout, (len(targets), 2 * len(x)))
@@ -53,7 +57,20 @@ def density_matrix(x: Array, targets: Array) -> sparse.csr_array:
 
 def density_values(x: Array, rows: Array, second: Array, targets: Array) -> Array:
     """Each row at its own row of `targets`, zero outside `x`."""
-    cell, weights = _stencil(x, targets)
-    cell += np.arange(0, rows.size, len(x))[:, None]
-    ends = [table.take(cell + side) for table in (rows, second) for side in (0, 1)]
-    return np.asarray(np.einsum("kij,kij->ij", weights, ends))
+    edges, starts, widths, terms = _cubics(x, rows, second)
+    cell = edges.searchsorted(targets)
+    way = (targets - starts.take(cell)) / widths.take(cell)
+    cell += np.arange(0, terms.shape[1], len(starts))[:, None]
+    start, step, bow, skew = terms.take(cell, axis=1)
+    return np.asarray(start + way * (step + (way - 1) * (bow + skew * way)))
+
+
+@Recent
+def _cubics(x: Array, rows: Array, second: Array) -> tuple[Array, Array, Array, Array]:
+    """The cells and each row's polynomial in them, with an empty cell for each side of `x`."""
+    widths = np.diff(x)
+    near, far = second[:, :-1] * widths**2 / 6, second[:, 1:] * widths**2 / 6
+    terms = np.array([rows[:, :-1], np.diff(rows), 2 * near + far, far - near])
+    terms = np.pad(terms, ((0, 0), (0, 0), (1, 1))).reshape(4, -1)
+    edges = np.append(np.nextafter(x[0], -np.inf), x[1:])
+    return edges, np.append(x[0], x), np.pad(widths, 1, constant_values=1), terms

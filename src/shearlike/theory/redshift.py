@@ -135,16 +135,17 @@ class Shifter:
     """
 
     def __init__(self, z: Array) -> None:
-        self._source_z = np.concatenate([[2 * z[0] - z[1]], z, [2 * z[-1] - z[-2]]])
+        self._source_z = frozen([2 * z[0] - z[1], *z, 2 * z[-1] - z[-2]])
         headroom = subdivide(np.array([z[-1], z[-1] + MAX_SHIFT]), max(z[-1] - z[-2], 1e-3))
         edges = np.unique(np.concatenate([[0], z, headroom]))
         self._z = frozen(subdivide(edges, SHIFTED_CELL_WIDTH * (1 + edges[:-1])))
         self._weights = np.convolve(np.diff(self._z), [0.5, 0.5])
         self._spline = Recent(self._padded_spline)
 
-    def _padded_spline(self, n: Array) -> Array:
+    def _padded_spline(self, n: Array) -> tuple[Array, ...]:
         """Values and curvatures, with an empty cell at each end so that no step is moved in."""
-        return np.pad([n, curvatures(self._source_z[1:-1], n)], ((0, 0), (0, 0), (1, 1)))
+        tables = n, curvatures(self._source_z[1:-1], n)
+        return tuple(frozen(np.pad(table, ((0, 0), (1, 1)))) for table in tables)
 
     def __call__(self, n: Array, biases: Sequence[float]) -> RedshiftBins:
         if not all(abs(bias) <= MAX_SHIFT for bias in biases):
