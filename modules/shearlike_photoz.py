@@ -55,10 +55,11 @@ class Photoz(Module):
         section, path = self._bias_section, self._covariance_file
         prefix, other = (UNCORRELATED, SHIFT) if path else (SHIFT, UNCORRELATED)
         present = names_in(block, section)
+        stray = [name for name in present if name.startswith(other)]
         # Another module may already have made the shifts from uncorrelated parameters.
-        if f"{other}1" in present and (path or not {f"{SHIFT}0", f"{SHIFT}1"} & {*present}):
+        if stray and (path or not any(name.startswith(SHIFT) for name in present)):
             raise InputError(
-                f"[{section}] '{other}1' would be ignored. The parameters are {UNCORRELATED}i "
+                f"[{section}] '{stray[0]}' would be ignored. The parameters are {UNCORRELATED}i "
                 f"with bias_covariance_file, and {SHIFT}i without it."
             )
         self._names = per_bin_names(block, section, prefix, len(n))

@@ -24,7 +24,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
-from shearlike.emulator.backend import DEFAULT_MAX_RUNS, DEFAULT_TOLERANCE, EmulatedCamb
+from shearlike.emulator.backend import (
+    DEFAULT_MAX_RUNS,
+    DEFAULT_TOLERANCE,
+    TRAINING_OPTIONS,
+    EmulatedCamb,
+)
 from shearlike.errors import InputError
 from shearlike.plugin import DataBlock, sections
 from shearlike.plugin.cosmology import CosmologyReader
@@ -46,8 +51,6 @@ from shearlike.theory.matter import EisensteinHu, Matter, Transfer
 from shearlike.theory.power_grid import DEFAULT_Z_MAX
 
 __all__ = ["execute", "setup"]
-
-EMULATOR_OPTIONS = ("tolerance", "max_runs", "workers")
 
 
 class PowerOptions(Options):
@@ -98,7 +101,7 @@ class Power(Module):
         self._packed = host.may_pack(*sections.MATTER_SECTIONS)
         self._backend: Callable[..., Matter]
         if options.backend != "camb_emulated":
-            options.refuse(*EMULATOR_OPTIONS, because=f"with backend = {options.backend}")
+            options.refuse(*TRAINING_OPTIONS, because=f"with backend = {options.backend}")
         if options.backend != "eisenstein_hu":
             options.refuse("transfer", because=f"with backend = {options.backend}")
             self._k_max = k_max = options.k_max or k_max_for(*smallest_angles(host))
@@ -137,7 +140,7 @@ class Power(Module):
                 prior_ranges(self.host, block, self._inputs),
                 k_max=self._k_max,
                 say=self.say,
-                **self._options.model_dump(include={"nonlinear", "z_max", *EMULATOR_OPTIONS}),
+                **self._options.model_dump(include={"nonlinear", "z_max", *TRAINING_OPTIONS}),
             )
 
     def _inputs(self, block: DataBlock) -> dict[tuple[str, str], float]:

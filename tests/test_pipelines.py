@@ -142,6 +142,12 @@ def test_des_cuts_keep_227_points_and_its_other_statistic_must_be_left_out(surve
     assert block["data_vector", "shear_chi2"] < 1.2 * 227
 
 
+def test_lsst_data_vector_is_the_exact_theory_at_the_start_point(surveys):
+    block = evaluate(build("lsst_y1", power={"backend": "camb"})).block
+    assert block["data_vector", "shear_n"] == 270
+    assert block["data_vector", "shear_chi2"] < 0.01
+
+
 def test_n_body_example_is_skewed_around_the_least_squares_fit(surveys, tmp_path):
     mocks = np.load(surveys / "nbody_cl/Cls.npy").astype(float)
     slopes = np.load(surveys / "nbody_cl/jac_cls.npy").mean(axis=0, dtype=float)[:, :2]

@@ -8,6 +8,7 @@ import pytest
 from shearlike.errors import InputError
 from shearlike.theory import lin2019
 from shearlike.theory.camb_backend import Camb, Feedback
+from shearlike.theory.cosmology import Cosmology
 from shearlike.theory.halofit import Halofit
 from shearlike.theory.matter import EisensteinHu
 from shearlike.theory.power_grid import PowerSpectrum, resample, wavenumbers
@@ -177,3 +178,20 @@ def test_short_range_of_wavenumbers_is_refused():
     k = np.geomspace(1e-4, 1, 50)
     with pytest.raises(InputError, match=r"0.0001 to 1 h/Mpc.*cover"):
         resample(PowerSpectrum(np.zeros(1), k, k[None]), k)
+
+
+def test_a_shared_transfer_function_remembers_nothing_of_earlier_calls():
+    backend = Camb(nonlinear="mead2020_feedback", z_max=1, k_max=5)
+    family, other = backend.family(FIDUCIAL), replace(FIDUCIAL, sigma_8=0.6, n_s=1.05)
+    family(FIDUCIAL, Feedback())
+    for cosmology in (other, replace(other, sigma_8=None, a_s=2e-9)):
+        point = cosmology, Feedback(log_t_agn=8.1)
+        np.testing.assert_allclose(family(*point).nonlinear.p, backend(*point).nonlinear.p, 1e-9)
+
+
+def test_sigma_8_is_converged_where_cambs_own_sum_is_not():
+    cosmology = Cosmology(omega_m=0.6, omega_b=0.05, h0=0.66, n_s=1.0, a_s=2e-9)
+    finer = plain_camb(cosmology, np.zeros(1), 2e-9).Params.copy()
+    finer.Transfer.k_per_logint = 40
+    found = Camb(nonlinear="none", z_max=1, k_max=10)(cosmology).sigma_8
+    assert found == pytest.approx(camb.get_results(finer).get_sigma8_0(), rel=3e-5)

@@ -8,7 +8,9 @@ from shearlike.errors import InputError, UnphysicalError
 from shearlike.formats.redshifts import read_nz
 from shearlike.theory.redshift import Shifter, from_cells, smail
 from support import distributions, files
+from support.pipelines import build
 
+UNCORRELATED = ["uncorr_bias_1", "uncorr_bias_2"]
 SHIFT_TOLERANCE = 1e-4  # a tenth of what LSST must calibrate its mean redshifts to
 EDGES = np.arange(0, 2.01, 0.05)
 CENTRES = EDGES[:-1] + 0.025
@@ -110,3 +112,45 @@ def test_several_sets_of_bins_need_a_name(surveys):
     with pytest.raises(InputError, match=r"nz_name.*nz_source_kids, nz_source_des"):
         read_nz(path)
     assert len(read_nz(path, name="source_des").n) == 4
+
+
+def correlated(tmp_path, table, values):
+    np.savetxt(tmp_path / "shifts.txt", table)
+    return build(
+        nz={"nbin": 2},
+        pipeline={"modules": "nz photoz"},
+        photoz={
+            "file": "modules/shearlike_photoz.py",
+            "bias_covariance_file": tmp_path / "shifts.txt",
+        },
+        values={"wl_photoz_errors": values},
+    )
+
+
+def test_correlated_shifts_have_the_covariance_of_their_file(tmp_path):
+    covariance = np.array([[4, -3], [-3, 9]]) * 1e-4
+    pipeline = correlated(tmp_path, covariance, dict.fromkeys(UNCORRELATED, "-5 0 5"))
+    means = []
+    for unit in ([0, 0], [1, 0], [0, 1]):
+        block = pipeline.run_parameters([0.3, 0.8, *unit])
+        z = block["nz_source", "z"]
+        means.append([np.trapezoid(z * block["nz_source", f"bin_{n}"], z) for n in (1, 2)])
+    moves = np.subtract(means[1:], means[0])
+    np.testing.assert_allclose(moves.T @ moves, covariance, rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("table", "names", "message"),
+    [
+        (np.eye(3) * 1e-4, UNCORRELATED, "shifts.txt.*3 by 3.*2 bins"),
+        (np.eye(2), UNCORRELATED, "shifts.txt.*correlation matrix"),
+        ([[0.01, 0], [0.002, 0.01]], UNCORRELATED, "shifts.txt.*Cholesky"),
+        ([[1e-4, 2e-4], [2e-4, 1e-4]], UNCORRELATED, "shifts.txt.*positive definite"),
+        (np.eye(2) * 1e-4, ["bias_1", "bias_2"], "'bias_1' would be ignored"),
+        (np.eye(2) * 1e-4, [*UNCORRELATED, "bias_2"], "'bias_2' would be ignored"),
+        (np.eye(2) * 1e-4, ["uncorr_bias_0"], "for each bin"),
+    ],
+)
+def test_unusable_correlated_shifts_are_refused(tmp_path, table, names, message):
+    with pytest.raises(InputError, match=message):
+        correlated(tmp_path, table, dict.fromkeys(names, 0.0))

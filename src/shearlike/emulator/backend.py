@@ -23,6 +23,7 @@ from shearlike.theory.power_grid import DEFAULT_Z_MAX
 
 DEFAULT_TOLERANCE = 1e-3
 DEFAULT_MAX_RUNS = 408
+TRAINING_OPTIONS = ("tolerance", "max_runs", "workers")
 
 
 class OutsideTrainingWarning(UserWarning):

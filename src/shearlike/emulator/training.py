@@ -83,8 +83,8 @@ class Training:
             )
         if min(len(held_out), len(fitted)) < FEWEST_FAMILIES:
             raise InputError(
-                f"the model can be learnt at only {len(held_out)} of {HELD_OUT} points drawn from the "
-                "priors, too few to check an emulator. Narrow them to where densities are "
+                f"the model can be learnt at only {len(held_out)} of {HELD_OUT} points drawn "
+                "from the priors, too few to check an emulator. Narrow them to where densities are "
                 "positive and w + wa is well below 0, or use backend = camb."
             )
         fit, error = self._spectra.fit(fitted), Yardstick(float(self._spectra.z[-1]))

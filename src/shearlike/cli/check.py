@@ -1,0 +1,114 @@
+"""`shearlike check`: a finished chain against exact CAMB."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from shearlike.cli.running import Mpi, Workers, plain_errors, ranks
+from shearlike.errors import InputError, blame
+
+if TYPE_CHECKING:
+    from shearlike.emulator.shifts import Shifts
+    from shearlike.formats.chains import Chain
+    from shearlike.numerics.arrays import Array
+
+NEGLIGIBLE_SHIFT = 0.1  # standard deviations
+FEWEST_EFFECTIVE = 0.5  # of the samples
+WORKER_BYTES = 5e8
+
+
+def check(
+    chain: Annotated[Path, typer.Argument(help="A chain that CosmoSIS wrote.")],
+    samples: Annotated[int, typer.Option(min=10, help="How many points CAMB is run at.")] = 100,
+    workers: Workers = None,
+    mpi: Mpi = False,
+) -> None:
+    """Rerun some of a chain's points with exact CAMB, and print each parameter's shift.
+
+    The exit status is 1 unless every shift is below 0.1 standard deviations.
+    """
+    with plain_errors(), ranks(mpi) as world, blame(chain):
+        passed = _check(chain, samples, workers, world)
+    if not passed:
+        raise typer.Exit(1)
+
+
+def _check(path: Path, count: int, workers: int | None, world: Any) -> bool:
+    from functools import partial
+
+    import numpy as np
+
+    from shearlike.cli.summary import _after_burn_in
+    from shearlike.emulator.shifts import mean_shifts, subsample
+    from shearlike.emulator.store import cache_folder
+    from shearlike.formats.chain_record import read_record
+    from shearlike.formats.chains import read_chain
+    from shearlike.jobs.parts import checksum
+    from shearlike.jobs.sharing import SharedParts
+    from shearlike.jobs.workers import affordable_workers
+    from shearlike.plugin.exact_pipeline import exact_settings, exact_task
+
+    chain, record = read_chain(path), read_record(path)
+    exact_settings(record)  # a faulty header is refused before any worker starts
+    with_posterior = np.column_stack([chain.samples, record.log_posterior])
+    chain = _after_burn_in(chain._replace(samples=with_posterior))[0]
+    drawn = chain.samples[subsample(len(chain.samples), chain.weights, count)]
+
+    first = not (world and world.rank)
+    parts = SharedParts(cache_folder() / "checks" / f"{checksum([path.expanduser()])}-{count}")
+    parts.complete(
+        partial(exact_task, record, chain.names, drawn, chain.varied),
+        range(count),
+        workers=1 if world else workers or affordable_workers(WORKER_BYTES),
+        title="CAMB" if first else "",
+    )
+    exact = np.array([parts.load(row) for row in range(count)])
+    if world:
+        world.Barrier()
+    if not first:
+        return True
+    parts.remove()
+    log_ratio = exact[:, 0] - drawn[:, -1]
+    if not np.isfinite(log_ratio).any():
+        raise InputError("its pipeline fails at every point with backend = camb.")
+    return _report(chain, mean_shifts(drawn[:, :-1], exact[:, 1:], log_ratio), log_ratio)
+
+
+def _report(chain: "Chain", shifts: "Shifts", log_ratio: "Array") -> bool:
+    import numpy as np
+
+    samples = chain.samples[:, :-1]
+    mean = np.average(samples, axis=0, weights=chain.weights)
+    width = np.sqrt(np.average((samples - mean) ** 2, axis=0, weights=chain.weights))
+    # An extra output that is constant or missing has no width to measure a shift in.
+    measured = np.isfinite(shifts.shift) & (width > 1e-12 * np.abs(mean))
+    shift, error = np.array(shifts[:2]) / np.where(measured, width, np.nan)
+    pad = max(map(len, chain.names))
+    print(f"{'parameter':<{pad}} {'mean':>11} {'std':>9} {'shift':>10}  shift / std")
+    for n in np.flatnonzero(measured):
+        print(
+            f"{chain.names[n]:<{pad}} {mean[n]:11.5g} {width[n]:9.2g} {shifts.shift[n]:10.2g}  "
+            f"{shift[n]:+.4f} ± {error[n]:.4f}"
+        )
+    count, usable = len(log_ratio), np.isfinite(log_ratio)
+    print(
+        f"With exact CAMB, ln L changes by {log_ratio[usable].mean():.2g} on average, and scatters "
+        f"by {log_ratio[usable].std():.2g} about that, over {usable.sum()} of {count} points."
+    )
+    largest, bound = (np.max((np.abs(shift) + times * error)[measured]) for times in (0, 2))
+    remedy = "Sample again with backend = camb_emulated and a smaller tolerance, or with camb."
+    if shifts.effective_samples < FEWEST_EFFECTIVE * count:
+        print(
+            f"FAILED: the posteriors differ so much that only {shifts.effective_samples:.1f} "
+            f"points count, and the shifts above cannot be trusted. {remedy} Check too that no "
+            "data file has changed."
+        )
+    elif largest >= NEGLIGIBLE_SHIFT:
+        print(f"FAILED: a mean moves by {largest:.2f} standard deviations. {remedy}")
+    elif bound >= NEGLIGIBLE_SHIFT:
+        print(f"UNDECIDED: a shift of {bound:.2f} standard deviations fits. Raise --samples.")
+    else:
+        print(f"Passed: no mean moves by more than {bound:.2g} standard deviations.")
+        return True
+    return False
