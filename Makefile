@@ -42,6 +42,8 @@ bench: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/mocks.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/assessment.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/emulator.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/samplers.py
 
 accuracy: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/accuracy.py

@@ -69,7 +69,7 @@ def test_trans_covariance_finds_a_dependence_that_the_marginals_hide():
 
 
 def test_gaussian_ensembles_are_seldom_called_non_gaussian():
-    assert verdicts.false_alarms(files.survey().covariance, 200, seeds=150) <= 0.07
+    assert verdicts.false_alarms(files.survey().covariance, 200, seeds=150) <= 0.05
 
 
 def test_t_squared_follows_hotellings_law():

@@ -7,7 +7,9 @@ from scipy import stats
 
 from shearlike.numerics.arrays import Array
 
-FALSE_ALARM = 0.05
+# Among many correlated points the tails are heavier than the tests' large-sample laws, so this
+# keeps false alarms under 5%.
+FALSE_ALARM = 0.02
 COLUMNS_AT_ONCE = 256
 
 
@@ -49,13 +51,14 @@ def gaussianity(points: Array, components: Array) -> Gaussianity:
     p_values = {}
     for name, samples in (("points", points), ("components", components)):
         correlation = np.atleast_2d(np.corrcoef(samples, rowvar=False))
-        for moment, test, power in (
-            ("skewness", stats.skewtest, 3),
-            ("kurtosis", stats.kurtosistest, 4),
+        cubed = correlation * correlation * correlation
+        for moment, test, among_scores in (
+            ("skewness", stats.skewtest, cubed),
+            ("kurtosis", stats.kurtosistest, cubed * correlation),
         ):
             blocks = np.array_split(samples, samples.shape[1] // COLUMNS_AT_ONCE + 1, axis=1)
             total = sum(np.sum(test(block).statistic ** 2) for block in blocks)
-            p_values[f"{moment} of the {name}"] = _tail(total, correlation**power)
+            p_values[f"{moment} of the {name}"] = _tail(total, among_scores)
     overall = min(len(p_values) * min(p_values.values()), 1.0)
     return Gaussianity(p_values, overall, overall >= FALSE_ALARM)
 

@@ -10,14 +10,18 @@ from shearlike.errors import InputError
 from shearlike.formats.files import reading
 from shearlike.numerics.arrays import Array
 
-BOOKKEEPING = ("prior", "like", "post", "weight", "log_weight")
+BOOKKEEPING = ("prior", "like", "post", "weight", "log_weight", "old_post")
+MARKOV = ("emcee", "zeus", "metropolis")
 WEIGHTED = ("nautilus", "dynesty", "multinest", "polychord")
+FEWEST_ROWS = 100
 
 
 class Chain(NamedTuple):
     """samples[row, parameter], with the varied parameters first.
 
     Nested samplers give `weights`. Otherwise the rows take turns among `walkers` Markov chains.
+    `posterior` is each row's ln P. `settings` has the text of the `params`, `values` and `priors`
+    files that the chain was run with.
     """
 
     names: list[str]
@@ -26,23 +30,28 @@ class Chain(NamedTuple):
     limits: dict[str, tuple[float, float]]
     weights: Array | None
     walkers: int
+    posterior: Array
+    method: str
+    settings: dict[str, str]
 
 
 def read_chain(path: str | Path) -> Chain:
-    """Read the output of emcee, metropolis or a nested sampler."""
+    """Read the output of a Markov-chain or nested sampler, which may still be running."""
     with reading(path, "a CosmoSIS chain") as file:
         with file.open(encoding="utf-8-sig") as stream:
-            header = [line.lstrip("#").strip() for line in takewhile(_is_comment, stream)]
-        notes = dict(line.split("=", 1) for line in header[1:] if "=" in line and " = " not in line)
+            header = list(takewhile(lambda line: line.startswith("#"), stream))
+        plain = (line.strip("#\n") for line in header[1:] if not line.startswith("##"))
+        notes = dict(line.split("=", 1) for line in plain if "=" in line)
         sampler = notes.get("sampler")
-        if sampler not in ("emcee", "metropolis", *WEIGHTED):
+        if sampler not in (*MARKOV, *WEIGHTED):
             raise InputError(
-                f"its header gives the sampler as {sampler}. Pass the unedited output of emcee, "
-                f"metropolis, {', '.join(WEIGHTED)}; cosmosis-postprocess reads the others."
+                f"its header gives the sampler as {sampler}. Pass the unedited output of dali, "
+                f"hmc, {', '.join(MARKOV + WEIGHTED)}; cosmosis-postprocess reads the others."
             )
-        columns = header[0].lower().split()
-        table = np.loadtxt(file, ndmin=2, encoding="utf-8-sig")
-        if table.shape[1] != len(columns) or len(table) < 100:
+        columns = header[0].lstrip("#").lower().split()
+        with file.open(encoding="utf-8-sig") as stream:
+            table = np.loadtxt((line for line in stream if line.endswith("\n")), ndmin=2)
+        if table.shape[1] != len(columns) or len(table) < FEWEST_ROWS:
             raise InputError(
                 f"it has a table of shape {table.shape}. Let the chain run for longer."
             )
@@ -51,22 +60,33 @@ def read_chain(path: str | Path) -> Chain:
         if "log_weight" in named:
             weights = np.exp(named["log_weight"] - named["log_weight"].max())
         names = [name for name in columns if name not in BOOKKEEPING]
-        samples = np.column_stack([named[name] for name in names])
-        walkers = int(notes["walkers"].split()[0]) if sampler == "emcee" else 1
-        return Chain(names, samples, int(notes["n_varied"]), _limits(header), weights, walkers)
+        settings = {name: _embedded(header, name) for name in ("params", "values", "priors")}
+        return Chain(
+            names,
+            np.column_stack([named[name] for name in names]),
+            int(notes["n_varied"]),
+            _limits(settings["values"]),
+            weights,
+            int(notes.get("walkers", "1").split()[0]),
+            named["post"],
+            notes.get("method", sampler) if sampler == "metropolis" else sampler,
+            settings,
+        )
 
 
-def _is_comment(line: str) -> bool:
-    return line.startswith("#")
+def _embedded(header: list[str], name: str) -> str:
+    lines = [line.removeprefix("##").strip() for line in header]
+    start, end = (lines.index(f"{word}_OF_{name.upper()}_INI") for word in ("START", "END"))
+    return "\n".join(lines[start + 1 : end])
 
 
-def _limits(header: list[str]) -> dict[str, tuple[float, float]]:
-    """The prior ranges, from the copy of the values file that the header holds."""
+def _limits(values: str) -> dict[str, tuple[float, float]]:
+    """The prior ranges."""
     limits, section = {}, ""
-    for line in header[header.index("START_OF_VALUES_INI") : header.index("END_OF_VALUES_INI")]:
-        name, _, text = line.lower().partition("=")
+    for line in values.lower().splitlines():
+        name, _, text = line.partition("=")
         if line.startswith("["):
-            section = line.strip("[]").lower()
+            section = line.strip("[]")
         elif len(numbers := text.split()) > 1:
             limits[f"{section}--{name.strip()}"] = (float(numbers[0]), float(numbers[-1]))
     return limits

@@ -24,8 +24,8 @@ NORMAL_RATIOS = np.array([0, 30 / np.pi * np.arctan(np.sqrt(2)) - 9])
 def learn_copula(samples: Array, colouring: Array | None) -> Density:
     """The marginals are those of `colouring` @ residual, with a lower-triangular matrix.
 
-    Their shapes are drawn toward the Gaussian as far as Akaike's criterion asks: among highly
-    correlated points, noise in the shapes costs more than the shapes gain.
+    Their shapes are drawn toward the Gaussian as far as Akaike's corrected criterion asks: among
+    highly correlated points, noise in the shapes costs more than the shapes gain.
     """
     count, points = samples.shape
     if count <= points + 2:
@@ -42,7 +42,7 @@ def learn_copula(samples: Array, colouring: Array | None) -> Density:
     best_score = 0.0
     for strength in STRENGTHS:
         copula = Copula(values, NORMAL_RATIOS + strength * excess, colouring)
-        if (score := copula.gain - 2 * strength * points / count) > best_score:
+        if (score := copula.gain - 2 * strength * points / (count - points - 2)) > best_score:
             best, best_score = copula, score
     return best
 

@@ -17,7 +17,6 @@ Batch = Callable[[Array], Array]
 STEPS = 0.03 / 3.0 ** np.arange(8)  # as shares of each parameter's scale
 REACH = 0.1  # the share of the scale at which two estimates are compared
 AGREEMENT = 1e-3
-SECANT_STEP = 5e-3
 
 
 class Taylor(NamedTuple):
@@ -31,13 +30,13 @@ class Taylor(NamedTuple):
     errors: Array
 
 
-def secants(function: Batch, centre: Array, limits: Array) -> Array:
+def secants(function: Batch, centre: Array, limits: Array, step: float = 5e-3) -> Array:
     """slopes[parameter, entry] per range of the parameter, from one step in each.
 
     Unlike a central difference, this sees a parameter that enters squared and starts at zero.
     """
     low, high = limits.T
-    shares = np.where(high - centre >= centre - low, SECANT_STEP, -SECANT_STEP)
+    shares = np.where(high - centre >= centre - low, step, -step)
     moves = np.diag(shares * (high - low))
     values = function(centre + np.vstack([np.zeros(len(centre)), moves]))
     slopes = (values[1:] - values[0]) / shares[:, None]

@@ -14,7 +14,7 @@ from shearlike.plugin.options import Options
 # option that makes it save blocks after all.
 SAVE_OPTIONS = {
     **dict.fromkeys(["dynesty", "emcee", "fisher", "metropolis", "multinest"], ""),
-    **dict.fromkeys(["gridmax", "nautilus", "polychord", "snake", "zeus"], ""),
+    **dict.fromkeys(["dali", "gridmax", "hmc", "nautilus", "polychord", "snake", "zeus"], ""),
     **dict.fromkeys(["apriori", "grid", "list", "star"], "save"),
     "maxlike": "output_block",
     "minuit": "save_dir",

@@ -1,5 +1,9 @@
 """The results that a likelihood leaves in the block."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import numpy as np
 from cosmosis.datablock import DataBlock
 
@@ -10,6 +14,18 @@ from shearlike.plugin.arrays import write_rows
 
 LIKELIHOODS, DATA_VECTOR = "likelihoods", "data_vector"
 DRAWS_AT_ONCE = 100
+
+_requested = ContextVar("matrices", default=False)
+
+
+@contextmanager
+def matrices_requested(wanted: bool) -> Iterator[None]:
+    """For a sampler that needs the covariance only now and then."""
+    token = _requested.set(wanted)
+    try:
+        yield
+    finally:
+        _requested.reset(token)
 
 
 class ResultWriter:
@@ -29,10 +45,11 @@ class ResultWriter:
         block.put_int(DATA_VECTOR, f"{name}_n", len(result.theory))
         vectors = [result.theory, likelihood.data]
         write_rows(block, DATA_VECTOR, [f"{name}_theory", f"{name}_data"], vectors)
-        if self._matrices:
+        if self._matrices or _requested.get():
             covariance, precision = likelihood.covariance, likelihood.inverse_covariance
             block.put_double_array_nd(DATA_VECTOR, f"{name}_covariance", covariance)
             block.put_double_array_nd(DATA_VECTOR, f"{name}_inverse_covariance", precision)
+        if self._matrices:
             self._draws = self._draws or list(likelihood.sample(self._random, DRAWS_AT_ONCE))
             simulation = result.theory + self._draws.pop()
             block.put_double_array_1d(DATA_VECTOR, f"{name}_simulation", simulation)

@@ -1,0 +1,1 @@
+"""Fisher and DALI expansions, and Hamiltonian Monte Carlo that they drive."""

@@ -1,0 +1,119 @@
+"""DALI (Sellentin, Quartin and Amendola, arXiv:1401.6892; Sellentin, arXiv:1506.04866).
+
+The mean, and any covariance that depends on the parameters, are expanded, and the likelihood is
+the squared length of the residual that results. Order 1 is the Fisher matrix, 2 the doublet and
+3 the triplet.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from shearlike.errors import InputError
+from shearlike.inference.best_fit import find_centre
+from shearlike.inference.expansion import Expansion, Link
+from shearlike.inference.problem import Frame, Problem, first_look
+from shearlike.numerics.arrays import Array
+from shearlike.numerics.derivatives import taylor
+from shearlike.numerics.polynomial import term_count
+
+ORDERS = {"fisher": 1, "doublet": 2, "triplet": 3}
+MOST_TERMS, MOST_NUMBERS = 20_000, 200_000_000
+SCALE = 10.0  # steps are shares of this many marginal widths, or of the prior if that is less
+LIGHT = 1e-6  # the weight of a derived parameter in the choice of steps
+
+
+class Dali(NamedTuple):
+    """`basis` takes `frame`'s residuals to the expansion's. `errors` are as in `Taylor`."""
+
+    expansion: Expansion
+    frame: Frame
+    basis: Array
+    errors: Array
+
+
+def expand(problem: Problem, order: int = 2, *, forecast: bool = False) -> Dali:
+    """Around the best fit; or for a `forecast`, around the start, whose theory is then the data."""
+    first, varies = first_look(problem)
+    centre = find_centre(problem, first, varies=varies, stay=forecast)
+    frame = Frame(centre.outcome, varies=varies, forecast=forecast)
+    count = len(centre.point)
+    if (terms := term_count(count, order)) > MOST_TERMS or terms * frame.size > MOST_NUMBERS:
+        raise InputError(
+            f"order {order} in {count} parameters has {terms} terms of {frame.size} numbers, "
+            f"beyond the limits of {MOST_TERMS} terms and {MOST_NUMBERS:.0e} numbers. Lower "
+            "the order."
+        )
+    units = np.nan_to_num(np.abs(centre.outcome.extras), posinf=0) / LIGHT
+    units[units == 0] = 1 / LIGHT
+    seen = []
+
+    def vectors(points: Array) -> Array:
+        outcomes = problem(points, matrices=varies)
+        residuals, extras = frame(outcomes), np.zeros((len(points), len(units)))
+        for row, outcome in enumerate(outcomes):
+            if outcome.theory is not None:
+                extras[row] = np.where(np.isfinite(outcome.extras), outcome.extras, 0) / units
+                seen.append((residuals[row] @ residuals[row], outcome.log_likelihood))
+        return np.hstack([residuals, extras])
+
+    found = taylor(vectors, centre.point, problem.prior.limits, order, SCALE * centre.widths)
+    residual, extras = np.split(found.coefficients, [frame.size], axis=1)
+    # Only the span of the terms matters, which is often far smaller than the data vector.
+    basis = np.linalg.qr(residual.T)[0]
+    link = Link(0.0, 0.0) if forecast else _link(*np.transpose(seen))
+    extras = extras * np.where(np.isfinite(centre.outcome.extras), units, np.nan)
+    expansion = Expansion(
+        centre.point, np.eye(count), order, residual @ basis, link, np.zeros(terms), extras
+    )
+    return Dali(expansion, frame, basis, found.errors)
+
+
+def _link(chi2: Array, log_likelihoods: Array) -> Link:
+    """The likelihood's own function of χ² if it is one, as with an estimated covariance.
+
+    The first of the values is the centre's.
+    """
+    plain = Link(float(log_likelihoods[0]), float(chi2[0]))
+    drops = log_likelihoods - plain.peak
+
+    def fitted(log_bend: float) -> tuple[float, Link]:
+        link = plain._replace(bend=float(np.exp(log_bend)))
+        shape = link(chi2) - plain.peak
+        slope = shape @ drops / (shape @ shape)
+        return float(np.sum((slope * shape - drops) ** 2) / (drops @ drops)), link._replace(
+            slope=float(slope)
+        )
+
+    if (
+        np.allclose(plain(chi2), log_likelihoods, rtol=1e-10, atol=1e-8)
+        or np.ptp(chi2) == 0
+        or not drops.any()
+    ):
+        return plain
+    bounds = (-25, -np.log(plain.chi2 + 1))
+    best = minimize_scalar(lambda x: fitted(x)[0], bounds=bounds, options={"xatol": 1e-8})
+    misfit, link = fitted(best.x)
+    return link if misfit < 1e-10 and link.slope > 0 else plain
+
+
+class Agreement(NamedTuple):
+    """How well an expansion's own samples suit the exact posterior.
+
+    `scatter` is the standard deviation of the error in ln L, and `efficiency` the share of the
+    samples that would count after importance weighting: 0 and 1 if the expansion is exact.
+    """
+
+    scatter: float
+    efficiency: float
+
+
+def agreement(errors: Array) -> Agreement:
+    """From the exact ln L less the expansion's, which is −∞ where the model fails."""
+    if not (finite := np.isfinite(errors)).any():
+        return Agreement(np.inf, 0.0)
+    weights = np.exp(errors[finite] - errors[finite].max())
+    return Agreement(
+        float(errors[finite].std()), float(weights.sum() ** 2 / (weights @ weights) / len(errors))
+    )

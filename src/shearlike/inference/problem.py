@@ -1,0 +1,165 @@
+"""What DALI and HMC need to know of a posterior."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shearlike.errors import InputError
+from shearlike.inference.prior import Prior
+from shearlike.numerics.arrays import Array
+from shearlike.numerics.matrices import inverse_cholesky, matrix_power
+
+NOTHING = np.empty(0)
+MOST_VARYING_POINTS = 500  # of a covariance that depends on the parameters
+SAME_MATRIX = 1e-9
+
+
+class Outcome(NamedTuple):
+    """One exact evaluation. Where the model fails, ln L is −∞ and there is no `theory`.
+
+    `precision` is the inverse covariance, and `data` the vector fitted, if matrices were asked for.
+    `extras` are derived parameters.
+    """
+
+    log_likelihood: float
+    theory: Array | None = None
+    precision: Array | None = None
+    data: Array | None = None
+    extras: Array = NOTHING
+
+
+@dataclass
+class Problem:
+    """`evaluate(points, matrices)` gives an Outcome for each row. `calls` counts those."""
+
+    evaluate: Callable[[Array, bool], list[Outcome]]
+    prior: Prior
+    start: Array
+    calls: int = 0
+
+    def __call__(self, points: Array, *, matrices: bool = False) -> list[Outcome]:
+        self.calls += len(points)
+        return self.evaluate(points, matrices)
+
+    @classmethod
+    def from_functions(
+        cls,
+        mean: Callable[[Array], ArrayLike],
+        covariance: ArrayLike | Callable[[Array], ArrayLike],
+        prior: Prior,
+        start: ArrayLike,
+        *,
+        data: ArrayLike | None = None,
+        log_likelihood: Callable[[Array, Array], float] | None = None,
+        mapper: Callable[..., Iterable[Outcome]] = map,
+    ) -> "Problem":
+        """A Gaussian likelihood, unless `log_likelihood(point, theory)` gives another.
+
+        `data` default to the mean at `start`. `mapper` may be a pool's `map`.
+        """
+        point = np.array(start, dtype=float).ravel()
+        observed = np.atleast_1d(np.asarray(mean(point) if data is None else data, dtype=float))
+        noise = covariance if callable(covariance) else _whitening(covariance)
+        one = partial(_outcome, mean, noise, observed, log_likelihood)
+        return cls(
+            lambda points, matrices: list(mapper(partial(one, matrices), points)), prior, point
+        )
+
+
+def _whitening(covariance: ArrayLike) -> Array:
+    return inverse_cholesky(np.atleast_2d(np.asarray(covariance, dtype=float)))
+
+
+def _outcome(
+    mean: Any, noise: Any, data: Array, log_likelihood: Any, matrices: bool, point: Array
+) -> Outcome:
+    theory = np.atleast_1d(np.asarray(mean(point), dtype=float))
+    whitening = _whitening(noise(point)) if callable(noise) else noise
+    if not theory.shape == data.shape == whitening.shape[:1]:
+        raise InputError(
+            f"the mean has the shape {theory.shape}, the data {data.shape} and the covariance "
+            f"{whitening.shape}. Give them the same points."
+        )
+    if not np.isfinite(theory).all():
+        return Outcome(-np.inf)
+    if log_likelihood is None:
+        residual = whitening @ (data - theory)
+        value = -residual @ residual / 2 + callable(noise) * np.log(np.diag(whitening)).sum()
+    else:
+        value = log_likelihood(point, theory)
+    return Outcome(float(value), theory, whitening.T @ whitening if matrices else None, data)
+
+
+class Frame:
+    """Turns outcomes into residuals whose squared length stands in for −2 ln L.
+
+    If the covariance `varies`, its whitened change δ adds ¼ tr(δ − zzᵀ + 1)² to −ln L, where z is
+    the whitened residual at the `reference`. A `forecast` fits the reference's own theory and
+    covariance, which leaves Sellentin's ¼ tr δ² (arXiv:1506.04866).
+    """
+
+    def __init__(self, reference: Outcome, *, varies: bool, forecast: bool) -> None:
+        precision, theory = np.asarray(reference.precision), np.asarray(reference.theory)
+        self.varies, self.forecast = varies, forecast
+        scale = np.sqrt(np.abs(np.diag(precision))) + 1e-300
+        self._whitening = matrix_power(precision / scale / scale[:, None], 0.5) * scale
+        self._data = theory if forecast or reference.data is None else reference.data
+        self.size = len(theory)
+        if varies:
+            if self.size > MOST_VARYING_POINTS:
+                raise InputError(
+                    f"the covariance of {self.size} points depends on the parameters, and the "
+                    f"limit for that is {MOST_VARYING_POINTS}. Compress the data, or fix it."
+                )
+            z, identity = self._whitening @ (self._data - theory), np.eye(self.size)
+            self._upper = np.triu_indices(self.size)
+            self._weights = np.sqrt(1 - identity / 2)[self._upper]
+            self._scatter = identity if forecast or reference.data is None else np.outer(z, z)
+            self.size += len(self._weights)
+
+    def __call__(self, outcomes: list[Outcome]) -> Array:
+        """A row for each, NaN where the model failed."""
+        rows = np.full((len(outcomes), self.size), np.nan)
+        for row, outcome in zip(rows, outcomes, strict=True):
+            if outcome.theory is None:
+                continue
+            row[: len(self._data)] = self._whitening @ (self._data - outcome.theory)
+            if self.varies:
+                white = self._white_covariance(outcome)
+                row[len(self._data) :] = (self._scatter - white)[self._upper] * self._weights
+        return rows
+
+    def forecast_log_likelihood(self, outcome: Outcome) -> float:
+        """The Gaussian ln L, averaged over data that scatter as the reference says."""
+        if outcome.theory is None:
+            return -np.inf
+        residual = self._whitening @ (self._data - outcome.theory)
+        if not self.varies:
+            return float(-residual @ residual / 2)
+        white = self._white_covariance(outcome)
+        scatter = np.outer(residual, residual) + np.eye(len(white))
+        return float(-(np.trace(np.linalg.solve(white, scatter)) + np.linalg.slogdet(white)[1]) / 2)
+
+    def _white_covariance(self, outcome: Outcome) -> Array:
+        precision = np.asarray(outcome.precision)
+        return np.asarray(self._whitening @ np.linalg.solve(precision, self._whitening.T))
+
+
+def first_look(problem: Problem) -> tuple[Outcome, bool]:
+    """The outcome at the start, and whether the covariance depends on the parameters."""
+    prior, start = problem.prior, problem.start
+    if start.shape != prior.low.shape or not np.isfinite(prior(start[None])[0]):
+        raise InputError(
+            "the start point must have one value for each parameter, within its prior."
+        )
+    inward = np.where(start - prior.low < prior.widths / 2, 1, -1) * prior.widths
+    nearby = start + inward * np.geomspace(0.002, 0.005, len(start))
+    first, second = problem(np.array([start, nearby]), matrices=True)
+    if first.precision is None or second.precision is None:
+        raise InputError("the model fails at or right beside the start point. Start elsewhere.")
+    scale = np.sqrt(np.outer(*[np.abs(np.diag(first.precision))] * 2))
+    return first, bool(np.any(np.abs(second.precision - first.precision) > SAME_MATRIX * scale))

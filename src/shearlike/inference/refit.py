@@ -1,0 +1,81 @@
+"""A surrogate fitted to exact evaluations across the posterior, rather than at one point."""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from shearlike.inference.expansion import Expansion, Link
+from shearlike.numerics.arrays import Array
+from shearlike.numerics.matrices import inverse_cholesky
+from shearlike.numerics.polynomial import Monomials, term_count
+
+HIGHEST_DEGREE, MOST_TERMS = 6, 800
+POINTS_PER_TERM = 1.8
+NEGLIGIBLE_VARIANCE = 3e-3  # of a direction of the residual, in χ²
+RIDGE = 1e-7
+
+
+def affordable_degrees(parameters: int) -> list[int]:
+    """Those that are cheap enough for a trajectory."""
+    degrees = range(1, HIGHEST_DEGREE + 1)
+    return [n for n in degrees if n == 1 or term_count(parameters, n) <= MOST_TERMS]
+
+
+def bulk_depth(parameters: int) -> float:
+    """How far below its peak ln P must fall to take in nearly all of a Gaussian."""
+    return float(parameters / 2 + 2 * np.sqrt(parameters) + 2)
+
+
+def refit(
+    points: Array, residuals: Array, log_likelihoods: Array, log_priors: Array, link: Link
+) -> Expansion | None:
+    """The degree that best predicts every sixth point from the rest, or None if they are too few.
+
+    The residual is a polynomial, as in DALI. What is left of ln L, such as the departure of its
+    density from a Gaussian, is a second one.
+    """
+    count, parameters = points.shape
+    if count < 6:
+        return None
+    heights = log_likelihoods + log_priors
+    # Points far down the slope are only there to stay unlikely, which takes less accuracy.
+    weights = 1 / (1 + (heights.max() - heights - bulk_depth(parameters)).clip(0) / 2)
+    testing, errors = np.arange(count) % 6 == 0, {}
+    training = [own[~testing] for own in (points, residuals, log_likelihoods, weights)]
+    for degree in affordable_degrees(parameters):
+        if POINTS_PER_TERM * term_count(parameters, degree) + 4 < np.sum(weights[~testing] > 0.1):
+            trial = _fit(*training, degree=degree, link=link)
+            misses = np.minimum(
+                np.abs(trial(points[testing]) - log_likelihoods[testing]) * weights[testing], 3
+            )
+            errors[degree] = misses.mean() * 1.1**degree
+    if not errors:
+        return None
+    best = min(errors, key=errors.__getitem__)
+    return _fit(points, residuals, log_likelihoods, weights, degree=best, link=link)
+
+
+def _fit(
+    points: Array,
+    residuals: Array,
+    log_likelihoods: Array,
+    weights: Array,
+    *,
+    degree: int,
+    link: Link,
+) -> Expansion:
+    centre, mean = (np.average(own, axis=0, weights=weights**2) for own in (points, residuals))
+    axes = inverse_cholesky(np.atleast_2d(np.cov(points.T, aweights=weights**2))).T
+    terms = Monomials(len(centre), degree)((points - centre) @ axes)
+    design = terms * weights[:, None]
+    normal = design.T @ design
+    factor = cho_factor(normal + RIDGE * np.diag(np.diag(normal)))
+
+    _, spread, directions = np.linalg.svd(
+        (residuals - mean) * weights[:, None], full_matrices=False
+    )
+    kept = directions[: max(int(np.sum(spread**2 > NEGLIGIBLE_VARIANCE * (weights @ weights))), 1)]
+    residual = cho_solve(factor, design.T @ (residuals @ kept.T * weights[:, None]))
+    link = link._replace(chi2=link.chi2 - float(mean @ mean - np.sum((kept @ mean) ** 2)))
+    rest = log_likelihoods - link(np.sum((terms @ residual) ** 2, axis=1))
+    correction = cho_solve(factor, design.T @ (rest * weights))
+    return Expansion(centre, axes, degree, residual, link, correction, np.empty((len(residual), 0)))

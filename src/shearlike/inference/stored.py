@@ -1,0 +1,45 @@
+"""Expansions on disk: a NumPy .npz of plain arrays, described in docs/samplers.md."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shearlike.errors import InputError
+from shearlike.formats.files import reading
+from shearlike.inference.expansion import Expansion, Link
+from shearlike.jobs.parts import atomic
+from shearlike.numerics.polynomial import term_count
+
+FORMAT, VERSION = "shearlike-expansion", 1
+
+
+def save_expansion(
+    path: str | Path, expansion: Expansion, notes: Mapping[str, Any] | None = None
+) -> None:
+    """`notes` are anything that JSON can hold."""
+    arrays: dict[str, Any] = {
+        name: getattr(expansion, name) for name in Expansion.__dataclass_fields__
+    }
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with atomic(Path(path)) as stream:
+        np.savez(stream, format=FORMAT, version=VERSION, notes=json.dumps(notes or {}), **arrays)
+
+
+def load_expansion(path: str | Path) -> tuple[Expansion, dict[str, Any]]:
+    """The expansion and its notes."""
+    with reading(path, "a saved expansion") as file, np.load(file, allow_pickle=False) as arrays:
+        if str(arrays.get("format")) != FORMAT:
+            raise InputError("it is not a saved expansion. Give a file that `save` wrote.")
+        if (version := int(arrays["version"])) > VERSION:
+            raise InputError(
+                f"its format is version {version}, newer than {VERSION}. Upgrade shearlike."
+            )
+        found = {name: arrays[name] for name in Expansion.__dataclass_fields__}
+        found |= {"degree": int(found["degree"]), "link": Link(*found["link"].tolist())}
+        terms = term_count(len(found["centre"]), found["degree"])
+        if any(len(found[name]) != terms for name in ("residual", "correction", "extras")):
+            raise InputError(f"its arrays do not all have {terms} terms. Make it again.")
+        return Expansion(**found), json.loads(str(arrays["notes"]))

@@ -1,0 +1,171 @@
+"""Leapfrog trajectories on an expansion's potential, for many chains at once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from shearlike.inference.expansion import Expansion
+from shearlike.inference.prior import REACH, Prior
+from shearlike.numerics.arrays import Array
+
+TUNING_CHAINS, WINDOWS = 64, (6, 8, 16)
+TARGET_ACCEPTANCE = 0.93  # on the expansion itself: steps are cheap beside an exact call
+MOST_STEPS = 120
+CHEAP_STEPS, MOST_LEGS = 30, 3
+STABILITY, PROBES = 1.3, 256  # leapfrog fails where step × frequency passes 2
+SHORTEST = 0.1  # of a whole trajectory
+DECORRELATED = 0.1
+
+
+class Proposal(NamedTuple):
+    """End points, and the part of ln(acceptance ratio) that does not involve the posterior."""
+
+    points: Array
+    log_ratio: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    """`root` is the Cholesky factor of the inverse mass matrix, in unbounded coordinates.
+
+    A `cautious` share of trajectories is shorter, and most of those ignore the expansion: they get
+    in and out of places where it, or the step, is wrong.
+    """
+
+    expansion: Expansion
+    prior: Prior
+    root: Array
+    step: float
+    steps: int
+    legs: int = 1
+    cautious: float = 0.1
+
+    def log_posterior(self, points: Array) -> Array:
+        """The expansion's."""
+        return np.asarray(self.expansion(points) + self.prior(points))
+
+    def propose(self, points: Array, random: np.random.Generator) -> Proposal:
+        """One trajectory from each point. Any force keeps it reversible, and its volume."""
+        count = len(points)
+        u = self.prior.unbounded(points)
+        log_ratio = np.sum(u * u, axis=1) / 2
+        kinds = random.random(count)
+        shrink = SHORTEST ** ((kinds < self.cautious) * random.random(count))
+        pull = 1.0 * (kinds[:, None] > 0.7 * self.cautious)
+        # A swing that forgets a parameter's sign may not forget its size. So, where steps are few,
+        # the trajectory has several legs, each with a fresh momentum.
+        for _ in range(self.legs):
+            sizes = self.step * random.uniform(0.6, 1.2, count) * shrink
+            momentum = random.standard_normal(points.shape)
+            u, final = next(
+                islice(self._leapfrog(u, momentum, sizes[:, None], pull), self.steps - 1, None)
+            )
+            log_ratio += np.sum(momentum**2 - final**2, axis=1) / 2
+        inside = np.all(np.abs(u) < REACH, axis=1)
+        return Proposal(
+            np.where(inside[:, None], self.prior.bounded(u), points),
+            np.where(inside, log_ratio - np.sum(u * u, axis=1) / 2, -np.inf),
+        )
+
+    def _leapfrog(
+        self, u: Array, momentum: Array, sizes: Array | float, pull: Array | float = 1.0
+    ) -> Iterator[tuple[Array, Array]]:
+        kick = sizes / 2 * self._force(u, pull)
+        while True:
+            momentum = momentum + kick
+            u = u + sizes * momentum @ self.root.T
+            kick = sizes / 2 * self._force(u, pull)
+            momentum = momentum + kick
+            yield u, momentum
+
+    def _force(self, u: Array, pull: Array | float = 1.0) -> Array:
+        # Held at its edge, the force stays finite however far a trajectory strays.
+        prior, u = self.prior, u.clip(-2 * REACH, 2 * REACH)
+        gradient = pull * self.expansion.gradient(prior.bounded(u)) - prior.gradient(u)
+        return np.asarray((gradient * prior.stretch(u) - u) @ self.root)
+
+    def move(self, points: Array, random: np.random.Generator) -> tuple[Array, float]:
+        """One update of chains on the expansion's own posterior, and its mean acceptance."""
+        ends, log_ratio = self.propose(points, random)
+        chances = acceptance(log_ratio + self.log_posterior(ends) - self.log_posterior(points))
+        return np.where((random.random(len(points)) < chances)[:, None], ends, points), float(
+            chances.mean()
+        )
+
+    def draw(self, points: Array, count: int, random: np.random.Generator) -> Array:
+        """That many samples of the expansion's posterior, from chains that stand at `points`."""
+        rounds = []
+        for _ in range(-(-count // len(points))):
+            points = self.move(points, random)[0]
+            rounds.append(points)
+        return np.vstack(rounds)[-count:]
+
+    def highest_frequency(self, u: Array) -> float:
+        """Of small oscillations around any of these places."""
+        here = self._force(u)
+        hessians = (
+            np.stack([here - self._force(u + 1e-4 * way) for way in self.root.T], axis=1) / 1e-4
+        )
+        return float(np.sqrt(np.abs(np.linalg.eigvalsh(hessians + hessians.mT)).max() / 2))
+
+    def with_length_tuned(self, points: Array, random: np.random.Generator) -> "Dynamics":
+        """As many steps as it takes the slowest parameter to forget where it started."""
+        start = np.tile(self.prior.unbounded(points), (3, 1))
+        path = self._leapfrog(start, random.standard_normal(start.shape), self.step)
+        before, memories = _standard(start), []
+        for u, _ in islice(path, MOST_STEPS):
+            memories.append(np.mean(before * _standard(u.clip(-REACH, REACH)), axis=0).max())
+            if memories[-1] < DECORRELATED:
+                break
+        steps = max(int(np.argmax(memories <= min(memories) + 0.05)) + 1, 3)
+        return replace(self, steps=steps, legs=min(max(CHEAP_STEPS // steps, 1), MOST_LEGS))
+
+
+def acceptance(log_ratio: Array) -> Array:
+    """Metropolis's."""
+    return np.asarray(np.exp(np.minimum(np.nan_to_num(log_ratio, nan=-np.inf), 0)))
+
+
+def tuned(
+    expansion: Expansion, prior: Prior, random: np.random.Generator, points: Array | None = None
+) -> tuple[Dynamics, Array]:
+    """Find the mass matrix, step and length on the expansion alone, and leave chains on it.
+
+    They start from `points`, or else beside the centre.
+    """
+    if points is None:
+        centre = prior.unbounded(expansion.centre).clip(-3, 3)
+        stretch = prior.stretch(centre)
+        curvature = expansion.fisher() + np.diag(
+            prior.derivatives(expansion.centre[None])[1][0].clip(0)
+        )
+        covariance = np.linalg.inv(curvature * np.outer(stretch, stretch) + np.eye(len(centre)))
+        points = prior.bounded(random.multivariate_normal(centre, covariance / 100, TUNING_CHAINS))
+        points[~np.isfinite(prior(points))] = expansion.centre
+    else:
+        covariance = np.atleast_2d(np.cov(prior.unbounded(points).T))
+        points = points[-TUNING_CHAINS:]
+    step = 0.15
+    for window in WINDOWS:
+        root, visited = np.linalg.cholesky(covariance), []
+        for _ in range(window):
+            dynamics = Dynamics(
+                expansion, prior, root, step, int(np.clip(1.6 / step, 3, MOST_STEPS / 3))
+            )
+            points, rate = dynamics.move(points, random)
+            step = min(step * np.exp(2 * (rate - TARGET_ACCEPTANCE)), 0.4)
+            visited.append(prior.unbounded(points))
+        recent = np.vstack(visited[window // 3 :])
+        share = len(covariance) / (len(covariance) + len(recent))
+        covariance = (1 - share) * np.atleast_2d(np.cov(recent.T)) + share * covariance
+    # A step that suits most places would leave chains stuck wherever the posterior narrows.
+    step = min(step, STABILITY / dynamics.highest_frequency(recent[:: len(recent) // PROBES + 1]))
+    dynamics = replace(dynamics, step=max(step, 1 / MOST_STEPS))
+    return dynamics.with_length_tuned(points, random), points
+
+
+def _standard(values: Array) -> Array:
+    return np.asarray((values - values.mean(axis=0)) / (values.std(axis=0) + 1e-300))

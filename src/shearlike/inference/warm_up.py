@@ -1,0 +1,89 @@
+"""Everything that HMC adapts, before it is frozen."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from shearlike.inference.dali import Dali, agreement, expand
+from shearlike.inference.prior import REACH, Prior
+from shearlike.inference.problem import Problem
+from shearlike.inference.refit import MOST_TERMS, affordable_degrees, bulk_depth, refit
+from shearlike.inference.trajectories import Dynamics, tuned
+from shearlike.numerics.arrays import Array
+from shearlike.numerics.polynomial import term_count
+
+FIRST_ROUND, GROWTH, MOST_ROUNDS = 128, 1.6, 8
+MISSED, MISS_PENALTY = 1.5, 10  # in ln L; and for the share of likely points that are
+GOOD_ENOUGH = 0.95  # importance-sampling efficiency, less the penalties
+CALLS_PER_TERM = 6
+
+Announce = Callable[[str], None]
+
+
+def warm_up(
+    problem: Problem,
+    random: np.random.Generator,
+    *,
+    order: int | None = None,
+    refits: bool = True,
+    announce: Announce = lambda text: None,
+) -> tuple[Dynamics, Array, Array]:
+    """The dynamics, with samples of its surrogate and their exact ln weights to start chains from.
+
+    Each round draws from the surrogate, evaluates the draws exactly, and fits it again to all the
+    rounds so far. The surrogate that did best on its own draws is kept.
+    """
+    prior, count = problem.prior, len(problem.start)
+    dali = expand(problem, order or (2 if term_count(count, 2) <= MOST_TERMS else 1))
+    announce(f"Expanded around the best fit in {problem.calls} calls.")
+    dynamics, chains = tuned(dali.expansion, prior, random)
+    budget = max(CALLS_PER_TERM * term_count(count, affordable_degrees(count)[-1]), 2000)
+    size, record, rounds = max(FIRST_ROUND, 3 * len(dali.expansion.residual)), [], []
+    for _ in range(MOST_ROUNDS):
+        drawn = random.permutation(np.unique(dynamics.draw(chains, size, random), axis=0))
+        points = np.vstack([drawn, _scouts(drawn, prior, random)])
+        logs, residuals = _evaluated(problem, dali, points)
+        errors, heights = logs - dynamics.expansion(points), logs + prior(points)
+        own = errors[: len(drawn)]
+        match = agreement(own[np.isfinite(own)])
+        announce(
+            f"A surrogate of degree {dynamics.expansion.degree} is off by {match.scatter:.2g} in "
+            f"ln L (rms), after {problem.calls} calls."
+        )
+        likely = heights > heights.max() - bulk_depth(count) - 2
+        missed = np.sum(errors[likely] > np.median(errors[likely]) + MISSED) / max(likely.sum(), 1)
+        # A small round can be lucky.
+        score = match.efficiency - MISS_PENALTY * missed - 8 / size
+        rounds.append((score, dynamics, drawn, own))
+        record.append(np.column_stack([points, logs, residuals])[np.isfinite(logs)])
+        known = np.vstack(record)
+        if not refits or score > GOOD_ENOUGH or len(known) > budget:
+            break
+        seen, heights = known[:, :count], known[:, count]
+        better = refit(seen, known[:, count + 1 :], heights, prior(seen), dali.expansion.link)
+        if better is not None:
+            # Chains restart from the likelier half, in case the last surrogate led them astray.
+            ranked = np.argsort(heights + prior(seen))
+            dynamics, chains = tuned(
+                better, prior, random, random.permutation(seen[ranked[len(ranked) // 2 :]])
+            )
+        size = max(min(round(size * GROWTH), budget // 3), FIRST_ROUND)
+    score, dynamics, points, errors = max(rounds, key=lambda own: own[0])
+    return replace(dynamics, cautious=float(np.clip(0.9 - score, 0.06, 0.7))), points, errors
+
+
+def _scouts(drawn: Array, prior: Prior, random: np.random.Generator) -> Array:
+    """Draws pushed outward from other draws. A surrogate's own never show a tail that it lacks."""
+    inner, outer = prior.unbounded(drawn)[random.integers(len(drawn), size=(2, len(drawn) // 3))]
+    reach = 1 + 2 / np.sqrt(drawn.shape[1]) * random.random((len(inner), 1))
+    return prior.bounded((inner + reach * (outer - inner)).clip(-REACH, REACH))
+
+
+def _evaluated(problem: Problem, dali: Dali, points: Array) -> tuple[Array, Array]:
+    logs, residuals = [], []
+    for batch in np.array_split(points, len(points) // 256 + 1):
+        outcomes = problem(batch, matrices=dali.frame.varies)
+        logs += [outcome.log_likelihood for outcome in outcomes]
+        residuals.append(dali.frame(outcomes) @ dali.basis)
+    return np.array(logs), np.vstack(residuals)

@@ -1,0 +1,1 @@
+"""DALI and HMC as CosmoSIS samplers."""

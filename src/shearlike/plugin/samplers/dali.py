@@ -1,0 +1,122 @@
+"""`sampler = dali`."""
+
+import numpy as np
+
+from shearlike.errors import InputError, blame
+from shearlike.inference.chains import expansion_chains
+from shearlike.inference.dali import ORDERS, agreement, expand
+from shearlike.inference.expansion import Expansion
+from shearlike.inference.problem import Frame, first_look
+from shearlike.inference.stored import load_expansion, save_expansion
+from shearlike.numerics.arrays import Array
+from shearlike.plugin.samplers.base import Sampling
+from shearlike.plugin.samplers.options import DaliOptions
+
+UNSTEADY = 0.1  # the share by which a derivative may depend on its step
+POOR_EFFICIENCY = 0.5
+POOR_DERIVED = 0.2  # rms error, over the scatter
+
+
+class DaliSampling(Sampling[DaliOptions]):
+    """Expands the likelihood, samples the expansion, and checks it."""
+
+    options_type = DaliOptions
+
+    def run(self) -> None:
+        """All of it, on the root."""
+        options = self.options
+        self.check_vectors(all_of_them=True)
+        if options.load is None:
+            expansion, frame = self._expand()
+        else:
+            options.refuse("save", because="beside load")
+            with blame(options.load):
+                expansion, frame = self._load(options.load)
+        calls = self.problem.calls
+        chains = expansion_chains(expansion, self.problem.prior, seed=self.seed)
+        self.run_chains(chains, writing=False)
+        rows = np.vstack(chains.rows)
+        checked = self._check(rows, expansion, frame) if options.checks else {}
+        self.write(rows)
+        self.finish(expansion_calls=calls, **checked)
+
+    def _expand(self) -> tuple[Expansion, Frame]:
+        options = self.options
+        expansion, frame, _, errors = expand(
+            self.problem, ORDERS[options.order], forecast=options.forecast
+        )
+        if errors.max() > UNSTEADY:
+            raise InputError(
+                f"the derivatives in {self.names[errors.argmax()]} change by {errors.max():.0%} "
+                "from one step size to the next, at best. The model is noisy or has a kink there: "
+                "raise its accuracy, lower the order, or use sampler = hmc."
+            )
+        self.say(
+            f"The {options.order} took {self.problem.calls} calls. Its derivatives depend on their "
+            f"steps by {errors.max():.1%} at most."
+        )
+        if options.save is not None:
+            notes = {
+                "names": self.names,
+                "forecast": options.forecast,
+                **self._fingerprint(expansion.centre),
+            }
+            save_expansion(options.save, expansion, notes)
+        return expansion, frame
+
+    def _load(self, path: str) -> tuple[Expansion, Frame]:
+        expansion, notes = load_expansion(path)
+        if notes.get("names") != self.names or "forecast" not in notes:
+            raise InputError(
+                f"it was saved for the columns {notes.get('names')}. Restore them, or remove load."
+            )
+        order = next(name for name, degree in ORDERS.items() if degree == expansion.degree)
+        for name, saved in (("order", order), ("forecast", notes["forecast"])):
+            if name in self.options.model_fields_set and getattr(self.options, name) != saved:
+                raise InputError(
+                    f"it was saved with {name} = {saved}. Remove that option, or load."
+                )
+        self.problem.start = expansion.centre
+        outcome, varies = first_look(self.problem)
+        frame = Frame(outcome, varies=varies, forecast=notes["forecast"])
+        found = self._fingerprint(expansion.centre)
+        if not all(np.isclose(own, notes[key], rtol=1e-6, atol=1e-3) for key, own in found.items()):
+            raise InputError(
+                "the pipeline's data, covariance or model have changed since. Remove load."
+            )
+        return expansion, frame
+
+    def _fingerprint(self, centre: Array) -> dict[str, float]:
+        """Two numbers that change with the data, the covariance or the model."""
+        outcome = self.problem(centre[None], matrices=True)[0]
+        theory = np.asarray(outcome.theory)
+        return {
+            "log_likelihood": outcome.log_likelihood,
+            "signal": float(theory @ outcome.precision @ theory),
+        }
+
+    def _check(self, rows: Array, expansion: Expansion, frame: Frame) -> dict[str, float]:
+        """Compare with exact evaluations, and blank derived parameters that expand badly."""
+        count = len(expansion.centre)
+        chosen = rows[np.linspace(0, len(rows) - 1, self.options.checks).astype(int)]
+        outcomes = self.problem(chosen[:, :count], matrices=frame.varies)
+        exact = np.array([outcome.log_likelihood for outcome in outcomes])
+        if frame.forecast:
+            exact = np.array([frame.forecast_log_likelihood(outcome) for outcome in outcomes])
+        match = agreement(exact - expansion(chosen[:, :count]))
+        self.say(
+            f"At {len(chosen)} of its samples the expansion is off by {match.scatter:.2g} in ln L "
+            f"(rms), and importance weights would keep {match.efficiency:.0%} of them."
+            + " That is a POOR match: sampler = hmc is exact."
+            * (match.efficiency < POOR_EFFICIENCY)
+        )
+        usable = np.isfinite(exact)
+        misses = (np.array([outcome.extras for outcome in outcomes]) - chosen[:, count:-2])[usable]
+        for column, own in enumerate(misses.T, start=count):
+            if not np.sqrt(np.mean(own**2)) <= POOR_DERIVED * rows[:, column].std() + 1e-12:
+                self.say(f"{self.names[column]} does not expand well, and is written as NaN.")
+                rows[:, column] = np.nan
+        return {
+            "log_likelihood_error": round(match.scatter, 4),
+            "efficiency": round(match.efficiency, 4),
+        }
