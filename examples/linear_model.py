@@ -3,20 +3,18 @@
 All that shearlike_like.py needs of it is one array in the block, in the order of the data.
 """
 
-from pathlib import Path
-
 import numpy as np
 from cosmosis.datablock import option_section
+
+from shearlike.formats.files import existing
 
 FIDUCIAL = {"omega_c": 0.2589, "sigma_8": 0.8159}
 
 
 def setup(options):
-    folder = Path(options.get_string(option_section, "folder"))
-    if not folder.is_dir():
-        raise FileNotFoundError(f"{folder} is not a folder. Is SHEARLIKE_DATA set?")
-    mean = np.load(folder / "Cls.npy").mean(axis=0, dtype=float)
-    derivatives = np.load(folder / "jac_cls.npy").mean(axis=0, dtype=float)
+    folder = options.get_string(option_section, "folder")
+    mean = np.load(existing(f"{folder}/Cls.npy")).mean(axis=0, dtype=float)
+    derivatives = np.load(existing(f"{folder}/jac_cls.npy")).mean(axis=0, dtype=float)
     return mean, derivatives[:, : len(FIDUCIAL)]
 
 

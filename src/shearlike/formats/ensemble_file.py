@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from shearlike.errors import InputError
-from shearlike.formats.files import reading
-from shearlike.formats.tables import MAX_BYTES, as_table
+from shearlike.formats.files import check_bytes, reading
+from shearlike.formats.tables import as_table
 from shearlike.jobs.parts import atomic
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import Kind, Layout
@@ -53,8 +53,7 @@ def read_npz(path: str | Path) -> Ensemble:
     """One of our ensemble files, or a user's .npz with one array or an array called `mocks`."""
     with reading(path, "a NumPy .npz archive") as file:
         with zipfile.ZipFile(file) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise InputError(f"it unpacks to more than {MAX_BYTES // 2**30} GiB, the limit.")
+            check_bytes(sum(member.file_size for member in archive.infolist()))
         with np.load(file, allow_pickle=False) as arrays:
             if "format" in arrays and str(arrays["format"]) == FORMAT:
                 return _labelled(arrays)

@@ -1,5 +1,6 @@
 """Opening users' files, with errors that name them."""
 
+import os
 from collections.abc import Iterator
 from configparser import Error as IniError
 from contextlib import contextmanager
@@ -7,31 +8,45 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 from shearlike.errors import InputError, blame
+from shearlike.formats.sources import VARIABLE, locate, source_of
 
+MAX_BYTES = 4 * 2**30
 PARSING_ERRORS = (
     OSError,
     EOFError,
     ValueError,
     TypeError,
     LookupError,
+    RuntimeError,
     Warning,
     BadZipFile,
     IniError,
 )
 
 
+def existing(path: str | Path) -> Path:
+    """The file that `path` stands for, or an InputError that says how to get it."""
+    file = locate(path)
+    if file.is_file():
+        return file
+    if name := source_of(file):
+        raise InputError(
+            f"{path}: there is no such file in {file.parent}. Get it with "
+            f"`shearlike fetch {name}`, or set {VARIABLE} to the folder that holds {name}/."
+        )
+    if "$" in str(file):
+        raise InputError(f"{path}: a variable in this path is not set. Export it before running.")
+    where = (
+        f"Relative paths start from {Path.cwd()}" if file == Path(path) else f"It would be {file}"
+    )
+    raise InputError(f"{path}: there is no such file. {where}.")
+
+
 @contextmanager
 def reading(path: str | Path, expected: str) -> Iterator[Path]:
     """Check that `path` exists, and turn a library's failure to parse it into an InputError."""
+    file = existing(path)
     with blame(path):
-        if "$" in str(path) and not Path(path).exists():
-            raise InputError(
-                "a variable in this path is not set. Export it before running; SHEARLIKE_DATA is "
-                "the folder that holds the survey files (see docs/pipelines.md)."
-            )
-        file = Path(path).expanduser()
-        if not file.is_file():
-            raise InputError(f"there is no such file. Relative paths start from {Path.cwd()}.")
         try:
             yield file
         except InputError:
@@ -44,6 +59,29 @@ def reading(path: str | Path, expected: str) -> Iterator[Path]:
             ) from error
 
 
+@contextmanager
+def writing(path: str | Path) -> Iterator[Path]:
+    """A temporary name to write to, which becomes `path` if all goes well. `path` must be new."""
+    file = locate(path)
+    partial = file.with_name(f".{os.getpid()}.{file.name}")
+    with blame(path):
+        if file.exists():
+            raise InputError("it exists already. Remove it, or choose another name.")
+        try:
+            yield partial
+            partial.replace(file)
+        except OSError as error:
+            raise InputError(f"it cannot be written ({error}). Choose another folder.") from error
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def check_bytes(size: float) -> None:
+    """Refuse content of this many bytes, before it is in memory."""
+    if size > MAX_BYTES:
+        raise InputError(f"it is larger than the limit of {MAX_BYTES // 2**30} GiB.")
+
+
 def is_npz(path: str | Path) -> bool:
     """Whether the name is that of a NumPy archive."""
     return Path(path).suffix.lower() == ".npz"
@@ -52,3 +90,18 @@ def is_npz(path: str | Path) -> bool:
 def is_fits(path: str | Path) -> bool:
     """Whether the name is that of a FITS file, compressed or not."""
     return str(path).lower().removesuffix(".gz").endswith((".fits", ".fit", ".fts"))
+
+
+def is_hdf5(path: str | Path) -> bool:
+    """Whether the name is that of an HDF5 file."""
+    return Path(path).suffix.lower() in (".hdf5", ".hdf", ".h5")
+
+
+def is_sacc(path: str | Path) -> bool:
+    """Whether the name can only be that of a sacc file. One that ends in .fits may be too."""
+    return is_hdf5(path) or str(path).lower().removesuffix(".gz").endswith(".sacc")
+
+
+def is_dataset(path: str | Path) -> bool:
+    """Whether the name is that of CosmoLike's list of files."""
+    return Path(path).suffix.lower() == ".dataset"

@@ -3,19 +3,17 @@
 from pathlib import Path
 
 import numpy as np
-from astropy.io import fits
 
 from shearlike.errors import InputError
-from shearlike.formats.files import is_fits, reading
-from shearlike.formats.tables import as_table, read_table
+from shearlike.formats.files import is_fits
+from shearlike.formats.fits_files import read_image
+from shearlike.formats.tables import read_table
 from shearlike.numerics.arrays import Array
 
 
 def read_mask(path: str | Path) -> Array:
     """Weights from 0 (masked) to 1, from a FITS image, .npy or text. Empty borders are dropped."""
-    with reading(path, "an image") as file:
-        mask = as_table(np.asarray(fits.getdata(file))) if is_fits(file) else None
-    mask = read_table(path).values if mask is None else mask
+    mask = read_image(path) if is_fits(path) else read_table(path).values
     if min(mask.shape) < 2 or not (np.all((mask >= 0) & (mask <= 1)) and mask.any()):
         raise InputError(
             f"{path}: a mask is a two-dimensional image of weights, 1 where observed and 0 where "

@@ -1,82 +1,73 @@
 """An ensemble from any supported source."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from astropy.io import fits
 
 from shearlike.errors import InputError, blame
-from shearlike.formats.data import read_data
+from shearlike.formats.data import Reader
 from shearlike.formats.ensemble_file import read_npz
-from shearlike.formats.files import is_fits, is_npz, reading
-from shearlike.formats.sacc import HDF5_SUFFIXES, read_sacc
-from shearlike.formats.series import Pair, find_series, is_pattern
-from shearlike.formats.tables import read_table
-from shearlike.formats.treecorr import read_treecorr
+from shearlike.formats.files import check_bytes, is_dataset, is_fits, is_npz, is_sacc
+from shearlike.formats.labelled import has_labels, realisations, role_of
+from shearlike.formats.series import find_series, is_pattern
 from shearlike.vectors.ensemble import Ensemble
-from shearlike.vectors.layout import UNLABELLED, Layout
+from shearlike.vectors.layout import UNLABELLED
+from shearlike.vectors.measurement import Measurement
 
 
 def read_mocks(
-    source: str | Path, *, angle_unit: str | None = None, allow_gaps: bool = False
+    source: str | Path,
+    *,
+    angle_unit: str | None = None,
+    allow_gaps: bool = False,
+    columns: Sequence[str] | None = None,
 ) -> Ensemble:
-    """Read an ensemble file, an (N × p) table, or a series of files as `find_series` describes.
+    """Read an ensemble file, a table, or a series of files as `find_series` describes.
 
-    A series may be of TreeCorr, twopoint or sacc files, or of bare vectors. `angle_unit` is for
-    files that do not record one.
+    A table is N × p, or labelled with a column `mock`. A series may be of any files that
+    `read_data` takes. `angle_unit` and `columns` are for files that do not record them.
     """
-    if not is_pattern(source):
-        return read_npz(source) if is_npz(source) else Ensemble(read_table(source).values)
+    reader = Reader(None, angle_unit, columns, normalise_windows=False)
+    if is_pattern(source):
+        with blame(source):
+            series = find_series(source, allow_gaps=allow_gaps)
+        names = [str(min(files.values())) for files in series]
+        return _stacked(names, map(reader.realisation, series))
+    if is_npz(source):
+        return read_npz(source)
     with blame(source):
-        series = find_series(source, allow_gaps=allow_gaps)
-    names = [str(min(files.values())) for files in series]
-    read = _read_treecorr if _format(Path(names[0])) == "treecorr" else _read_whole
-    first = read(series[0], angle_unit)
-    rows, weights = [], []
-    for name, files in zip(names, series, strict=True):
-        own = read(files, angle_unit)
-        with blame(f"{name} does not match {names[0]}"):
-            own = _like(own, first)
-        rows.append(own.mocks[0])
-        weights.append(own.weights)
-    mean_weights = None if first.weights is None else np.mean(np.array(weights), axis=0)
-    return Ensemble(np.array(rows), first.layout, weights=mean_weights, names=names)
+        if is_fits(source) or is_sacc(source) or is_dataset(source):
+            reader.file(source)
+            raise InputError("it holds one realisation. Give a pattern, such as sims/xi_*.fits.")
+        table = reader.table(source)
+        if has_labels(table):
+            tables = realisations(table)
+            return _stacked(list(tables), (reader.points(own, source) for own in tables.values()))
+    numbered = bool(table.names and role_of(table.names[0]) == "mock")
+    return Ensemble(table.values[:, int(numbered) :])
 
 
-def _format(path: Path) -> str:
-    if path.suffix.lower() in (".sacc", *HDF5_SUFFIXES):
-        return "sacc"
-    if not is_fits(path):
-        has_header = not is_npz(path) and "xip" in (read_table(path).names or [])
-        return "treecorr" if has_header else "data"
-    with reading(path, "a FITS file") as file, fits.open(file) as extensions:
-        flags = {key for extension in extensions for key in extension.header}
-    return "data" if "2PTDATA" in flags else "sacc" if "SACCTYPE" in flags else "treecorr"
-
-
-def _read_whole(files: dict[Pair, Path], unit: str | None) -> Ensemble:
-    path, *others = files.values()
-    if others:
-        raise InputError(
-            f"{path} is not a TreeCorr table, so the pattern needs no {{i}} and {{j}}."
-        )
-    data = (
-        read_sacc(path, unit=unit) if _format(path) == "sacc" else read_data(path, covariance=None)
+def _stacked(names: list[str], measurements: Iterable[Measurement]) -> Ensemble:
+    rows: list[Ensemble] = []
+    for name, data in zip(names, measurements, strict=True):
+        bare = UNLABELLED in data.layout.kinds.values()
+        own = Ensemble(data.values[None], None if bare else data.layout, weights=data.weights)
+        if not rows:
+            with blame(f"the series that starts with {name}"):
+                check_bytes(own.mocks.nbytes * len(names))
+        else:
+            with blame(f"{name} does not match {names[0]}"):
+                own = _like(own, rows[0])
+            own = Ensemble(own.mocks, weights=own.weights)
+        rows.append(own)
+    weights = [own.weights for own in rows if own.weights is not None]
+    return Ensemble(
+        np.concatenate([own.mocks for own in rows]),
+        rows[0].layout,
+        weights=np.mean(weights, axis=0) if weights else None,
+        names=names,
     )
-    bare = UNLABELLED in data.layout.kinds.values()
-    return Ensemble(data.values[None], None if bare else data.layout)
-
-
-def _read_treecorr(files: dict[Pair, Path], unit: str | None) -> Ensemble:
-    tables = [read_treecorr(path, unit=unit) for path in files.values()]
-    angles = tables[0].angles
-    for path, table in zip(files.values(), tables, strict=True):
-        own = table.angles.centres
-        if own.shape != angles.centres.shape or not np.allclose(own, angles.centres, 1e-3, 0):
-            raise InputError(f"{path}: its angles differ from the other pairs'. Use one binning.")
-    layout = Layout.for_pairs(tuple(files), plus=angles, minus=angles)
-    values = np.concatenate([table.plus for table in tables] + [table.minus for table in tables])
-    return Ensemble(values[None], layout, weights=np.concatenate([t.weights for t in tables] * 2))
 
 
 def _like(own: Ensemble, first: Ensemble) -> Ensemble:

@@ -7,9 +7,13 @@ from typing import Literal
 import numpy as np
 
 from shearlike.errors import InputError, blame
-from shearlike.formats.files import is_fits
+from shearlike.formats.cosmolike import listed_distributions
+from shearlike.formats.files import is_dataset, is_fits, is_sacc
+from shearlike.formats.fits_files import holds_sacc, opened
+from shearlike.formats.sacc import read_sacc_nz
+from shearlike.formats.samples import SOURCE, Choice
 from shearlike.formats.tables import Table, read_table
-from shearlike.formats.twopoint import read_twopoint_nz
+from shearlike.formats.twopoint import distributions_in
 from shearlike.numerics.arrays import Array
 from shearlike.theory.redshift import RedshiftBins, check_distribution, from_cells
 
@@ -24,17 +28,35 @@ IMMATERIAL_WIDTH = 1.001e-3  # half of so narrow a cell is far below any survey'
 
 
 def read_nz(
-    path: str | Path, *, name: str | None = None, z_column: ZColumn | None = None
+    path: str | Path,
+    *,
+    name: str | None = None,
+    z_column: ZColumn | None = None,
+    sample: str = SOURCE,
 ) -> RedshiftBins:
-    """Read twopoint FITS, or a table with a row per redshift and a column of density per bin.
+    """Read twopoint, sacc, a CosmoLike dataset, or a table of z and a column of density per bin.
 
-    `name` chooses among a FITS file's tables. `z_column` says what a table's first column holds,
-    where neither its header nor its values do.
+    `name` chooses among a file's sets of n(z); without it, they are those of `sample`. `z_column`
+    says what a table's first column holds, where neither its header nor its values do.
     """
-    if is_fits(path):
+    choice = Choice(name, sample)
+    if is_fits(path) or is_sacc(path):
         if z_column == "lower_edges":
-            raise InputError(f"{path}: twopoint files give centres, in Z_MID. Remove z_column.")
-        return read_twopoint_nz(path, name)
+            raise InputError(f"{path}: this format gives centres. Remove z_column.")
+        if is_fits(path):
+            with opened(path) as extensions:
+                if not holds_sacc(extensions):
+                    return distributions_in(extensions, choice)
+        return read_sacc_nz(path, choice)
+    if is_dataset(path):
+        listed, count = listed_distributions(path, choice)
+        with blame(path):
+            bins = read_nz(listed, z_column=z_column or "lower_edges")
+            if len(bins.n) != count:
+                raise InputError(
+                    f"it counts {count} bins, but {listed} has {len(bins.n)}. Correct one."
+                )
+        return bins
     table = read_table(path)
     with blame(path):
         if name is not None:

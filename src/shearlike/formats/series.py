@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from shearlike.errors import InputError
+from shearlike.formats.sources import locate
 
 Pair = tuple[int, int]
 
@@ -14,7 +15,7 @@ SPLIT = re.compile(r"(\*|\?|\{i\}|\{j\})")
 
 def is_pattern(path: str | Path) -> bool:
     """Whether this names a series rather than a file."""
-    return bool(SPLIT.search(str(path))) and not Path(path).exists()
+    return bool(SPLIT.search(str(path))) and not locate(path).exists()
 
 
 def find_series(pattern: str | Path, *, allow_gaps: bool = False) -> list[dict[Pair, Path]]:
@@ -23,7 +24,7 @@ def find_series(pattern: str | Path, *, allow_gaps: bool = False) -> list[dict[P
     `*` and `?` match what tells realisations apart. `{i}` and `{j}` match the two redshift bins,
     counted from 0 or from 1; without them a realisation is one file, under the pair (1, 1).
     """
-    pieces = SPLIT.split(str(Path(pattern).expanduser()))
+    pieces = SPLIT.split(str(locate(pattern)))
     shell = "".join(
         "*" if p in ("{i}", "{j}") else p if p in "*?" else glob.escape(p) for p in pieces
     )

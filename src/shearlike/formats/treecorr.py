@@ -1,52 +1,63 @@
 """ξ± tables as TreeCorr writes them, in text or FITS."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
-from astropy.io import fits
 
 from shearlike.errors import InputError
-from shearlike.formats.files import is_fits, reading
-from shearlike.formats.tables import read_table
-from shearlike.formats.twopoint import radians_per
+from shearlike.formats.labelled import labelled
+from shearlike.formats.tables import Table
 from shearlike.numerics.arrays import Array
-from shearlike.vectors.angles import Angles
+from shearlike.vectors.layout import check_size
+from shearlike.vectors.measurement import Measurement
+
+CENTRES = "r_nom"
+PRINTED = 2e-4  # TreeCorr prints five digits by default
 
 
-class PairTable(NamedTuple):
-    """One pair of redshift bins, with the summed weight of the galaxy pairs in each angular bin."""
-
-    angles: Angles
-    plus: Array
-    minus: Array
-    weights: Array
+def from_text(table: Table, file: Path, *, unit: str | None) -> Measurement:
+    """One pair of bins, from the `table` in this file, whose first line may give the unit."""
+    with file.open(encoding="utf-8-sig", errors="replace") as stream:
+        found = re.search(r"'sep_units': '(\w+)'", stream.read(10_000), re.IGNORECASE)
+    return _measurement(table, found[1] if found else None, unit)
 
 
-def read_treecorr(path: str | Path, *, unit: str | None = None) -> PairTable:
-    """Read one table. `unit` is that of its angles, where the file does not record it."""
-    with reading(path, "a TreeCorr table") as file:
-        if is_fits(file):
-            data, header = fits.getdata(file, header=True)
-            columns = {name.lower(): np.array(data[name], dtype=float) for name in data.names}
-            recorded = header.get("SEP_UNITS")
-        else:
-            values, names = read_table(file)
-            columns = dict(zip(names or [], values.T, strict=False))
-            with file.open(encoding="utf-8-sig", errors="replace") as stream:
-                found = re.search(r"'sep_units': '(\w+)'", stream.readline())
-            recorded = found and found[1]
-        if missing := {"r_nom", "xip", "xim"} - set(columns):
-            raise InputError(f"its header lacks {', '.join(sorted(missing))}. Keep TreeCorr's own.")
-        if not (unit := recorded or unit):
-            raise InputError("it does not record the unit of its angles. Set mocks_angle_unit.")
-        centres = columns["r_nom"] * radians_per(unit)
-        # TreeCorr prints five digits by default, so its bins are evened out again.
-        even = np.geomspace(centres[0], centres[-1], len(centres))
-        edges = None
-        if len(even) > 1 and np.allclose(centres, even, rtol=2e-4, atol=0):
-            half_step = np.sqrt(even[1] / even[0])
-            centres, edges = even, np.append(even / half_step, even[-1] * half_step)
-        weights = columns.get("weight", columns.get("npairs", centres**2))
-        return PairTable(Angles(centres, edges), columns["xip"], columns["xim"], weights)
+def from_fits(extensions: Any, *, unit: str | None) -> Measurement:
+    """One pair of bins, from a file that is open."""
+    tables = [own for own in extensions if not own.is_image]
+    names = [name.lower() for name in tables[0].columns.names] if tables else []
+    if CENTRES not in names:
+        raise InputError(
+            "it is neither twopoint (no table has 2PTDATA = T), nor sacc, nor TreeCorr's. Check "
+            "that it is the file of two-point statistics, and complete."
+        )
+    check_size(tables[0].header["NAXIS2"])
+    values = np.array([tables[0].data[name] for name in names], dtype=float).T
+    return _measurement(Table(values, names), tables[0].header.get("SEP_UNITS"), unit)
+
+
+def _measurement(table: Table, recorded: str | None, unit: str | None) -> Measurement:
+    columns = dict(zip(table.names or [], table.values.T, strict=True))
+    weights = columns.get("weight", columns.get("npairs", columns[CENTRES] ** 2))
+    if (edges := _edges(columns[CENTRES])) is not None:
+        columns |= dict(zip((CENTRES, "angle_min", "angle_max"), edges, strict=True))
+    evened = Table(np.array(list(columns.values())).T, list(columns))
+    data = labelled(evened, unit=unit, recorded=recorded)
+    return replace(data, weights=np.resize(weights, len(data.values)))
+
+
+def _edges(centres: Array) -> tuple[Array, Array, Array] | None:
+    """The centres without their rounding and both edges, of logarithmic or linear bins."""
+    if len(centres) < 2 or not 0 < centres[0] < centres[-1]:
+        return None
+    even = np.geomspace(centres[0], centres[-1], len(centres))
+    if np.allclose(centres, even, rtol=PRINTED, atol=0):
+        half_step = np.sqrt(even[1] / even[0])
+        return even, even / half_step, even * half_step
+    even, step = np.linspace(centres[0], centres[-1], len(centres), retstep=True)
+    if np.allclose(centres, even, rtol=PRINTED, atol=0):
+        return even, np.maximum(even - step / 2, 0), even + step / 2
+    return None

@@ -1,9 +1,7 @@
 """The `twopoint` FITS format of CosmoSIS: statistics, their covariance, and n(z)."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,13 +10,25 @@ import numpy as np
 from astropy.io import fits
 
 from shearlike.errors import InputError, blame, suggestion
-from shearlike.formats.files import reading
+from shearlike.formats.files import writing
+from shearlike.formats.fits_files import flagged, opened
+from shearlike.formats.samples import Choice
+from shearlike.formats.units import radians_per, settled_unit
 from shearlike.numerics.arrays import Array
 from shearlike.theory.redshift import RedshiftBins, from_cells
 from shearlike.vectors import layout as labels
 from shearlike.vectors.layout import Kind, Layout, check_size
 from shearlike.vectors.measurement import Measurement
 from shearlike.vectors.spectra import ARCMIN
+
+__all__ = [
+    "COVARIANCE",
+    "distributions_in",
+    "radians_per",
+    "read_twopoint",
+    "statistics_in",
+    "write_twopoint",
+]
 
 KINDS = {
     ("G+R", "G+R"): labels.XI_PLUS,
@@ -28,22 +38,16 @@ KINDS = {
     ("GEF", "GEF"): labels.SHEAR_CL,
     ("GPF", "GEF"): labels.GALAXY_SHEAR_CL,
     ("GPF", "GPF"): labels.GALAXY_CL,
+    ("GBF", "GBF"): labels.SHEAR_CL_BB,
+    ("G+R", "CKR"): labels.SHEAR_CMB_XI,
+    ("GPR", "CKR"): labels.GALAXY_CMB_XI,
+    ("CKR", "CKR"): labels.CMB_XI,
+    ("GEF", "CKF"): labels.SHEAR_CMB_CL,
+    ("GPF", "CKF"): labels.GALAXY_CMB_CL,
+    ("CKF", "CKF"): labels.CMB_CL,
 }
-SHEAR_QUANTITIES = ("G+R", "G-R", "GEF")
-RADIANS_PER = {"arcsec": ARCMIN / 60, "arcmin": ARCMIN, "deg": 60 * ARCMIN, "rad": 1.0}
+SHEAR_QUANTITIES = ("G+R", "G-R", "GEF", "GBF")
 COVARIANCE = "COVMAT"
-
-
-@contextmanager
-def _opened(path: str | Path) -> Iterator[Any]:
-    with reading(path, "a twopoint FITS file") as file, warnings.catch_warnings():
-        warnings.filterwarnings("error", "File may have been truncated|Error validating header")
-        with file.open("rb") as stream, fits.open(stream, lazy_load_hdus=False) as extensions:
-            yield extensions
-
-
-def _flagged(extensions: Any, flag: str) -> list[Any]:
-    return [table for table in extensions if table.header.get(flag) in (True, "T")]
 
 
 def _name(extension: Any) -> str:
@@ -56,29 +60,34 @@ def _column(table: Any, name: str) -> Array:
     return np.array(table.data[name], dtype=float)
 
 
-def read_twopoint(path: str | Path, *, covariance: str | None = COVARIANCE) -> Measurement:
+def read_twopoint(
+    path: str | Path, *, covariance: str | None = COVARIANCE, unit: str | None = None
+) -> Measurement:
     """All statistics in the order of the file's tables, with the named covariance in that order.
 
     A file may lack the default covariance. Pass None to leave it unread.
     """
-    with _opened(path) as extensions:
-        tables = _flagged(extensions, "2PTDATA")
-        if not tables:
-            raise InputError("no table has 2PTDATA = T, so it holds no two-point statistics.")
-        check_size(sum(table.header["NAXIS2"] for table in tables))
-        if len({_name(table).lower() for table in tables}) < len(tables):
-            raise InputError("two of its tables have the same name. Rename or remove one.")
-        kinds = {_name(table): _kind(table) for table in tables}
-        parts = [_points(table, kinds[_name(table)]) for table in tables]
-        names, bin1, bin2, x, lower, upper, values = map(np.concatenate, zip(*parts, strict=True))
-        layout = Layout(names, bin1, bin2, x, lower, upper, kinds)
-        layout.check_distinct()
-        if covariance is None or (covariance == COVARIANCE and covariance not in extensions):
-            return Measurement(layout, values)
-        if covariance not in extensions:
-            hint = suggestion(covariance, [extension.name for extension in extensions])
-            raise InputError(f"covmat_name: there is no extension '{covariance}'. {hint}")
-        return Measurement(layout, values, _covariance(extensions[covariance], layout))
+    with opened(path) as extensions:
+        return statistics_in(extensions, covariance=covariance, unit=unit)
+
+
+def statistics_in(extensions: Any, *, covariance: str | None, unit: str | None) -> Measurement:
+    """`read_twopoint`, for a file that is open."""
+    tables = flagged(extensions, "2PTDATA")
+    if not tables:
+        raise InputError("no table has 2PTDATA = T, so it holds no two-point statistics.")
+    check_size(sum(table.header["NAXIS2"] for table in tables))
+    if len({_name(table).lower() for table in tables}) < len(tables):
+        raise InputError("two of its tables have the same name. Rename or remove one.")
+    layout = Layout.joined([_points(table, unit) for table in tables])
+    layout.check_distinct()
+    values = np.concatenate([_column(table, "VALUE") for table in tables])
+    if covariance is None or (covariance == COVARIANCE and covariance not in extensions):
+        return Measurement(layout, values)
+    if covariance not in extensions:
+        hint = suggestion(covariance, [extension.name for extension in extensions])
+        raise InputError(f"covmat_name: there is no extension '{covariance}'. {hint}")
+    return Measurement(layout, values, _covariance(extensions[covariance], layout))
 
 
 def _kind(table: Any) -> Kind:
@@ -86,42 +95,34 @@ def _kind(table: Any) -> Kind:
     first, second = header["QUANT1"], header["QUANT2"]
     one_sample = str(header.get("KERNEL_1")).lower() == str(header.get("KERNEL_2")).lower()
     kind = KINDS.get((first, second), Kind(f"{first} × {second}", first.endswith("R"), False))
-    if kind.symmetric and not one_sample:
-        return Kind(f"{kind.name} of two samples", kind.angular, symmetric=False)
-    return kind
+    return kind if one_sample else kind.of_two_samples()
 
 
-def _points(table: Any, kind: Kind) -> tuple[Any, ...]:
+def _points(table: Any, unit: str | None) -> Layout:
+    kind = _kind(table)
     bins = np.array([_column(table, "BIN1"), _column(table, "BIN2")])
     if not np.all((bins >= 1) & (bins == np.round(bins))):
         raise InputError(f"BIN1 and BIN2 of table {_name(table)} must be whole numbers from 1.")
-    x = _scales(table, "ANG", kind)
+    x = _scales(table, "ANG", kind, unit)
     lower = upper = np.full(len(x), np.nan)
     if "ANGLEMIN" in map(str.upper, table.columns.names):
-        lower, upper = _scales(table, "ANGLEMIN", kind), _scales(table, "ANGLEMAX", kind)
+        lower, upper = (_scales(table, name, kind, unit) for name in ("ANGLEMIN", "ANGLEMAX"))
     if np.any(wrong := ~(x > 0) | (x < lower * 0.999) | (x > upper * 1.001)):
         raise InputError(
             f"row {np.argmax(wrong) + 1} of table {_name(table)}: ANG must be positive and lie "
             "between ANGLEMIN and ANGLEMAX. Check those columns and their units."
         )
     names = np.full(len(x), _name(table))
-    return names, *bins.astype(np.intp), x, lower, upper, _column(table, "VALUE")
+    first, second = bins.astype(np.intp)
+    return Layout(names, first, second, x, lower, upper, {_name(table): kind})
 
 
-def _scales(table: Any, name: str, kind: Kind) -> Array:
+def _scales(table: Any, name: str, kind: Kind, unit: str | None) -> Array:
     values = _column(table, name)
     if not kind.angular:
         return values
     with blame(f"TUNIT of column {name} in table {_name(table)}"):
-        return values * radians_per(table.columns[name].unit or table.columns["ANG"].unit or "")
-
-
-def radians_per(unit: str) -> float:
-    """The size of a unit of angle, which may be spelt out."""
-    for prefix, radians in RADIANS_PER.items():
-        if unit.strip().lower().startswith(prefix):
-            return radians
-    raise InputError(f"'{unit}' is not a unit of angle. Use one of {', '.join(RADIANS_PER)}.")
+        return values * settled_unit(table.columns[name].unit or table.columns["ANG"].unit, unit)
 
 
 def _covariance(image: Any, layout: Layout) -> Array:
@@ -150,30 +151,23 @@ def _covariance(image: Any, layout: Layout) -> Array:
     return matrix
 
 
-def read_twopoint_nz(path: str | Path, name: str | None = None) -> RedshiftBins:
-    """The n(z) table called `name` or `nz_{name}`: by default the only one, or the shear's."""
-    with _opened(path) as extensions:
-        tables = {_name(table).lower(): table for table in _flagged(extensions, "NZDATA")}
-        if not tables:
-            raise InputError("no table has NZDATA = T. Point nz_file to the survey's n(z).")
-        if name is not None:
-            wanted = {name.lower(), f"nz_{name.lower()}"} & set(tables)
-        else:
-            wanted = set(tables) if len(tables) == 1 else _shear_kernels(extensions)
-        if len(wanted) != 1 or not wanted <= set(tables):
-            raise InputError(f"set nz_name to one of its n(z) tables: {', '.join(tables)}.")
-        table = tables[wanted.pop()]
-        bins = sum(column.upper().startswith("BIN") for column in table.columns.names)
-        densities = np.array([_column(table, f"BIN{n}") for n in range(1, bins + 1)])
-        centres = _column(table, "Z_MID")
-        with blame(f"table {_name(table)}, with z in Z_MID"):
-            return from_cells(centres, densities)
+def distributions_in(extensions: Any, choice: Choice) -> RedshiftBins:
+    """One of the n(z) tables of a file that is open."""
+    tables = {_name(table).lower(): table for table in flagged(extensions, "NZDATA")}
+    if not tables:
+        raise InputError("no table has NZDATA = T. Point nz_file to the survey's n(z).")
+    table = tables[choice.among(tables, _shear_kernels(extensions))]
+    bins = sum(column.upper().startswith("BIN") for column in table.columns.names)
+    densities = np.array([_column(table, f"BIN{n}") for n in range(1, bins + 1)])
+    centres = _column(table, "Z_MID")
+    with blame(f"table {_name(table)}, with z in Z_MID"):
+        return from_cells(centres, densities)
 
 
 def _shear_kernels(extensions: Any) -> set[str]:
     return {
         str(table.header.get(f"KERNEL_{side}")).lower()
-        for table in _flagged(extensions, "2PTDATA")
+        for table in flagged(extensions, "2PTDATA")
         for side in (1, 2)
         if table.header[f"QUANT{side}"] in SHEAR_QUANTITIES
     }
@@ -183,7 +177,13 @@ def write_twopoint(
     path: str | Path, measurement: Measurement, bins: RedshiftBins | None = None
 ) -> None:
     """Write the statistics, in arcminutes, with any covariance and n(z). `path` must be new."""
+    measurement = measurement.without_masked()
     layout = measurement.layout
+    if layout.windows or not set(layout.kinds.values()) <= set(KINDS.values()):
+        raise InputError(
+            f"{path}: twopoint files take no window functions, and only these statistics: "
+            f"{', '.join(kind.name for kind in KINDS.values())}. Select those, or write sacc."
+        )
     groups = {name: np.flatnonzero(layout.statistic == name) for name in layout.kinds}
     extensions = [fits.PrimaryHDU()]
     for name, rows in groups.items():
@@ -201,7 +201,8 @@ def write_twopoint(
         columns = {"Z_LOW": edges[:-1], "Z_MID": bins.z, "Z_HIGH": edges[1:]}
         columns |= {f"BIN{n}": density for n, density in enumerate(bins.n, start=1)}
         extensions.append(_table(columns, {"EXTNAME": "nz_source", "NZDATA": True}))
-    fits.HDUList(extensions).writeto(path)
+    with writing(path) as file:
+        fits.HDUList(extensions).writeto(file)
 
 
 def _statistic_table(name: str, layout: Layout, values: Array) -> Any:
@@ -222,7 +223,13 @@ def _statistic_table(name: str, layout: Layout, values: Array) -> Any:
     header: dict[str, Any] = {"EXTNAME": name, "2PTDATA": True, "WINDOWS": "SAMPLE"}
     for side, quantity in enumerate(quantities, start=1):
         header[f"QUANT{side}"] = quantity
-        header[f"KERNEL_{side}"] = "nz_source" if quantity in SHEAR_QUANTITIES else "nz_lens"
+        header[f"KERNEL_{side}"] = (
+            "nz_source"
+            if quantity in SHEAR_QUANTITIES
+            else "nz_lens"
+            if "GP" in quantity
+            else "cmb"
+        )
     table = _table(columns, header)
     for key in scales if kind.angular else ():
         table.columns[key].unit = "arcmin"

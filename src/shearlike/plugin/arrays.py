@@ -38,6 +38,12 @@ def write_rows(block: DataBlock, section: str, names: Iterable[str], rows: Any) 
             raise BlockError.exception_for_status(status, section, name)
 
 
+def which_exist(block: DataBlock, section: str, names: Iterable[str]) -> list[bool]:
+    """Whether the section has each of these keys."""
+    pointer, place, exists = block._ptr, section.encode(), lib.c_datablock_has_value
+    return [exists(pointer, place, name.encode()) for name in names]
+
+
 def read_rows(block: DataBlock, section: str, names: Sequence[str]) -> Array:
     """A table of these arrays, which must be equally long."""
     pointer, place = block._ptr, section.encode()

@@ -8,47 +8,101 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from shearlike.errors import InputError, blame
+from shearlike.formats.covariances import read_covariance
 from shearlike.formats.data import read_data
-from shearlike.formats.tables import read_table
+from shearlike.formats.fits_files import is_twopoint
 from shearlike.formats.twopoint import COVARIANCE
 from shearlike.likelihood.scatter import Scatter, Source
 from shearlike.numerics.arrays import Array, Mask
+from shearlike.plugin.data_file import FittedFile
 from shearlike.plugin.mock_source import MockSource
 from shearlike.plugin.options import Words, as_text
-from shearlike.plugin.vectors import TheoryReader
-from shearlike.vectors.cuts import CUT_PREFIXES, kept_points
+from shearlike.plugin.vectors import TheoryReader, suffix_of_each
+from shearlike.vectors.cuts import CUT_PREFIXES, chosen_statistics, kept_points
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import Layout, check_size
 from shearlike.vectors.measurement import Measurement
 
+POINT_MASS = (
+    "DES's point mass is marginalised through a covariance that changes with the parameters, "
+    "while compression and densities are fixed at set-up. It has no effect without gammat. With "
+    "gammat, sample it instead: set add_togammat = T in add_gammat_point_mass, and vary b_1, b_2, "
+    "… in [add_pm]."
+)
+
 
 class Loaded(NamedTuple):
-    """The measurement after cuts, which of the file's points those kept, and notes for the user."""
+    """The measurement after cuts, which of the file's points those kept, and notes for the user.
+
+    `suffixes` has the ending of each statistic's section of theory.
+    """
 
     measurement: Measurement
     kept: Mask
     scatter: Scatter
     notes: list[str]
+    suffixes: Mapping[str, str] = {}
 
 
-class DataSource(MockSource):
+class DataSource(MockSource, FittedFile):
     """The part of a likelihood's options that says what is fitted."""
 
-    data_file: str | None = None
-    theory_vector: Annotated[str, Field(pattern=r"^\w+/\w+$")] | None = None
-    use_mock: PositiveInt | Literal["mean"] | None = None
-    data_sets: Words | None = None
-    cut_zeros: bool = False
-    cut_cross: bool = False
-    cuts: Mapping[str, str] = {}
-    covariance: Source | None = None
-    covmat_name: str = COVARIANCE
-    covariance_realizations: PositiveInt | None = None
-    extra_covariance: str | None = None
-    survey_area: PositiveFloat | None = None
-    mocks_area: PositiveFloat | None = None
+    theory_vector: Annotated[str, Field(pattern=r"^\w+/\w+$")] | None = Field(
+        None,
+        description="`section/name` of one array in the data's order, in place of the standard "
+        "sections",
+    )
+    use_mock: PositiveInt | Literal["mean"] | None = Field(
+        None, description="Fit `mean`, or the mock of this number, which then leaves the ensemble"
+    )
+    data_sets: Words | None = Field(
+        None, description="Which of the file's statistics; by default, all"
+    )
+    cut_zeros: bool = Field(False, description="Drop points whose value is 0")
+    cut_cross: bool = Field(False, description="Drop pairs of two different bins")
+    cuts: Mapping[str, str] = Field(
+        {},
+        description="Not one option but a family. `angle_range_NAME_i_j` is the lowest and highest "
+        "angle kept for a pair, both included, and `angle_range_NAME` the same for all other "
+        "pairs. `cut_NAME` lists pairs to drop, as `1,2 1,3`",
+    )
+    covariance: Source | None = Field(
+        None,
+        description="`mocks`, the default if there are any; or `file`, which takes only the shape "
+        "from the mocks",
+    )
+    covariance_file: str | None = Field(
+        None, description="A [covariance](files.md#covariances) in place of the data file's own"
+    )
+    covmat_name: str = Field(COVARIANCE, description="Which of a twopoint file's covariances")
+    covariance_realizations: PositiveInt | None = Field(
+        None, description="N, if the file's covariance was estimated from mocks"
+    )
+    extra_covariance: str | None = Field(
+        None, description="A [covariance](files.md#covariances) to add"
+    )
+    survey_area: PositiveFloat | None = Field(
+        None,
+        description="Square degrees to "
+        "[scale the mocks to](mocks.md#fitting-an-ensemble-to-an-analysis)",
+    )
+    mocks_area: PositiveFloat | None = Field(
+        None, description="The mocks' own square degrees, if their file does not record them"
+    )
 
-    replaced: ClassVar[Mapping[str, str]] = {"sellentin": "Use correction = sellentin_heavens."}
+    replaced: ClassVar[Mapping[str, str]] = {
+        "sellentin": "Use correction = sellentin_heavens.",
+        "moped": "Use compression = moped.",
+        "include_norm": "The covariance is fixed, so its determinant is a constant. Remove it.",
+        "make_covariance": "It does nothing in 2pt_like either. Remove it.",
+        "gaussian_covariance": "The covariance is fixed at set-up. Give covariance_file.",
+        "rescale_area": "Scale the covariance, and give it as covariance_file.",
+        **dict.fromkeys(
+            ["do_pm_marg", "do_pm_sigcritinv", "sigma_a", "no_det_fac", "gammat_name"], POINT_MASS
+        ),
+        "do_smallscale_marg": "It needs a covariance that changes with the parameters. "
+        "Cut those scales.",
+    }
 
     @classmethod
     def knows(cls, name: str) -> bool:
@@ -70,9 +124,14 @@ class DataSource(MockSource):
         with blame(self.data_file or self.mocks_file):
             switches = {"cut_zeros": self.cut_zeros, "cut_cross": self.cut_cross}
             kept = kept_points(data, self.cuts, data_sets=self.data_sets, **switches)
+            suffixes = suffix_of_each(chosen_statistics(data.layout, self.data_sets), self.suffixes)
         measurement, area = data.select(kept), None
+        if self.covariance_file is not None:
+            matrix = read_covariance(self.covariance_file, data.layout, kept)
+            measurement = replace(measurement, covariance=matrix)
         if ensemble is None:
-            self.refuse("use_mock", "survey_area", "mocks_area", because="without mocks_file")
+            unused = ("use_mock", "survey_area", "mocks_area", *MockSource.model_fields)
+            self.refuse(*unused, because="without mocks_file")
         else:
             with blame(self.mocks_file):
                 ensemble = ensemble.on(data.layout, kept)
@@ -86,21 +145,66 @@ class DataSource(MockSource):
             source=self.covariance,
             realizations=self.covariance_realizations,
             area_ratio=area / self.survey_area if area and self.survey_area else 1.0,
-            extra=self._extra(kept),
+            extra=self._extra(data.layout, kept),
         )
-        return Loaded(measurement, kept, scatter, self._notes(measurement, scatter, area))
+        if not scatter.uses_mocks(measurement):
+            self._check_covariance(measurement, scatter)
+        notes = self._notes(measurement, scatter, area)
+        if len(self.suffixes) > 1:
+            listed = (f"{name}: {suffix or 'none'}" for name, suffix in suffixes.items())
+            notes.append(f"The suffixes are {', '.join(listed)}.")
+        return Loaded(measurement, kept, scatter, notes, suffixes)
 
     def theory_reader(self, loaded: Loaded) -> TheoryReader:
         """What gathers the theory for those points from a block."""
-        return TheoryReader(loaded.measurement.layout, loaded.kept, self.theory_vector)
+        if self.theory_vector is not None:
+            self.refuse("suffixes", "normalise_windows", because="beside theory_vector")
+        layout = loaded.measurement.layout
+        return TheoryReader(layout, loaded.kept, self.theory_vector, loaded.suffixes)
 
     def _whole(self, ensemble: Ensemble | None) -> Measurement:
         if self.data_file is not None:
-            return read_data(self.data_file, covariance=self.covmat_name)
+            return self._read(self.data_file)
         if ensemble is None or self.use_mock is None:
             raise InputError("give data_file, or else mocks_file with use_mock.")
+        unused = ("covmat_name", "angle_unit", "columns", "normalise_windows")
+        self.refuse(*unused, because="without data_file")
         check_size(points := ensemble.mocks.shape[1])
         return Measurement(ensemble.layout or Layout.unlabelled(points), ensemble.mocks[0])
+
+    def _read(self, path: str) -> Measurement:
+        if self.covariance_file is not None:
+            self.refuse("covmat_name", because="beside covariance_file")
+        data = read_data(
+            path,
+            covariance=None if self.covariance_file else self.covmat_name,
+            angle_unit=self.angle_unit,
+            columns=self.columns,
+            normalise_windows=False if self.theory_vector else self.normalise_windows,
+        )
+        with blame(path):
+            if "covmat_name" in self.model_fields_set and not is_twopoint(path):
+                self.refuse("covmat_name", because="except on a twopoint file")
+            if data.covariance is None:
+                self.refuse("covmat_name", because="on a file without that covariance")
+            if not data.layout.windows:
+                self.refuse("normalise_windows", because="on a file without window functions")
+            if not any(kind.angular for kind in data.layout.kinds.values()):
+                self.refuse("angle_unit", because="on a file without angles")
+        return data
+
+    def _check_covariance(self, measurement: Measurement, scatter: Scatter) -> None:
+        """Compression would hide a fault in the components that it drops."""
+        with blame(self.covariance_file or self.data_file or self.mocks_file):
+            if (matrix := measurement.covariance) is None:
+                raise InputError("there is no covariance. Give covariance_file or mocks_file.")
+            total = replace(
+                measurement, covariance=matrix if scatter.extra is None else matrix + scatter.extra
+            )
+            total.check_covariance()
+            # From fewer realisations than points it is singular, and rounding decides the sign.
+            if (scatter.realizations or np.inf) > len(matrix):
+                total.check_definite()
 
     def _area(self, ensemble: Ensemble) -> float | None:
         area = ensemble.area or self.mocks_area
@@ -114,17 +218,14 @@ class DataSource(MockSource):
             raise InputError("one mock scatters as its own area does. Remove survey_area.")
         return area
 
-    def _extra(self, kept: Mask) -> Array | None:
+    def _extra(self, layout: Layout, kept: Mask) -> Array | None:
         if self.extra_covariance is None:
             return None
-        matrix = read_table(self.extra_covariance).values
-        if matrix.shape == (len(kept),) * 2:
-            matrix = matrix[np.ix_(kept, kept)]
-        if matrix.shape != (kept.sum(),) * 2 or not np.all(np.diag(matrix) >= 0):
+        matrix = read_covariance(self.extra_covariance, layout, kept)
+        if not (np.isfinite(matrix).all() and np.all(np.diag(matrix) >= 0)):
             raise InputError(
-                f"{self.extra_covariance}: it must be a covariance of all {len(kept)} points, "
-                f"or of the {kept.sum()} after cuts, but has the shape {matrix.shape} or a "
-                "negative variance."
+                f"{self.extra_covariance}: it has a negative variance, or an entry that is missing "
+                "or not finite. Repair it."
             )
         return matrix
 
@@ -140,8 +241,9 @@ class DataSource(MockSource):
             )
             if comparison.bad and self.covariance is None:
                 raise InputError(
-                    f"{self.mocks_file} and {self.data_file} disagree. {notes[-1]} Check that they "
-                    "have the same order of points, and set survey_area if their areas differ. Or "
-                    "choose, with covariance = file or covariance = mocks."
+                    f"{self.mocks_file} and {self.covariance_file or self.data_file} disagree. "
+                    f"{notes[-1]} Check that they have the same order of points, and set "
+                    "survey_area if their areas differ. Or choose, with covariance = file or "
+                    "covariance = mocks."
                 )
         return notes

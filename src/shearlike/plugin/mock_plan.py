@@ -11,7 +11,6 @@ from cosmosis.runtime.pipeline import config_to_block
 from pydantic import Field, NonNegativeInt
 
 from shearlike.errors import InputError, blame
-from shearlike.formats.data import read_labels
 from shearlike.formats.files import reading
 from shearlike.formats.masks import read_mask
 from shearlike.mocks.geometry import FEWEST_PIXELS, MAX_PIXELS
@@ -19,8 +18,9 @@ from shearlike.mocks.plan import Plan
 from shearlike.mocks.survey import Survey
 from shearlike.numerics.arrays import Array
 from shearlike.plugin import sections
+from shearlike.plugin.data_file import DataFile
 from shearlike.plugin.host import own_options
-from shearlike.plugin.options import Numbers, Options, as_numbers
+from shearlike.plugin.options import Numbers, Options, as_numbers, as_words
 from shearlike.plugin.parameters import COSMOLOGY, names_in
 from shearlike.plugin.scales import is_likelihood, kept_by
 from shearlike.theory.cosmology import NEUTRINO_EV_PER_DENSITY
@@ -68,7 +68,10 @@ def plan_from_pipeline(path: Path) -> Plan:
         plus, minus = _angles({n: (stems[n], _of(settings, n)) for n in later}, options.subdivide)
         block = _run(ini, names[: names.index(later[0])])
 
-        bins = sections.read_bins(block, f"nz_{sections.sample_of(block, SHEAR_CL)}")
+        first = _of(settings, later[0])
+        suffix = as_words(first.get("suffix", first.get("suffixes", "none")))[0].lower()
+        sample = sections.sample_of(block, SHEAR_CL, "" if suffix == "none" else suffix)
+        bins = sections.read_bins(block, f"nz_{sample}")
         survey = Survey(
             area=options.area,
             density=_per_bin("density", options.density, len(bins.n), positive=True),
@@ -117,7 +120,7 @@ def _angles(
     source = next(iter(fitted + listed), {})
     found: list[Array | None] = []
     if "data_file" in source:
-        data = read_labels(source["data_file"])
+        data = DataFile.of_section(source).labels()
         kept = kept_by(data, source)
         for kind in (XI_PLUS, XI_MINUS):
             rows = data.layout.rows_of(kind)

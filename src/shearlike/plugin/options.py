@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from shearlike.errors import InputError, suggestion
 
@@ -15,8 +15,14 @@ def _split(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
+def _suffix(text: str) -> str:
+    return "" if text.lower() == "none" else text.lower()
+
+
 Numbers = Annotated[list[float], BeforeValidator(_split)]
 Words = Annotated[list[str], BeforeValidator(_split)]
+Suffix = Annotated[str, Field(pattern=r"^\w*$"), AfterValidator(_suffix)]
+Suffixes = Annotated[list[Suffix], BeforeValidator(_split)]
 
 
 class Options(BaseModel):
@@ -64,7 +70,12 @@ def as_text(value: Any) -> str:
 
 def as_numbers(value: Any) -> list[float]:
     """Such a value as a list of numbers."""
-    return [float(word) for word in _split(as_text(value))]
+    return [float(word) for word in as_words(value)]
+
+
+def as_words(value: Any) -> list[str]:
+    """Such a value as a list of words."""
+    return list(_split(as_text(value)))
 
 
 def _plain(name: str, value: Any, annotation: Any) -> Any:

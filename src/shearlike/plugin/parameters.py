@@ -16,7 +16,7 @@ CALIBRATION = "shear_calibration_parameters"
 READERS = {
     COSMOLOGY: "shearlike_power",
     HALO_MODEL: "shearlike_power with backend = camb and an HMcode",
-    ALIGNMENT: "shearlike_limber with ia = nla",
+    ALIGNMENT: "shearlike_limber with ia = nla, or an alignment module and ia = spectra",
     PHOTOZ: "shearlike_photoz",
     CALIBRATION: "shearlike_calibration",
 }

@@ -1,27 +1,56 @@
 """The theory vector that a likelihood takes from the block."""
 
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
 import numpy as np
 from cosmosis.datablock import DataBlock
 
 from shearlike.errors import InputError
-from shearlike.numerics.arrays import Array, Mask
+from shearlike.numerics.arrays import Array, Indices, Mask
 from shearlike.plugin import sections
 from shearlike.plugin.arrays import read_rows
-from shearlike.vectors.layout import UNLABELLED, Layout
+from shearlike.vectors.layout import UNLABELLED, Kind, Layout
 from shearlike.vectors.matching import Matcher
+
+
+class Statistic(NamedTuple):
+    """Where one statistic's theory is, and its rows in the vector."""
+
+    kind: Kind
+    suffix: str
+    rows: Indices
+    matcher: Matcher
+
+
+def suffix_of_each(names: Sequence[str], suffixes: Sequence[str]) -> dict[str, str]:
+    """`suffixes` as 2pt_like reads it: one for all of these statistics, or one for each."""
+    if len(suffixes) not in (0, 1, len(names)):
+        raise InputError(
+            f"suffixes has {len(suffixes)} entries. Give one, or one for each of "
+            f"{', '.join(names)} in that order, with 'none' for no suffix."
+        )
+    return dict(zip(names, list(suffixes) * len(names), strict=False))
 
 
 class TheoryReader:
     """Gathers the points of `layout` from the standard sections, or from `vector`.
 
     `vector` is "section/name": one array in the order of the data file, of which `layout` is the
-    part that `kept` marks.
+    part that `kept` marks. `suffixes` has the ending of the section of any statistic with one.
     """
 
-    def __init__(self, layout: Layout, kept: Mask, vector: str | None = None) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        kept: Mask,
+        vector: str | None = None,
+        suffixes: Mapping[str, str] | None = None,
+    ) -> None:
         self._kept, self._size = kept, len(layout)
         self._vector = vector.split("/") if vector else None
-        self._statistics = []
+        self.statistics: list[Statistic] = []
+        taken: dict[str, str] = {}
         if vector:
             return
         for name, kind in layout.kinds.items():
@@ -32,13 +61,17 @@ class TheoryReader:
                     f"no standard section holds the theory for '{name}' ({kind.name}). Leave it "
                     "out with data_sets, or give all of the theory as theory_vector."
                 )
-            rows = layout.statistic == name
-            if np.any(layout.rows_of(kind) & ~rows):
+            suffix = (suffixes or {}).get(name, "")
+            section = sections.section_of(kind, suffix)
+            if (other := taken.setdefault(section, name)) != name:
                 raise InputError(
-                    f"'{name}' is one of several {kind.name} statistics, which would share one "
-                    "theory. Choose among them with data_sets."
+                    f"'{other}' and '{name}' would share the theory in '{section}'. Choose among "
+                    "them with data_sets, or set them apart with suffixes."
                 )
-            self._statistics.append((kind, np.flatnonzero(rows), Matcher(layout[rows])))
+            rows = layout.statistic == name
+            self.statistics.append(
+                Statistic(kind, suffix, np.flatnonzero(rows), Matcher(layout[rows]))
+            )
 
     def __call__(self, block: DataBlock) -> Array:
         if self._vector:
@@ -50,6 +83,6 @@ class TheoryReader:
                 )
             return np.asarray(whole[self._kept])
         theory = np.empty(self._size)
-        for kind, rows, matcher in self._statistics:
-            theory[rows] = matcher(sections.read_spectra(block, kind, matcher.pairs))
+        for kind, suffix, rows, matcher in self.statistics:
+            theory[rows] = matcher(sections.read_spectra(block, kind, matcher.pairs, suffix))
         return theory

@@ -33,8 +33,13 @@ class Correlation:
         self._angles, self._sign, self._sky = angles, sign, sky
         self._matrix = Recent(self._build)
 
-    def __call__(self, spectra: PairSpectra) -> PairSpectra:
+    def __call__(self, spectra: PairSpectra, b_modes: PairSpectra | None = None) -> PairSpectra:
+        """ξ+ is the transform of E + B, and ξ− of E − B."""
         values = spectra.values @ self._matrix(spectra.x)
+        if b_modes is not None:
+            if b_modes.pairs != spectra.pairs:
+                raise InputError("the B modes are for other redshift bins than the E modes.")
+            values += b_modes.values @ self._matrix(b_modes.x) * (1 if self._sign == "plus" else -1)
         return PairSpectra(self._angles.centres, values, spectra.pairs, self._angles.edges)
 
     def _build(self, ell: Array) -> Array:

@@ -28,7 +28,10 @@ def kept_points(
     "low high", in arcminutes and inclusive, and `cut_NAME` to pairs such as "1,2 1,3".
     """
     layout = measurement.layout
-    kept = _chosen_statistics(layout, data_sets) & _within_cuts(layout, cuts)
+    kept = np.isin(layout.statistic, chosen_statistics(layout, data_sets))
+    kept &= _within_cuts(layout, cuts)
+    if measurement.unmasked is not None:
+        kept &= measurement.unmasked
     if cut_zeros:
         kept &= measurement.values != 0
     if cut_cross:
@@ -42,14 +45,15 @@ def kept_points(
     return kept
 
 
-def _chosen_statistics(layout: Layout, data_sets: Sequence[str] | None) -> Mask:
+def chosen_statistics(layout: Layout, data_sets: Sequence[str] | None) -> list[str]:
+    """The names that `data_sets` stands for, in the order of the file."""
     known = {name.lower(): name for name in layout.kinds}
     if data_sets is None or [name.lower() for name in data_sets] == ["all"]:
         data_sets = list(known)
     for name in data_sets:
         if name.lower() not in known:
             raise InputError(f"data_sets: there is no '{name}'. {suggestion(name, layout.kinds)}")
-    return np.isin(layout.statistic, [known[name.lower()] for name in data_sets])
+    return [name for name in layout.kinds if name.lower() in map(str.lower, data_sets)]
 
 
 def _within_cuts(layout: Layout, cuts: Mapping[str, str]) -> Mask:

@@ -1,7 +1,7 @@
 """The labels of a data vector."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,10 @@ class Kind(NamedTuple):
     angular: bool
     symmetric: bool
 
+    def of_two_samples(self) -> "Kind":
+        """The same statistic between two sets of galaxies, where the order of the bins counts."""
+        return Kind(f"{self.name} of two samples", self.angular, False) if self.symmetric else self
+
 
 XI_PLUS = Kind("xi_plus", angular=True, symmetric=True)
 XI_MINUS = Kind("xi_minus", angular=True, symmetric=True)
@@ -30,7 +34,29 @@ W_THETA = Kind("w_theta", angular=True, symmetric=True)
 SHEAR_CL = Kind("shear_cl", angular=False, symmetric=True)
 GALAXY_SHEAR_CL = Kind("galaxy_shear_cl", angular=False, symmetric=False)
 GALAXY_CL = Kind("galaxy_cl", angular=False, symmetric=True)
+SHEAR_CL_BB = Kind("shear_cl_bb", angular=False, symmetric=True)
+SHEAR_CMB_XI = Kind("shear_cmbkappa_xi", angular=True, symmetric=False)
+GALAXY_CMB_XI = Kind("galaxy_cmbkappa_xi", angular=True, symmetric=False)
+CMB_XI = Kind("cmbkappa_xi", angular=True, symmetric=True)
+SHEAR_CMB_CL = Kind("shear_cmbkappa_cl", angular=False, symmetric=False)
+GALAXY_CMB_CL = Kind("galaxy_cmbkappa_cl", angular=False, symmetric=False)
+CMB_CL = Kind("cmbkappa_cl", angular=False, symmetric=True)
 UNLABELLED = Kind("vector", angular=False, symmetric=True)
+
+# What statistics are called in cuts, where a format has no names of its own.
+USUAL_NAMES = {XI_PLUS: "xip", XI_MINUS: "xim", GAMMA_T: "gammat", W_THETA: "wtheta"}
+
+
+def usual_name(kind: Kind) -> str:
+    """The name that twopoint files commonly give to this statistic."""
+    return USUAL_NAMES.get(kind, kind.name)
+
+
+class Window(NamedTuple):
+    """A point that is the sum of `weights` times the theory at `x`, as a band power is."""
+
+    x: Array
+    weights: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +64,8 @@ class Layout:
     """A label for each point: the name of its statistic, its two redshift bins, and its scale.
 
     `x` is an angle in radians, or a multipole. `lower` and `upper` are the edges of its bin, or
-    NaN where they are unknown. `kinds` says what each named statistic measures.
+    NaN where they are unknown. `kinds` says what each named statistic measures. `windows`, if
+    there are any, has an entry for each point.
     """
 
     statistic: NDArray[np.str_]
@@ -48,6 +75,7 @@ class Layout:
     lower: Array
     upper: Array
     kinds: Mapping[str, Kind]
+    windows: Sequence[Window | None] = ()
 
     def __len__(self) -> int:
         return len(self.x)
@@ -56,7 +84,14 @@ class Layout:
         columns = (self.bin1[rows], self.bin2[rows], self.x[rows])
         names = self.statistic[rows]
         kinds = {name: kind for name, kind in self.kinds.items() if name in names}
-        return Layout(names, *columns, self.lower[rows], self.upper[rows], kinds)
+        windows = [self.windows[n] for n in np.arange(len(self))[rows]] if self.windows else []
+        edges = self.lower[rows], self.upper[rows]
+        return Layout(names, *columns, *edges, kinds, windows if any(windows) else ())
+
+    def renamed(self, kind: Kind) -> "Layout":
+        """The same bins and scales, as one statistic of this kind."""
+        name = usual_name(kind)
+        return replace(self, statistic=np.full(len(self), name), kinds={name: kind})
 
     def rows_of(self, kind: Kind) -> Mask:
         """Which points belong to statistics of this kind."""
@@ -90,7 +125,14 @@ class Layout:
         )
 
     def check_distinct(self) -> None:
-        """Refuse two points with one label."""
+        """Refuse a scale that is not in its own bin, and two points with one label."""
+        inside = (self.x > 0) & np.isfinite(self.x)
+        inside &= ~((self.x < self.lower * 0.999) | (self.x > self.upper * 1.001))
+        if not inside.all():
+            raise InputError(
+                f"{self.describe(np.argmin(inside))}: each angle must be positive and lie between "
+                "its bin's edges. Check those columns and their units."
+            )
         first, second = np.array(self.pairs()).T
         order = np.lexsort((self.x, second, first, self.statistic))
         repeated = np.abs(np.diff(self.x[order])) <= SAME_ANGLE * self.x[order][1:]
@@ -98,7 +140,15 @@ class Layout:
             repeated &= column[1:] == column[:-1]
         if repeated.any():
             label = self.describe(order[np.argmax(repeated)])
-            raise InputError(f"{label} is listed twice. Remove one of the two rows.")
+            raise InputError(f"{label} is listed twice. Remove a row, or give each its own bins.")
+
+    @classmethod
+    def joined(cls, parts: Sequence["Layout"]) -> "Layout":
+        """These layouts, which have no windows, one after another."""
+        columns = [(p.statistic, p.bin1, p.bin2, p.x, p.lower, p.upper) for p in parts]
+        names, bin1, bin2, x, lower, upper = map(np.concatenate, zip(*columns, strict=True))
+        kinds = {name: kind for part in parts for name, kind in part.kinds.items()}
+        return cls(names, bin1, bin2, x, lower, upper, kinds)
 
     @classmethod
     def unlabelled(cls, size: int) -> "Layout":

@@ -3,13 +3,14 @@
 import numpy as np
 
 from shearlike.errors import InputError
-from shearlike.numerics.arrays import Array, Indices, Recent, frozen
+from shearlike.numerics.arrays import Array, Indices, Mask, Recent, frozen
 from shearlike.numerics.interpolation import local_stencil
 from shearlike.vectors.angles import SAME_ANGLE, Angles, covering_points, distinct, edges_around
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.spectra import ARCMIN, Pairs, PairSpectra
 
 WIDEST_INTERPOLATION = 0.5  # in ln x
+NEGLIGIBLE_WEIGHT = 1e-4  # of a window
 
 
 def angles_for(layout: Layout, *, bin_average: bool | None = None) -> Angles:
@@ -17,6 +18,10 @@ def angles_for(layout: Layout, *, bin_average: bool | None = None) -> Angles:
 
     By default it is averaged if the bins' edges are listed, or follow from even spacing in ln θ.
     """
+    if layout.windows and not bin_average:
+        sampled = [window.x[window.weights != 0] for window in layout.windows if window]
+        wanted = np.concatenate([layout.x, *sampled])
+        return covering_points(wanted[wanted > 0])
     if bin_average is not False:
         listed = np.isfinite(layout.lower + layout.upper).all()
         edges = (
@@ -32,11 +37,22 @@ def angles_for(layout: Layout, *, bin_average: bool | None = None) -> Angles:
     return covering_points(layout.x)
 
 
+def _interpolation(x: Array, targets: Array) -> tuple[Indices, Array, Mask]:
+    """Each target's columns of `x` and their weights, and the targets that are too far from any."""
+    skipped = np.count_nonzero(x <= 0)
+    known, wanted = np.log(x[skipped:]), np.log(targets)
+    nearest = np.rint(np.interp(wanted, known, np.arange(len(known)))).astype(np.intp)
+    exact = np.abs(known[nearest] - wanted) <= 2 * SAME_ANGLE
+    gaps = np.diff(known, prepend=-np.inf, append=np.inf)[np.searchsorted(known, wanted)]
+    columns, weights = local_stencil(known, np.where(exact, known[nearest], wanted), 4)
+    return columns + skipped, weights, ~exact & (gaps > WIDEST_INTERPOLATION)
+
+
 class Matcher:
     """Picks one statistic's points out of a theory table.
 
     Averaged theory must have the data's bins, or finer ones that tile them. Theory at points is
-    interpolated by cubics in ln x, and never extrapolated.
+    interpolated by cubics in ln x, to each point or across its window, and never extrapolated.
     """
 
     def __init__(self, layout: Layout) -> None:
@@ -64,9 +80,12 @@ class Matcher:
                 f"the data have {self._layout.statistic[0]} for bins {missing[0]}, but the theory "
                 f"has {max(map(max, pairs))} bins. Use the n(z) that belongs to these data."
             )
-        columns, weights = self._interpolated(x) if edges is None else self._averaged(edges)
+        if self._layout.windows:
+            columns, weights = self._windowed(x, edges)
+        else:
+            columns, weights = self._interpolated(x) if edges is None else self._averaged(edges)
         entries = np.array([row_of[pair] for pair in self._point_pairs])[:, None] * len(x) + columns
-        if np.all(np.count_nonzero(weights, axis=1) == 1):
+        if np.all(np.count_nonzero(weights, axis=1) == 1) and not self._layout.windows:
             entries = entries[weights != 0]
             if edges is not None and len(np.unique(entries)) < len(entries):
                 raise InputError(
@@ -77,15 +96,30 @@ class Matcher:
         return entries, weights
 
     def _interpolated(self, x: Array) -> tuple[Indices, Array]:
-        skipped = np.count_nonzero(x <= 0)
-        known, wanted = np.log(x[skipped:]), np.log(self._layout.x)
-        nearest = np.rint(np.interp(wanted, known, np.arange(len(known)))).astype(np.intp)
-        exact = np.abs(known[nearest] - wanted) <= 2 * SAME_ANGLE
-        gaps = np.diff(known, prepend=-np.inf, append=np.inf)[np.searchsorted(known, wanted)]
-        if np.any(unreachable := ~exact & (gaps > WIDEST_INTERPOLATION)):
+        columns, weights, unreachable = _interpolation(x, self._layout.x)
+        if unreachable.any():
             raise self._mismatch(np.argmax(unreachable), f"{len(x)} samples", x)
-        columns, weights = local_stencil(known, np.where(exact, known[nearest], wanted), 4)
-        return columns + skipped, weights
+        return columns, weights
+
+    def _windowed(self, x: Array, edges: Array | None) -> tuple[Indices, Array]:
+        layout = self._layout
+        if edges is not None:
+            raise InputError(
+                f"{layout.statistic[0]} has window functions, so its theory must not be averaged "
+                "over bins as well. Set bin_average = F."
+            )
+        # Windows are tabulated from ℓ = 0, but there is no shear below ℓ = 2.
+        lowest = 1e-30 if layout.kinds[layout.statistic[0]].angular else 2.0
+        matrix = np.zeros((len(layout), len(x)))
+        for row, window in enumerate(layout.windows):
+            wanted, shares = window or (layout.x[row : row + 1], np.ones(1))
+            wanted, shares = (own[(wanted >= lowest) & (shares != 0)] for own in (wanted, shares))
+            columns, weights, unreachable = _interpolation(x, wanted)
+            if not np.abs(shares[unreachable]).sum() < NEGLIGIBLE_WEIGHT * np.abs(shares).sum():
+                raise self._mismatch(np.intp(row), f"{len(x)} samples", x)
+            weights *= np.where(unreachable, 0, shares)[:, None]
+            matrix[row] = np.bincount(columns.ravel(), weights.ravel(), len(x))
+        return np.tile(np.arange(len(x)), (len(layout), 1)), matrix
 
     def _averaged(self, edges: Array) -> tuple[Indices, Array]:
         layout, count = self._layout, len(edges) - 1

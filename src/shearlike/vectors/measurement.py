@@ -3,30 +3,45 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from shearlike.errors import InputError
-from shearlike.numerics.arrays import Array, Mask
+from shearlike.numerics.arrays import Array, Indices, Mask
 from shearlike.vectors.layout import Layout
 
 # Published covariances are asymmetric by a few 1e-3 of σ_i σ_j, from numerical integration.
 MAX_ASYMMETRY = 0.02
+ROUNDING = 1e-8  # how negative an eigenvalue of a singular correlation matrix may come out
 SAME_VECTOR = 1e-3  # in standard deviations of the mocks
 
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """Labelled values, with a covariance, an (N × points) table of mocks, or both."""
+    """Labelled values, with a covariance, an (N × points) table of mocks, or both.
+
+    `unmasked` marks the points that the file itself says to use. `weights` are numbers of pairs.
+    """
 
     layout: Layout
     values: Array
     covariance: Array | None = None
     mocks: Array | None = None
+    unmasked: Mask | None = None
+    weights: Array | None = None
 
-    def select(self, kept: Mask) -> "Measurement":
+    def select(self, kept: Mask | Indices) -> "Measurement":
         """Apply one cut to the labels, values, covariance and mocks."""
-        covariance = None if self.covariance is None else self.covariance[np.ix_(kept, kept)]
+        covariance = None if self.covariance is None else self.covariance[kept][:, kept]
         mocks = None if self.mocks is None else self.mocks[:, kept]
-        return Measurement(self.layout[kept], self.values[kept], covariance, mocks)
+        unmasked = None if self.unmasked is None else self.unmasked[kept]
+        weights = None if self.weights is None else self.weights[kept]
+        return Measurement(
+            self.layout[kept], self.values[kept], covariance, mocks, unmasked, weights
+        )
+
+    def without_masked(self) -> "Measurement":
+        """The points that the file's own mask keeps."""
+        return self if self.unmasked is None else self.select(self.unmasked)
 
     def with_mock_as_data(self, number: int | None) -> "Measurement":
         """Fit mock `number` (from 1), which then leaves the ensemble, or else the mocks' mean."""
@@ -67,4 +82,15 @@ class Measurement:
             raise InputError(
                 f"the covariance is not symmetric, worst between {first} and {second}. "
                 "Check that both of its triangles were written."
+            )
+
+    def check_definite(self) -> None:
+        """Refuse a covariance that gives some combination of points a negative variance."""
+        covariance = np.asarray(self.covariance)
+        padded = (covariance + covariance.T) / 2 + np.diag(np.diag(covariance) * ROUNDING)
+        if failed_at := lapack.dpotrf(padded, lower=True)[1]:
+            raise InputError(
+                "the covariance is not positive definite, as first shows at "
+                f"{self.layout.describe(failed_at - 1)}. Check the order of its points, and that "
+                "it was saved with enough digits."
             )

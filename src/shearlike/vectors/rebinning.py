@@ -15,18 +15,18 @@ ANGLE_TOLERANCE = 0.03  # in ln θ, between mean separations measured on differe
 def rebinning_matrix(source: Layout, target: Layout, weights: Array | None) -> sparse.csr_array:
     """The (target × source) matrix that averages by `weights`, or else by area.
 
-    Statistics meet by what they measure, not by name.
+    Statistics meet by what they measure, and by name only where that leaves a choice.
     """
     source_ends, target_ends = _log_edges(source), _log_edges(target)
     groups: dict[tuple[object, ...], list[int]] = {}
     for row, (name, pair) in enumerate(zip(source.statistic, source.pairs(), strict=True)):
-        groups.setdefault((source.kinds[name], pair), []).append(row)
+        groups.setdefault((name, pair), []).append(row)
     if weights is None:
         weights = np.nan_to_num(np.diff(np.exp(2 * source_ends), axis=0)[0], nan=1.0)
 
-    log_x, columns = np.log(source.x), []
+    log_x, columns, partners = np.log(source.x), [], _partners(source, target)
     for row, (name, pair) in enumerate(zip(target.statistic, target.pairs(), strict=True)):
-        candidates = np.array(groups.get((target.kinds[name], pair), []), dtype=np.intp)
+        candidates = np.array(groups.get((partners[name], pair), []), dtype=np.intp)
         own = _members(
             log_x[candidates],
             source_ends[:, candidates],
@@ -50,6 +50,17 @@ def rebinning_matrix(source: Layout, target: Layout, weights: Array | None) -> s
     matrix = sparse.csr_array((shares, np.concatenate(columns), starts), (len(target), len(source)))
     matrix.eliminate_zeros()
     return matrix
+
+
+def _partners(source: Layout, target: Layout) -> dict[str, str | None]:
+    """For each of the target's statistics, the source's."""
+    partners: dict[str, str | None] = {}
+    for name, kind in target.kinds.items():
+        alike = [other for other, own in source.kinds.items() if own == kind]
+        if len(alike) > 1 or list(target.kinds.values()).count(kind) > 1:
+            alike = [other for other in alike if other.lower() == name.lower()]
+        partners[name] = next(iter(alike), None)
+    return partners
 
 
 def _log_edges(layout: Layout) -> Array:

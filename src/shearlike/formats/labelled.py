@@ -1,0 +1,197 @@
+"""Tables whose columns label their points: a row for each point, or a column for each statistic."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from shearlike.errors import InputError, suggestion
+from shearlike.formats.tables import Converter, Table
+from shearlike.formats.units import settled_unit
+from shearlike.numerics.arrays import Array, Indices
+from shearlike.vectors import layout as labels
+from shearlike.vectors.layout import Layout, check_size, usual_name
+from shearlike.vectors.measurement import Measurement
+
+STATISTICS = {
+    labels.XI_PLUS: ("xip", "xiplus", "galaxyshearxiplus"),
+    labels.XI_MINUS: ("xim", "ximinus", "galaxyshearximinus"),
+    labels.GAMMA_T: ("gammat", "gamt", "galaxysheardensityxit"),
+    labels.W_THETA: ("wtheta", "galaxydensityxi"),
+    labels.SHEAR_CL: ("shearcl", "clee", "galaxyshearclee"),
+    labels.GALAXY_SHEAR_CL: ("galaxyshearcl", "galaxysheardensitycle"),
+    labels.GALAXY_CL: ("galaxycl", "galaxydensitycl"),
+}
+KINDS = list(STATISTICS)
+SCALES = ("angle", "ang", "theta", "ell")
+ROLES = {
+    "statistic": ("statistic", "stat", "type", "datatype", "probe"),
+    "bin1": ("bin1", "bini", "i", "zbin1", "tomo1"),
+    "bin2": ("bin2", "binj", "j", "zbin2", "tomo2"),
+    "angle": (*SCALES, *(f"{x}{end}" for x in SCALES for end in ("mid", "eff", "mean")), "rnom"),
+    "angle_min": tuple(f"{x}{end}" for x in SCALES for end in ("min", "lo", "low", "lower")),
+    "angle_max": tuple(f"{x}{end}" for x in SCALES for end in ("max", "hi", "high", "upper")),
+    "value": ("value", "val", "data", "xi", "cl"),
+    "mock": ("mock", "realisation", "realization"),
+    **{usual_name(kind): spellings for kind, spellings in STATISTICS.items()},
+}
+ROLE_OF = {spelling: role for role, spellings in ROLES.items() for spelling in spellings}
+SYMBOLS = str.maketrans({"ξ": "xi", "θ": "theta", "ℓ": "ell", "γ": "gamma", "+": "plus"})
+UNIT = re.compile(r"(?:[\W_]+in)?[\W_]+(arcsec|arcmin|deg|rad)[a-z]*[\])]?$")
+COARSEST_ROUNDING = 0.006  # relative: three significant digits
+
+
+def _spelling(word: str) -> str:
+    plain = re.sub(r"-[\])}]?$", "minus", UNIT.sub("", word.strip().lower())).translate(SYMBOLS)
+    return "".join(filter(str.isalnum, plain))
+
+
+def role_of(name: str) -> str | None:
+    """What a column of this name holds, if it is one that is read."""
+    return ROLE_OF.get(_spelling(name))
+
+
+def statistic_codes(name: str) -> Converter | None:
+    """For `read_table`: the column of statistics is read as their places in KINDS."""
+    return _code if role_of(name) == "statistic" else None
+
+
+def _code(word: str) -> float:
+    names = [usual_name(kind) for kind in KINDS]
+    if (role := role_of(word)) not in names:
+        raise InputError(f"'{word.strip()}' is not a statistic. {suggestion(word, names)}")
+    return names.index(role)
+
+
+def has_labels(table: Table) -> bool:
+    """Whether the header names a column of angles or multipoles."""
+    return any(role_of(name) in ("angle", "angle_min") for name in table.names or [])
+
+
+def labelled(table: Table, *, unit: str | None, recorded: str | None = None) -> Measurement:
+    """The points in the order of the rows or, with a column for each statistic, column by column.
+
+    `recorded` is the unit of angle, if the file gives it outside the columns' names.
+    """
+    found = _roles(table.names or [])
+    columns = {role: table.values[:, n] for role, n in found.items()}
+    wide = [role for role in found if role in map(usual_name, KINDS)]
+    if "mock" in columns and np.ptp(columns["mock"]):
+        raise InputError("it holds several mocks. Give it as mocks_file, with use_mock.")
+    if {"statistic", "value"} <= set(columns) and not wide:
+        codes, values = columns["statistic"].astype(np.intp), columns["value"]
+    elif wide and "statistic" not in columns:
+        codes = np.repeat([_code(role) for role in wide], len(table.values)).astype(np.intp)
+        values = np.concatenate([columns[role] for role in wide])
+        columns = {role: np.tile(column, len(wide)) for role, column in columns.items()}
+    else:
+        raise InputError(
+            "its header must name either the columns 'statistic' and 'value', or statistics such "
+            "as 'xip' and 'xim'. Rename them, or set columns (mocks_columns, for mocks)."
+        )
+    check_size(len(values))
+    kinds = {usual_name(KINDS[code]): KINDS[code] for code in dict.fromkeys(codes.tolist())}
+    angular = np.array([kind.angular for kind in KINDS])[codes]
+    scales = {}
+    for role in {"angle", "angle_min", "angle_max"} & set(found):
+        name = (table.names or [])[found[role]]
+        _check_scale(name, angular=bool(angular.any()), harmonic=not angular.all())
+        own = (
+            _unit_in(name)
+            or recorded
+            or next(filter(None, map(_unit_in, _scale_names(table))), None)
+        )
+        factor = np.where(angular, settled_unit(own, unit) if angular.any() else 1, 1)
+        listed = "angle_min" in found or role != "angle"
+        scales[role] = factor * (columns[role] if listed else _evened(columns[role], codes))
+    names = np.array([usual_name(kind) for kind in KINDS])[codes]
+    layout = Layout(names, *_bins(columns, len(values)), *_centres_and_edges(scales), kinds)
+    layout.check_distinct()
+    return Measurement(layout, values)
+
+
+def realisations(table: Table) -> dict[str, Table]:
+    """The rows of each number in the column `mock`, if there is one."""
+    place = _roles(table.names or []).get("mock")
+    if place is None:
+        raise InputError(
+            "it labels a single data vector. Add a column 'mock' that numbers the realisations, or "
+            "give a pattern such as xi_*.txt."
+        )
+    numbers = table.values[:, place]
+    order = np.argsort(numbers, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+    return {f"mock {numbers[rows[0]]:g}": Table(table.values[rows], table.names) for rows in groups}
+
+
+def _roles(names: list[str]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for n, name in enumerate(names):
+        if (role := role_of(name)) and found.setdefault(role, n) != n:
+            raise InputError(f"'{names[found[role]]}' and '{name}' both mean {role}. Rename one.")
+    for pair in ({"bin1", "bin2"}, {"angle_min", "angle_max"}):
+        if len(lacking := pair - set(found)) == 1:
+            raise InputError(f"it needs a column '{lacking.pop()}' as well. Add or rename one.")
+    return found
+
+
+def _scale_names(table: Table) -> list[str]:
+    return [name for name in table.names or [] if (role_of(name) or "").startswith("angle")]
+
+
+def _unit_in(name: str) -> str | None:
+    return found[1] if (found := UNIT.search(name)) else None
+
+
+def _check_scale(name: str, *, angular: bool, harmonic: bool) -> None:
+    spelling = _spelling(name)
+    if (angular and spelling.startswith("ell")) or (harmonic and spelling.startswith("theta")):
+        raise InputError(f"'{name}' is not the scale of all its statistics. Call it 'angle'.")
+
+
+def _bins(columns: Mapping[str, Array], size: int) -> tuple[Indices, Indices]:
+    bins = np.array([columns.get(role, np.ones(size)) for role in ("bin1", "bin2")])
+    if not np.all((bins >= 0) & (bins < 1e6) & (bins == np.round(bins))):
+        raise InputError("bin1 and bin2 must be whole numbers, from 0 or from 1.")
+    first, second = bins.astype(np.intp) + (bins.min() == 0)
+    return first, second
+
+
+def _centres_and_edges(scales: Mapping[str, Array]) -> tuple[Array, Array, Array]:
+    if "angle_min" not in scales:
+        return scales["angle"], scales["angle"] * np.nan, scales["angle"] * np.nan
+    lower, upper = scales["angle_min"], scales["angle_max"]
+    return scales.get("angle", np.sqrt(np.abs(lower * upper))), lower, upper
+
+
+def _evened(scales: Array, codes: Indices) -> Array:
+    """Scales that are evenly spaced in log but for the digits they were printed to, made exact.
+
+    Even spacing is what marks them as the names of bins, so rounding must not hide it.
+    """
+    evened = scales.copy()
+    for code in np.unique(codes):
+        printed, places = np.unique(scales[codes == code], return_inverse=True)
+        if len(printed) < 3 or not (printed[0] > 0 and np.isfinite(printed[-1])):
+            continue
+        decimals = [len(np.format_float_positional(x).partition(".")[2]) for x in printed]
+        slack = np.clip(10.0 ** -np.array(decimals) / printed, 1e-9, COARSEST_ROUNDING)
+        steps = np.arange(len(printed))
+        even = np.exp(np.polyval(np.polyfit(steps, np.log(printed), 1, w=1 / slack), steps))
+        if np.all(np.abs(even / printed - 1) <= slack):
+            evened[codes == code] = even[places]
+    return evened
+
+
+def with_pair(measurement: Measurement, pair: tuple[int, int]) -> Measurement:
+    """A table that has no bins of its own, as that of these two."""
+    layout = measurement.layout
+    symmetric = all(kind.symmetric and kind != labels.UNLABELLED for kind in layout.kinds.values())
+    if not symmetric or set(layout.pairs()) != {(1, 1)}:
+        raise InputError(
+            "it is not a table of xi+ and xi- for one pair of bins, so the pattern needs no {i} "
+            "and {j}."
+        )
+    first, second = (np.full(len(layout), number) for number in pair)
+    return replace(measurement, layout=replace(layout, bin1=first, bin2=second))

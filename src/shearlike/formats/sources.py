@@ -1,0 +1,190 @@
+"""Public survey files: where each comes from, and where it is kept."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+VARIABLE = "SHEARLIKE_DATA"
+PLACEHOLDER = re.compile(rf"\$(\{{{VARIABLE}\}}|{VARIABLE})(/+|$)")
+
+
+class File(NamedTuple):
+    """A file's path in its repository, and its SHA-256."""
+
+    path: str
+    checksum: str
+
+
+class Source(NamedTuple):
+    """Files at one commit of a GitHub repository, by the names that they get here."""
+
+    summary: str
+    repository: str
+    commit: str
+    files: Mapping[str, File]
+
+
+STANDARD_LIBRARY = (
+    "cosmosis-developers/cosmosis-standard-library",
+    "3a1760278afb353af2ad638073955fa99d84b150",
+)
+
+SOURCES = {
+    "kids1000": Source(
+        "KiDS-1000 xi+ and xi-, n(z) and covariances (Asgari et al. 2021)",
+        "KiDS-WL/Cat_to_Obs_K1000_P1",
+        "36676da44471979dacb779155d7e6e7212ae1f4f",
+        {
+            "xipm.fits": File(
+                "data/kids/fits_iterative_covariance/xipm_KIDS1000_BlindC_with_m_bias_V1.0.0A_"
+                "ugriZYJHKs_photoz_SG_mask_LF_svn_309c_2Dbins_v2_goldclasses_Flag_SOM_Fid.fits",
+                "466d1d761fedac02e53b5468cdbab20f622c2f04b830085cccdae5b629ebe66c",
+            ),
+            "SOM_cov_multiplied.asc": File(
+                "data/kids/nofz/SOM_cov_multiplied.asc",
+                "7a0a36040e065f43131f4a208fbda8f8290868eb9867bd2704a86b00f1cad5f1",
+            ),
+        },
+    ),
+    "des_y3": Source(
+        "DES Y3 xi+ and xi-, beside KiDS-1000 COSEBIs",
+        *STANDARD_LIBRARY,
+        {
+            "xipm_with_kids_cosebis.fits": File(
+                "likelihood/des-y3_and_kids-1000/DES-Y3_xipm_and_KiDS-1000_COSEBIs_2.0_300.0.fits",
+                "4c901ab8b8e7e39e5602704f2b6f6ce6a1297c8fb7642421851479831f257d55",
+            ),
+        },
+    ),
+    "decade": Source(
+        "DECADE xi+ and xi-, northern cap",
+        *STANDARD_LIBRARY,
+        {
+            "ngc.fits": File(
+                "likelihood/decade/2pt_decade_ngc_20241128.fits",
+                "25e0c10447605601594a22e973ec0fac5b481b3294afee2fd5596d42845d0f91",
+            ),
+        },
+    ),
+    "hsc_y3": Source(
+        "HSC Y3 xi+ and xi-, without n(z)",
+        *STANDARD_LIBRARY,
+        {
+            "hsc_y3_real.fits": File(
+                "likelihood/hsc_cosmic_shear/hsc_y3_real.fits",
+                "37c4dd0fe43e89577745fbb5a7293935619a3c4ed96bac0bb908767b6bdb17ea",
+            ),
+        },
+    ),
+    "lsst_y1": Source(
+        "LSST Y1 source n(z)",
+        "CosmoLike/cocoa_lsst_y1",
+        "8352c9de51ff864bb4df0574e1c962b748f02685",
+        {
+            "lsst_y1_source.nz": File(
+                "data/lsst_y1_source.nz",
+                "de0bd0ee395ade11ca08af7fbee3b414528ff4c628fda8c56a1da76befe995f8",
+            ),
+        },
+    ),
+    "nbody_cl": Source(
+        "5,000 convergence spectra of particle-mesh maps (LSST DESC)",
+        "LSSTDESC/DifferentiableHOS",
+        "037dd667209916ed64c2aa9c2968fd23953c16a2",
+        {
+            "Cls.npy": File(
+                "notebooks/summary_files/Cls.npy",
+                "50d95135a10b2558ab02a56dfdcc9aa73bbf3050f4112ed39e5f292d6dada918",
+            ),
+            "ell.npy": File(
+                "notebooks/summary_files/ell.npy",
+                "54cc29915490d909e48adceded1c258d2872df5a0b97eb2074dcb2844bda128d",
+            ),
+            "jac_cls.npy": File(
+                "notebooks/summary_files/jac_cls.npy",
+                "a2b27f7a9f7f49c58cdfa87fb5e64ccd15f59516b3cabaa018092a0fd02dcff5",
+            ),
+        },
+    ),
+    "cosmolike_kids": Source(
+        "KiDS-1000 in CosmoLike's format",
+        "CosmoLike/cocoa_kids",
+        "1453080cc062ec06fd9efc856884ea3f60ddf80d",
+        {
+            "KiDS_NofZ_2.txt": File(
+                "data/KiDS_NofZ_2.txt",
+                "fd7dae46b4f118f7ba462ab69846f66b7230e6b1dfd7c64464288e69ad1b7b6b",
+            ),
+            "kids_baseline.dataset": File(
+                "data/kids_baseline.dataset",
+                "1902c113f9859f097870a40d0b42ac74c156ad1c733acea1f31d99eeaa443153",
+            ),
+            "kids_cosmic_shear.mask": File(
+                "data/kids_cosmic_shear.mask",
+                "2dad512902f1c564b5b9f7f28a031a83784871b5cf09715a7a6a8f3e21fc2326",
+            ),
+            "kids_shear_cov_analytic_AZCL.txt": File(
+                "data/kids_shear_cov_analytic_AZCL.txt",
+                "39d6a2891330c9e1d44a9f7a49052c3dc353c34338d6c180a1ab522ca04c5808",
+            ),
+            "kids_shear_data_AZCL.txt": File(
+                "data/kids_shear_data_AZCL.txt",
+                "dc0f3d26ad09dcba4797cb905d01aee1ee3bc842b1647731cd72fe9fb5a00467",
+            ),
+            "kids_theory_LCDM_all.modelvector": File(
+                "data/kids_theory_LCDM_all.modelvector",
+                "100e0d19229d2bb71911763ca4e19cf7529624623e9d1cccdde11756344a237d",
+            ),
+        },
+    ),
+    "supernovae": Source(
+        "Union2.1 distance moduli (Supernova Cosmology Project)",
+        "CMBAgents/MCPAgents",
+        "d983d8a97b8c24b9394eb6acd72d2ad65e7d363a",
+        {
+            "SCPUnion2.1_mu_vs_z.txt": File(
+                "SCPUnion2.1_mu_vs_z.txt",
+                "b7cece980b5872a12f651d0906abeb46c085724cff003b614e0e60a527f99463",
+            ),
+        },
+    ),
+    "sacc": Source(
+        "A 3x2pt data vector in sacc's FITS and HDF5 (LSST DESC)",
+        "LSSTDESC/firecrown",
+        "b2129da7",
+        {
+            "legacy_sacc_data.fits": File(
+                "tests/legacy_sacc_data.fits",
+                "c0f1e1f92643b8da475a60e03bc06af681a9a43fff2d2cd238cfe7513f983e37",
+            ),
+            "sacc_data.hdf5": File(
+                "tests/sacc_data.hdf5",
+                "b6d82fda8fa9a1a324bbc3d9421ec61f38c56736c05e682900f0e6d4938dd219",
+            ),
+        },
+    ),
+}
+
+
+def data_folder() -> Path:
+    """$SHEARLIKE_DATA, or else a folder in the user's cache."""
+    if chosen := os.environ.get(VARIABLE):
+        return Path(chosen).expanduser()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("shearlike") / "data"
+
+
+def locate(path: str | Path) -> Path:
+    """The path with ~ expanded, and the ${SHEARLIKE_DATA} that CosmoSIS leaves when it is unset."""
+    if found := PLACEHOLDER.match(str(path)):
+        return data_folder() / str(path)[found.end() :]
+    return Path(path).expanduser()
+
+
+def source_of(path: Path) -> str | None:
+    """The name under which `shearlike fetch` gets this file, if it does."""
+    source = SOURCES.get(path.parent.name)
+    return path.parent.name if source and path.name in source.files else None
