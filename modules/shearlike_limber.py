@@ -44,7 +44,7 @@ class LimberOptions(Options):
     add_intrinsic: bool = Field(
         True,
         description="With `spectra`: `F` writes lensing alone to `shear_cl`, and leaves "
-        "`shear_cl_gi`, `_ii` and `_ii_bb` for the standard library's `add_intrinsic`",
+        "`shear_cl_gi` and `shear_cl_ii` for the standard library's `add_intrinsic`",
     )
     ell_min: PositiveFloat = Field(ELL_MIN, description="The first of the log-spaced multipoles")
     ell_max: Annotated[float, Field(gt=0, le=1e9)] = Field(ELL_MAX, description="The last")
@@ -148,10 +148,11 @@ class LimberModule(Module):
         )
 
     def _outputs(self, terms: Terms) -> dict[Kind, PairSpectra]:
+        b_modes = {SHEAR_CL_BB: terms.bb} if terms.bb else {}
         if self._options.add_intrinsic:
-            return {SHEAR_CL: terms.total()} | ({SHEAR_CL_BB: terms.bb} if terms.bb else {})
+            return {SHEAR_CL: terms.total()} | b_modes
         apart = {SHEAR_CL: terms.gg, sections.SHEAR_CL_GI: terms.gi, sections.SHEAR_CL_II: terms.ii}
-        return apart | ({sections.SHEAR_CL_II_BB: terms.bb} if terms.bb else {})
+        return apart | b_modes
 
 
 setup = LimberModule.setup

@@ -67,6 +67,9 @@ class Xi(Module):
         self._suffix = options.suffix
         self._transforms = []
         for sign, angles in _angles(options).items():
+            if host.foreign_later:
+                # 2pt_like predicts 0 for an angle that rounding puts just outside the table.
+                angles = angles.stretched()
             packed = host.may_pack(sections.section_of(SIGNS[sign], options.suffix))
             self._transforms.append((sign, Correlation(angles, sign, sky=options.sky), packed))
             low, high = np.array(angles.limits) / ARCMIN

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from shearlike.formats.twopoint import write_twopoint
 from shearlike.theory import lin2019
@@ -10,7 +11,7 @@ from shearlike.theory.covariance import gaussian_covariance
 from shearlike.theory.model import ShearModel
 from shearlike.theory.redshift import smail
 from shearlike.vectors.angles import Angles
-from shearlike.vectors.layout import Layout
+from shearlike.vectors.layout import GAMMA_T, W_THETA, Layout
 from shearlike.vectors.measurement import Measurement
 from support import pipelines
 
@@ -26,6 +27,23 @@ def survey(bins=3, noisy=True):
     covariance = gaussian_covariance(layout, spectra, area=500, density=3, shape_noise=0.29)
     noise = np.linalg.cholesky(covariance) @ np.random.default_rng(7).standard_normal(len(layout))
     return Measurement(layout, model(lin2019.cosmology()) + noisy * noise, covariance)
+
+
+@cache
+def three_by_two():
+    """`survey`, then γt and w of two lens bins: power laws with errors of 5%."""
+    shear, angles = survey(), Angles.bins(EDGES)
+    lensed = tuple((i, j) for i in (1, 2) for j in (1, 2, 3))
+    parts = [
+        Layout.for_pairs(pairs, plus=angles, minus=None).renamed(kind)
+        for kind, pairs in ((GAMMA_T, lensed), (W_THETA, ((1, 1), (2, 2))))
+    ]
+    gamma_t, w = (part.bin2 / (1 + part.bin1) * part.scales() ** -0.8 for part in parts)
+    values = np.concatenate([2e-3 * gamma_t, 0.5 * w])
+    covariance = block_diag(shear.covariance, np.diag((0.05 * values) ** 2))
+    return Measurement(
+        Layout.joined([shear.layout, *parts]), np.append(shear.values, values), covariance
+    )
 
 
 def mocks(count, bins=3, seed=0):

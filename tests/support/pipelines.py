@@ -10,7 +10,7 @@ DATA = Path(os.environ.setdefault("SHEARLIKE_DATA", str(ROOT.parent / "shared" /
 COSMOLOGY = "cosmological_parameters"
 
 
-def _changed(ini, changes):
+def changed(ini, changes):
     """Apply {section: {key: value}}, where None removes a key."""
     for section, options in changes.items():
         if section != "DEFAULT" and not ini.has_section(section):
@@ -24,14 +24,14 @@ def _changed(ini, changes):
 
 
 def settings(name="lin2019", **changes):
-    return _changed(Inifile(f"pipelines/{name}.ini", print_include_messages=False), changes)
+    return changed(Inifile(f"pipelines/{name}.ini", print_include_messages=False), changes)
 
 
 def build(name="lin2019", *, values=None, only=None, **changes):
     """A shipped pipeline. It writes standard keys unless `runtime` names a sampler that packs."""
     ini = settings(name, **{"runtime": {"sampler": "test"}, **changes})
     ini.set("pipeline", "debug", "T")
-    parameters = _changed(Inifile(ini.get("pipeline", "values")), values or {})
+    parameters = changed(Inifile(ini.get("pipeline", "values")), values or {})
     return LikelihoodPipeline(ini, values=parameters, only=only)
 
 

@@ -11,6 +11,7 @@ from shearlike.vectors.spectra import ARCMIN
 
 SAME_ANGLE = 1e-5  # relative: above the rounding of float32 and of a change of unit
 SMALLEST_ARCMIN, LARGEST_ARCMIN = 1e-3, 5400.0
+STRETCH = 1e-6
 MAX_ANGLES = 10_000
 DENSE_STEP = 0.08  # in ln θ; cubic interpolation of ξ± is then good to 1e-5
 
@@ -27,7 +28,8 @@ class Angles:
         if not 1 <= len(self.centres) <= MAX_ANGLES or not np.all(np.diff(given) > 0):
             raise InputError(f"give 1 to {MAX_ANGLES} angles or angular bins, in increasing order.")
         smallest, largest = np.array(self.limits) / ARCMIN
-        if not (smallest >= SMALLEST_ARCMIN and largest <= LARGEST_ARCMIN):
+        slack = 1 + SAME_ANGLE
+        if not (smallest * slack >= SMALLEST_ARCMIN and largest <= LARGEST_ARCMIN * slack):
             raise InputError(
                 f"angles of {smallest:.3g} to {largest:.3g} arcmin are outside the supported "
                 f"{SMALLEST_ARCMIN:g} to {LARGEST_ARCMIN:g}. Check their unit."
@@ -38,6 +40,14 @@ class Angles:
         """The smallest and largest angle involved."""
         given = self.centres if self.edges is None else self.edges
         return float(given[0]), float(given[-1])
+
+    def stretched(self) -> "Angles":
+        """With the outermost points moved out by more than rounding, and less than SAME_ANGLE."""
+        if self.edges is not None or len(self.centres) < 2:
+            return self
+        factors = np.ones(len(self.centres))
+        factors[[0, -1]] += (-STRETCH, STRETCH)
+        return Angles(frozen(self.centres * factors))
 
     @classmethod
     def points(cls, arcmin: Sequence[float] | Array) -> "Angles":
@@ -70,6 +80,7 @@ def covering_points(radians: Array) -> Angles:
     Files whose angles differ from pair to pair would otherwise cost the square of their size.
     """
     wanted = distinct(radians)
+    wanted[-1] = radians.max()
     dense = max(int(np.log(wanted[-1] / wanted[0]) / DENSE_STEP) + 2, 4)
     return Angles(
         frozen(wanted if len(wanted) <= dense else np.geomspace(wanted[0], wanted[-1], dense))
