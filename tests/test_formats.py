@@ -78,6 +78,8 @@ def test_inconsistent_fits_is_refused(tmp_path, edit, message):
     "text",
     [
         "0.5 -1.25e-3\n2 3\n",
+        "0.5D+00 -1.25D-03\n2 3\n",
+        'z,n\n"0,5","-0,00125"\n2,3\n',
         "\ufeff0.5,-1.25e-3\r\n2,3\r\n\r\n",
         "2026 survey results\n\nz;n\n0,5;-1,25E-03\n2;3\n;\n",
         "# note\nZ\tBIN 1\n0,5\t-0,00125\n2\t3",
@@ -101,9 +103,13 @@ def test_tables_as_people_save_them(tmp_path, text):
         (b"1;2\n#DIV/0!;4\n5;6\n", "line 2: '#DIV/0!'"),
         (b"z,bin1,bin2\n1,2,\n3,4,\n", "column 'bin2' is empty"),
         (b"id,a,b\n1,2,3\nTotal,2,3\n", "line 3 is a total"),
+        (b"1 1.2345e-05\n2 2.2345e-05\n3 3.2345e-0", "line 3 breaks off"),
+        (b"1.2345e-05 2.2345e-05 3.23", "line 1 breaks off"),
+        (b"1 2\n" * 5000 + b"3 x\n" + b"1 2\n" * 5000, "line 5001: 'x'"),
         (b"words only\n", "no rows of numbers"),
         ("1 2\n".encode("utf-16"), "UTF-8"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_unreadable_tables_name_the_line(tmp_path, content, message):
     (tmp_path / "table.txt").write_bytes(content)

@@ -203,8 +203,11 @@ def write_spectra(
         scalars |= {"cl_section": source, "bin_avg": spectra.edges is not None}
     _write(block, section, scalars, {axis: spectra.x})
     write_rows(block, section, _keys(spectra.pairs, kind.symmetric), spectra.values)
+    if kind.angular:
+        block.put_metadata(section, axis, "unit", "radians")
     if spectra.edges is not None:
         write_rows(block, section, [f"{axis}_edges"], [spectra.edges])
+        block.put_metadata(section, f"{axis}_edges", "unit", "radians")
 
 
 def update_spectra(block: DataBlock, kind: Kind, spectra: PairSpectra, suffix: str = "") -> None:
