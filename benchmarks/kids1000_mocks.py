@@ -14,10 +14,12 @@ from shearlike.formats.chains import read_chain
 from shearlike.likelihood.compression import Pca
 from shearlike.likelihood.model import Likelihood
 from shearlike.likelihood.scatter import Scatter
-from support.pipelines import build
+from shearlike.plugin.like_options import LikeOptions
+from support.pipelines import build, settings
 
 NEGLIGIBLE = 1e-5  # of the largest weight
 RESAMPLINGS = 20
+PARAMETERS = 13
 
 
 def predictions(chain):
@@ -35,12 +37,12 @@ def predictions(chain):
 
 
 def main(weights, s_8, theory, plain):
-    with contextlib.redirect_stdout(io.StringIO()):
-        like = build("kids1000_mocks").modules[-1].data
-    data, scatter, components = like.loaded.measurement, like.loaded.scatter, like.options.components
+    section = dict(settings("kids1000_mocks").items("like"))
+    options = LikeOptions.parse({key: section[key] for key in section if key != "file"})
+    data, _, scatter, *_ = options.load()
 
     def summary(data=data, scatter=scatter, **choices):
-        likelihood = Likelihood(data, scatter=scatter, parameters=len(like.host.varied), **choices)
+        likelihood = Likelihood(data, scatter=scatter, parameters=PARAMETERS, **choices)
         residuals = (data.values - theory) @ likelihood.whitening.T
         change = likelihood.log_likelihoods(residuals) - plain
         own = weights * np.exp(change - change.max())
@@ -48,13 +50,18 @@ def main(weights, s_8, theory, plain):
         width = np.sqrt(np.average((s_8 - mean) ** 2, weights=own))
         return mean, width, own.sum() ** 2 / (own @ own)
 
-    shipped = {"compression": Pca(components=components), "density": "edgeworth"}
+    shipped = {"compression": Pca(components=options.components), "density": "edgeworth"}
     mocks_alone = Scatter(source="mocks", area_ratio=scatter.area_ratio)
     rows = {"plain": {}, "all components, Edgeworth": {"density": "edgeworth"}}
     rows |= {f"{n} components": {"compression": Pca(components=n)} for n in (50, 100, 150, 200)}
-    rows |= {"kids1000_mocks.ini": shipped, "with the mocks' covariance": shipped | {"scatter": mocks_alone}}
+    rows |= {
+        "kids1000_mocks.ini": shipped,
+        "with the mocks' covariance": shipped | {"scatter": mocks_alone},
+    }
     for name, choices in rows.items():
-        print("{:28} S8 = {:.4f} ± {:.4f}, {:.0f} effective samples".format(name, *summary(**choices)))
+        print(
+            "{:28} S8 = {:.4f} ± {:.4f}, {:.0f} effective samples".format(name, *summary(**choices))
+        )
     draws = np.random.default_rng(0).integers(len(data.mocks), size=(RESAMPLINGS, len(data.mocks)))
     means = [summary(replace(data, mocks=data.mocks[draw]), **shipped)[0] for draw in draws]
     print(f"Resampling the mocks scatters kids1000_mocks.ini's S8 by {np.std(means, ddof=1):.4f}")

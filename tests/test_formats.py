@@ -78,6 +78,7 @@ def test_inconsistent_fits_is_refused(tmp_path, edit, message):
     "text",
     [
         "0.5 -1.25e-3\n2 3\n",
+        "z,note,n\n0.5,looks fine,-1.25e-3\n2,checked,3\n",
         "0.5D+00 -1.25D-03\n2 3\n",
         'z,n\n"0,5","-0,00125"\n2,3\n',
         "\ufeff0.5,-1.25e-3\r\n2,3\r\n\r\n",
@@ -106,6 +107,8 @@ def test_tables_as_people_save_them(tmp_path, text):
         (b"1 1.2345e-05\n2 2.2345e-05\n3 3.2345e-0", "line 3 breaks off"),
         (b"1.2345e-05 2.2345e-05 3.23", "line 1 breaks off"),
         (b"1 2\n" * 5000 + b"3 x\n" + b"1 2\n" * 5000, "line 5001: 'x'"),
+        (b"z n\n" + b"1 blank\n" * 20 + b"2 3\n", "line 22: '3' is in a column that starts with"),
+        (b"1 2\n3,4\n5,6\n", "line 1: .1 2. is not"),
         (b"words only\n", "no rows of numbers"),
         ("1 2\n".encode("utf-16"), "UTF-8"),
     ],

@@ -69,7 +69,9 @@ def treecorr_tables(folder, suffix):
         table.write(str(path := folder / f"xi_{i}_{j}.txt"), precision=8)
         if suffix == "fits":  # TreeCorr's own FITS writer needs fitsio
             columns = np.genfromtxt(path, names=True, skip_header=1)
-            fits.writeto(path.with_suffix(".fits"), columns, fits.Header({"HIERARCH sep_units": "arcmin"}))
+            fits.writeto(
+                path.with_suffix(".fits"), columns, fits.Header({"HIERARCH sep_units": "arcmin"})
+            )
     return folder / f"xi_{{i}}_{{j}}.{suffix}"
 
 

@@ -122,6 +122,15 @@ def test_faults_in_a_series_are_reported_by_name(tmp_path, pattern, harm, messag
         read_mocks(source).on(LAYOUT)
 
 
+def test_a_table_with_numbered_rows_and_columns(tmp_path):
+    table = np.c_[np.arange(12), MOCKS[:, :3]]
+    np.savetxt(tmp_path / "sorted.txt", table, header="mock p1 p2 p10")
+    np.savetxt(tmp_path / "unsorted.txt", table, header="mock p1 p10 p2")
+    np.testing.assert_array_equal(read_mocks(tmp_path / "sorted.txt").mocks, MOCKS[:, :3])
+    with pytest.raises(InputError, match="out of order"):
+        read_mocks(tmp_path / "unsorted.txt")
+
+
 def test_a_repeated_bin_placeholder_is_refused(tmp_path):
     with pytest.raises(InputError, match="once each"):
         read_mocks(tmp_path / "mock*_{i}{i}.txt")

@@ -1,5 +1,6 @@
 """An ensemble from any supported source."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -44,8 +45,20 @@ def read_mocks(
         if has_labels(table):
             tables = realisations(table)
             return _stacked(list(tables), (reader.points(own, source) for own in tables.values()))
-    numbered = bool(table.names and role_of(table.names[0]) == "mock")
-    return Ensemble(table.values[:, int(numbered) :])
+        numbered = int(bool(table.names and role_of(table.names[0]) == "mock"))
+        _check_order((table.names or [])[numbered:])
+    return Ensemble(table.values[:, numbered:])
+
+
+def _check_order(names: list[str]) -> None:
+    parts = [found.groups() for name in names if (found := re.fullmatch(r"(\D*)(\d+)", name))]
+    if len(parts) == len(names) and len({stem for stem, _ in parts}) == 1:
+        numbers = [int(number) for _, number in parts]
+        if numbers != sorted(numbers):
+            raise InputError(
+                "its columns are numbered out of order, but are matched to the data by position. "
+                "Sort them, or remove the header if they are in the data's order."
+            )
 
 
 def _stacked(names: list[str], measurements: Iterable[Measurement]) -> Ensemble:

@@ -22,7 +22,8 @@ HEAD = 1000  # lines, not counting notes, within which the numbers must start
 SAMPLE = 12  # of those, how many decide the delimiter
 NUMBER = re.compile(r"[-+]?(\d|[.,]\d|nan$|inf$)", re.IGNORECASE)
 COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's #N/A or #DIV/0!
-MISSING = ("n/a", "#n/a", "#div/0!", "#value!", "#ref!", "#num!")
+MISSING = ("n/a", "na", "none", "null", "#n/a", "#div/0!", "#value!", "#ref!", "#num!")
+WORD = re.compile(r"[^\W\d_]{2}")
 SCIENTIFIC = re.compile(r"[-+]?\d\.(\d{3,})[eE][-+]\d\d")
 FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]\d)")
 SPELLINGS = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " "})
@@ -107,7 +108,9 @@ def _parse(
     head = [line, *islice(lines, SAMPLE)]
     delimiter = _delimiter(head[(len(head) * 2) // 3].text)
     # A title such as "2026 results, bin 1" can pass for numbers until the delimiter is known.
-    while len(head) > 1 and _is_heading(_cells(head[0].text, delimiter)):
+    while (
+        len(head) > 1 and _is_heading(_cells(head[0].text, delimiter)) and WORD.search(head[0].text)
+    ):
         above = head.pop(0).text
     first = head[0]
     width = len(_cells(first.text, delimiter))
@@ -116,6 +119,10 @@ def _parse(
     kept = column_numbers(names, wanted) or list(range(int(names[:1] == [""] and width > 1), width))
     converters = {n: own for n, name in enumerate(names) if (own := words(name))}
     converters |= dict.fromkeys(set(range(width)) - set(kept), _passed_over)
+    if names and not wanted:
+        remarks = _columns_of_words(head, delimiter, width) - set(converters)
+        converters |= dict.fromkeys(remarks, _remark)
+        kept = [n for n in kept if n not in remarks]
     values = _load(chain(head, lines), first, delimiter, converters)
     values = values if kept == list(range(width)) else values[:, kept]
     return Table(values, [names[n] for n in kept] if names else None)
@@ -166,6 +173,27 @@ def _plain(text: str, delimiter: str) -> str:
 
 def _passed_over(cell: str) -> float:
     return 0.0
+
+
+def _columns_of_words(head: list[_Line], delimiter: str, width: int) -> set[int]:
+    def is_words(cell: str) -> bool:
+        return bool(WORD.search(cell)) and not NUMBER.match(cell) and cell.lower() not in MISSING
+
+    columns = set(range(width)) if len(head) > 1 else set()
+    for line in head:
+        cells = _cells(line.text, delimiter) if columns else []
+        columns = {n for n in columns if n < len(cells) and is_words(cells[n])}
+    return columns
+
+
+def _remark(cell: str) -> float:
+    try:
+        float(cell)
+    except ValueError:
+        return 0.0
+    raise InputError(
+        f"'{cell}' is in a column that starts with words. Fill it with one or the other."
+    )
 
 
 def _explain(line: _Line, first: _Line, delimiter: str, converters: dict[int, Converter]) -> None:
