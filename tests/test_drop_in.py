@@ -7,7 +7,7 @@ import pytest
 
 from shearlike.errors import InputError
 from shearlike.theory.redshift import smail
-from shearlike.vectors.layout import SHEAR_CL, Layout
+from shearlike.vectors.layout import SHEAR_CL, SHEAR_CMB_XI, Layout
 from shearlike.vectors.measurement import Measurement
 from support import files
 from support.pipelines import evaluate, foreign
@@ -252,3 +252,13 @@ def test_rescale_follows_its_likelihoods_suffix(tmp_path):
         like={"suffixes": "a", "mocks_file": mocks, "use_mock": "mean", "correction": "none"},
     )
     assert evaluate(built).block["data_vector", "shear_chi2"] < 1e-12
+
+
+def test_shear_times_cmb_lensing_is_calibrated_in_its_first_bin(folder, tmp_path):
+    layout = SHEAR.layout[np.arange(10, 15)].renamed(SHEAR_CMB_XI)
+    layout = replace(layout, bin1=layout.bin2, bin2=layout.bin1)
+    path = files.written(tmp_path, Measurement(layout, np.zeros(5), np.eye(5)))
+    body = """block['shear_cmbkappa_xi', 'theta'] = np.geomspace(1e-4, 0.1, 50)
+for n in (1, 2, 3): block['shear_cmbkappa_xi', f'bin_{n}_1'] = np.full(50, float(n))"""
+    options = {"cmb": foreign(folder, "cmb", body), "like": {"data_file": path, "data_sets": None}}
+    np.testing.assert_allclose(theory(mixed(folder, "cmb calibration like", **options)), 3 * 1.05)
