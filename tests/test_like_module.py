@@ -164,7 +164,7 @@ def test_mocks_may_be_given_before_or_after_the_cuts(path, tmp_path, capsys):
         assert files.result(path, like=like) == pytest.approx(expected)
     printed = capsys.readouterr().out
     assert "N = 200 realisations, p = 30 points, 2 parameters" in printed
-    assert "correction = percival" in printed
+    assert "correction = student" in printed
 
 
 @pytest.mark.parametrize(

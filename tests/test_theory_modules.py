@@ -155,7 +155,9 @@ def test_options_as_people_type_them():
 
 
 def test_names_that_an_earlier_module_derived_are_not_a_conflict(tmp_path):
-    derived = {"sigma_8": 0.826, "omch2": (0.2905 - 0.0473) * H2, "omega_k": 0.0, "mnu": 0.0}
+    omega_m, s_8 = (f"block['{COSMOLOGY}', '{name}']" for name in ("omega_m", "s_8"))
+    derived = {"sigma_8": f"{s_8} * (0.3 / {omega_m})**0.5", "omega_k": 0.0, "mnu": 0.0}
+    derived["omch2"] = f"({omega_m} - 0.0473) * {H2}"
     body = "\n".join(f"block['{COSMOLOGY}', '{name}'] = {x}" for name, x in derived.items())
     pipeline = build(
         values={COSMOLOGY: {"sigma_8": None, "S_8": 0.826 * np.sqrt(0.2905 / 0.3)}},
