@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTHON ?= python3
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: env demo test lint bench accuracy coverage
+.PHONY: env demo test lint bench accuracy coverage forecasts
 
 env: .venv/.installed
 
@@ -47,6 +47,9 @@ bench: env
 
 accuracy: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/accuracy.py
+
+forecasts: env
+	PYTHONPATH=tests $(BIN)/python benchmarks/forecasts.py
 
 # The shipped ensemble, and a thousand more light cones that nothing was trained on.
 output/lin2019_extended.npz: | env

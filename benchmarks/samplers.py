@@ -48,20 +48,20 @@ def moments(chain):
 
 def main(folder):
     run("cosmosis", "pipelines/kids1000.ini", "-p", "runtime.sampler=test")  # trains the emulator
-    print(
-        f"\n{'kids1000.ini':<12}{'calls':>9}{'seconds':>9}{'effective':>11}   HMC's lead: by calls, by time"
-    )
+    print("\nkids1000.ini    calls  seconds  effective   HMC's lead: by calls, by time")
     found = {}
     for sampler in OPTIONS:
         _, calls, seconds, effective = found[sampler] = measure(folder, sampler)
         lead = found["hmc"][3] / effective * np.divide([calls, seconds], found["hmc"][1:3])
         print(
-            f"  {sampler:<10}{calls:9d}{seconds:9.0f}{effective:11.0f}{lead[0]:22.1f}×{lead[1]:8.1f}×",
+            f"  {sampler:<10}{calls:9d}{seconds:9.0f}{effective:11.0f}"
+            f"{lead[0]:22.1f}×{lead[1]:8.1f}×",
             flush=True,
         )
     (mean, width), (other_mean, other_width) = (moments(found[n][0]) for n in ("hmc", "nautilus"))
     print(
-        f"HMC against nautilus, worst column: means {np.max(np.abs(mean - other_mean) / width):.3f}σ, "
+        f"HMC against nautilus, worst column: "
+        f"means {np.max(np.abs(mean - other_mean) / width):.3f}σ, "
         f"widths {np.max(np.abs(width / other_width - 1)):.1%}"
     )
 

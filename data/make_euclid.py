@@ -11,7 +11,7 @@ from shearlike.vectors.angles import Angles
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.measurement import Measurement
 
-layout = Layout.shear(5, plus=Angles.log_spaced(3, 300, 7), minus=Angles.log_spaced(20, 300, 4))
+layout = Layout.shear(5, plus=Angles.log_spaced(10, 300, 6), minus=Angles.log_spaced(80, 300, 3))
 model = ShearModel(
     smail(alpha=2, beta=1.5, z0=0.636, z_max=2.5, bins=5, sigma_z=0.05), layout, sky="flat"
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from shearlike.cli.summary import summarise
+from shearlike.cli.reports.summary import summarise
 
 PIPELINE, EMCEE_SETTINGS = "pipelines/lin2019.ini", "ini/samplers/emcee.ini"
 CHAIN = Path("output/demo.txt")
@@ -41,4 +41,4 @@ def run_chain(chain: Path) -> None:
 
 if __name__ == "__main__":
     run_chain(CHAIN)
-    sys.exit(0 if summarise(CHAIN, CHAIN.with_suffix(".png")) else 1)
+    sys.exit(0 if summarise([CHAIN], CHAIN.with_suffix(".png"))[1] else 1)

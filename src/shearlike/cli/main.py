@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from shearlike.cli.assess import assess, reproduce
+from shearlike.cli.plot import plot
 from shearlike.cli.running import Mpi, Workers, plain_errors, ranks
 from shearlike.cli.shipped import shipped_root
 from shearlike.errors import InputError
@@ -24,25 +25,6 @@ def main() -> None:
 def path() -> None:
     """Print the folder that holds the CosmoSIS modules."""
     print(shipped_root() / "modules")
-
-
-@app.command()
-def plot(
-    chain: Annotated[Path, typer.Argument(help="A chain that CosmoSIS wrote.")],
-    out: Annotated[Path | None, typer.Option(help="The figure; by default CHAIN as .png.")] = None,
-    parameter: Annotated[
-        list[str] | None, typer.Option(help="Plot only these; repeatable.")
-    ] = None,
-    overwrite: Annotated[bool, typer.Option(help="Replace an existing figure.")] = False,
-) -> None:
-    """Print a chain's constraints and convergence, and draw its contours."""
-    from shearlike.cli.summary import summarise
-
-    figure = out or chain.with_suffix(".png")
-    with plain_errors():
-        if figure.exists() and not overwrite:
-            raise InputError(f"{figure} exists. Pass --overwrite, or name another with --out.")
-        summarise(chain, figure, parameter)
 
 
 @app.command()
@@ -132,5 +114,5 @@ def measure(
         build_ensemble(recipe, len(catalogues), out, workers=1, world=world)
 
 
-for command in (assess, reproduce):
+for command in (plot, assess, reproduce):
     app.command()(command)

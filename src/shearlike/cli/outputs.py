@@ -10,6 +10,12 @@ import typer
 from shearlike.errors import InputError
 
 Overwrite = Annotated[bool, typer.Option(help="Replace files that are already there.")]
+RunModules = Annotated[
+    bool,
+    typer.Option(
+        "--run-modules", help="Run modules that the chain names, although they are not ours."
+    ),
+]
 
 
 def check_folder(folder: Path, names: Iterable[str], *, overwrite: bool) -> None:

@@ -1,5 +1,6 @@
 """Chains in CosmoSIS's text format."""
 
+from configparser import ConfigParser
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +22,7 @@ class Chain(NamedTuple):
 
     Nested samplers give `weights`. Otherwise the rows take turns among `walkers` Markov chains.
     `posterior` is each row's ln P. `settings` has the text of the `params`, `values` and `priors`
-    files that the chain was run with.
+    files that the chain was run with, and `fixed` the values that were not varied.
     """
 
     names: list[str]
@@ -33,6 +34,7 @@ class Chain(NamedTuple):
     posterior: Array
     method: str
     settings: dict[str, str]
+    fixed: dict[str, float]
 
 
 def read_chain(path: str | Path) -> Chain:
@@ -61,32 +63,31 @@ def read_chain(path: str | Path) -> Chain:
             weights = np.exp(named["log_weight"] - named["log_weight"].max())
         names = [name for name in columns if name not in BOOKKEEPING]
         settings = {name: _embedded(header, name) for name in ("params", "values", "priors")}
+        values = _values(settings["values"])
         return Chain(
             names,
             np.column_stack([named[name] for name in names]),
             int(notes["n_varied"]),
-            _limits(settings["values"]),
+            {name: (own[0], own[-1]) for name, own in values.items() if len(own) > 1},
             weights,
             int(notes.get("walkers", "1").split()[0]),
             named["post"],
             notes.get("method", sampler) if sampler == "metropolis" else sampler,
             settings,
+            {name: own[0] for name, own in values.items() if len(own) == 1},
         )
 
 
 def _embedded(header: list[str], name: str) -> str:
-    lines = [line.removeprefix("##").strip() for line in header]
+    # One space follows the marks; more than that continues an option's value.
+    lines = [line.removeprefix("##").removeprefix(" ").rstrip() for line in header]
     start, end = (lines.index(f"{word}_OF_{name.upper()}_INI") for word in ("START", "END"))
     return "\n".join(lines[start + 1 : end])
 
 
-def _limits(values: str) -> dict[str, tuple[float, float]]:
-    """The prior ranges."""
-    limits, section = {}, ""
-    for line in values.lower().splitlines():
-        name, _, text = line.partition("=")
-        if line.startswith("["):
-            section = line.strip("[]")
-        elif len(numbers := text.split()) > 1:
-            limits[f"{section}--{name.strip()}"] = (float(numbers[0]), float(numbers[-1]))
-    return limits
+def _values(text: str) -> dict[str, list[float]]:
+    """The one or three numbers of each parameter."""
+    ini = ConfigParser(strict=False)
+    ini.read_string(text.lower())
+    found = {f"{s}--{name}": own.split() for s in ini.sections() for name, own in ini.items(s)}
+    return {name: list(map(float, words)) for name, words in found.items()}

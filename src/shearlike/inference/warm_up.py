@@ -52,7 +52,7 @@ def warm_up(
             f"ln L (rms), after {problem.calls} calls."
         )
         likely = heights > heights.max() - bulk_depth(count) - 2
-        missed = np.sum(errors[likely] > np.median(errors[likely]) + MISSED) / max(likely.sum(), 1)
+        missed = np.mean(errors[likely] > np.median(errors[likely]) + MISSED) if likely.any() else 1
         # A small round can be lucky.
         score = match.efficiency - MISS_PENALTY * missed - 8 / size
         rounds.append((score, dynamics, drawn, own))

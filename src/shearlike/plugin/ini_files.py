@@ -3,6 +3,7 @@
 import contextlib
 import io
 from pathlib import Path
+from typing import Any
 
 from cosmosis import Inifile, LikelihoodPipeline, logs
 
@@ -24,9 +25,9 @@ def module_stems(ini: Inifile) -> dict[str, str]:
     }
 
 
-def quiet_pipeline(ini: Inifile, modules: list[str]) -> LikelihoodPipeline:
+def quiet_pipeline(ini: Inifile, modules: list[str], **more: Any) -> LikelihoodPipeline:
     """Set up only these modules, without their messages."""
     ini.set("pipeline", "modules", " ".join(modules))
     logs.set_verbosity("muted")
     with contextlib.redirect_stdout(io.StringIO()):
-        return LikelihoodPipeline(ini)
+        return LikelihoodPipeline(ini, **more)

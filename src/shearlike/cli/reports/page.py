@@ -48,6 +48,13 @@ def save(path: Path, content: bytes) -> None:
         stream.write(content)
 
 
+def save_figure(path: Path, figure: Figure) -> None:
+    """In the format that the name ends in."""
+    stream = io.BytesIO()
+    figure.savefig(stream, format=path.suffix[1:].lower(), dpi=110, bbox_inches="tight")
+    save(path, stream.getvalue())
+
+
 def save_page(path: Path, template: str, pictures: dict[str, bytes], **values: Any) -> None:
     """Fill a template, escaping every value, with the pictures inside the page."""
     sources = {

@@ -1,0 +1,43 @@
+"""`shearlike plot`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from shearlike.cli.outputs import Overwrite, RunModules, check_folder
+from shearlike.cli.running import plain_errors
+from shearlike.errors import InputError
+
+PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".ps", ".tif", ".tiff", ".webp")
+
+
+def plot(
+    chains: Annotated[list[Path], typer.Argument(help="Chains that CosmoSIS wrote.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The contours; by default the first chain's name as .png.")
+    ] = None,
+    parameter: Annotated[
+        list[str] | None, typer.Option(help="Plot only these; repeatable.")
+    ] = None,
+    fit: Annotated[
+        bool, typer.Option(help="Set up the first chain's pipeline, to draw its best fit.")
+    ] = True,
+    run_modules: RunModules = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Print constraints and convergence, overlay contours, and draw the best fit."""
+    from shearlike.cli.reports.summary import draw_fits, summarise
+
+    figure = out or chains[0].with_suffix(".png")
+    figure = figure if figure.suffix else figure.with_suffix(".png")
+    with plain_errors():
+        if figure.suffix.lower() not in PICTURES:
+            raise InputError(f"{figure}: end the name in one of {', '.join(PICTURES)}.")
+        check_folder(figure.parent, [figure.name], overwrite=overwrite)
+        first, _ = summarise(chains, figure, parameter or ())
+    try:
+        if fit:
+            draw_fits(first, figure, run_modules=run_modules, overwrite=overwrite)
+    except InputError as error:
+        print(f"The best fit of {chains[0]} is not drawn: {error}")
