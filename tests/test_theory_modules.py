@@ -163,8 +163,9 @@ def test_names_that_an_earlier_module_derived_are_not_a_conflict(tmp_path):
         values={COSMOLOGY: {"sigma_8": None, "S_8": 0.826 * np.sqrt(0.2905 / 0.3)}},
         pipeline={"modules": "consistency nz power limber xi like"},
         consistency=foreign(tmp_path, "consistency", body),
+        like=FULL["like"],
     )
-    np.testing.assert_allclose(theory(pipeline), theory(build()))
+    np.testing.assert_allclose(theory(pipeline), theory(build(like=FULL["like"])))
 
 
 def test_a_fault_that_shows_only_while_sampling_ends_the_run(tmp_path):
