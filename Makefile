@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTHON ?= python3
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: env demo test lint bench accuracy coverage forecasts
+.PHONY: env demo test lint bench accuracy coverage forecasts docs
 
 env: .venv/.installed
 
@@ -47,6 +47,9 @@ bench: env
 
 accuracy: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/accuracy.py
+
+docs: env
+	$(BIN)/python docs/make_modules.py
 
 forecasts: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/forecasts.py

@@ -1,13 +1,13 @@
-"""A likelihood that knows nothing of shearlike: supernova distances in a flat w0waCDM universe.
+"""A likelihood of a user's own: supernova distances in a flat w0waCDM universe.
 
 All that DALI and HMC need of it is the theory, the data and the inverse covariance in data_vector.
 """
 
-from pathlib import Path
-
 import numpy as np
 from cosmosis.datablock import option_section
 from scipy.integrate import cumulative_trapezoid
+
+from shearlike.formats.files import existing
 
 GRID = np.linspace(0, 1.5, 601)
 SIMULATED = {"count": 1000, "sigma": 0.15, "omega_m": 0.285, "w": -1.0, "wa": 0.0}
@@ -24,7 +24,7 @@ def distance_modulus(z, omega_m, w, wa):
 
 def setup(options):
     if options.has_value(option_section, "table"):
-        lines = Path(options[option_section, "table"]).read_text().splitlines()
+        lines = existing(options[option_section, "table"]).read_text().splitlines()
         z, modulus, sigma = np.loadtxt(lines, usecols=(1, 2, 3), comments=("#", "<"), unpack=True)
     else:
         z = np.linspace(0.01, 1.3, SIMULATED["count"])

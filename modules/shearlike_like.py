@@ -1,4 +1,12 @@
-"""The likelihood of a data vector: compression × density × correction."""
+"""The likelihood of a data vector: compression × density × correction.
+
+Writes `likelihoods/shear_like`, and `shear_chi2`, `_n`, `_theory` and `_data` in `data_vector`,
+with `_covariance`, `_inverse_covariance` and `_simulation` when a sampler may read them.
+[Choosing a likelihood](likelihood.md) explains the choices.
+
+Cuts test each point's own angle, as `2pt_like` does, and are in arcminutes whatever the file's
+unit. Either order of a pair works, and a cut that names nothing is an error.
+"""
 
 import numpy as np
 

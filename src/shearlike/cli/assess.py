@@ -29,6 +29,9 @@ def assess(
     angle_unit: Annotated[
         str | None, typer.Option(help="For mocks that do not record one.")
     ] = None,
+    columns: Annotated[
+        str | None, typer.Option(help="Names for the columns of tables with no header.")
+    ] = None,
     allow_gaps: Annotated[
         bool, typer.Option("--allow-gaps", help="Accept a series with missing numbers.")
     ] = False,
@@ -43,6 +46,7 @@ def assess(
 
     options = {"mocks_file": str(Path(mocks).expanduser().absolute())}
     options |= {"mocks_angle_unit": angle_unit} if angle_unit else {}
+    options |= {"mocks_columns": columns} if columns else {}
     options |= {"allow_gaps": "T"} if allow_gaps else {}
     with plain_errors():
         check_folder(out, ["report.html", "summary.json"], overwrite=overwrite)
@@ -53,7 +57,10 @@ def assess(
         elif like is not None:
             raise InputError("--like names a section of a pipeline. Pass --pipeline too.")
         else:
-            ensemble = read_mocks(mocks, angle_unit=angle_unit, allow_gaps=allow_gaps)
+            named = columns.replace(",", " ").split() if columns else None
+            ensemble = read_mocks(
+                mocks, angle_unit=angle_unit, allow_gaps=allow_gaps, columns=named
+            )
             layout = ensemble.layout or Layout.unlabelled(ensemble.mocks.shape[1])
             with blame(mocks):
                 section, table, model = "like", ensemble.on(layout).mocks, None
@@ -69,7 +76,7 @@ def assess(
 
 
 def reproduce(out: Folder, overwrite: Overwrite = False) -> None:
-    """Redraw Figures 1-10 of Lin et al. 2019 from the shipped mocks, and compare the numbers."""
+    """Redraw the ten figures of arXiv:1905.03779 from the shipped mocks, and compare numbers."""
     from shearlike.assessment.reproduction import reproduce as run
     from shearlike.cli.reports.reproduction_report import write_reproduction
     from shearlike.formats.mocks import read_mocks

@@ -1,118 +1,27 @@
 """The `shearlike` command. Heavy libraries are imported by the commands that use them."""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
 from shearlike.cli.assess import assess, reproduce
+from shearlike.cli.check import check
+from shearlike.cli.fetch import fetch
+from shearlike.cli.init import init
+from shearlike.cli.mocks import measure, mocks
 from shearlike.cli.plot import plot
-from shearlike.cli.running import Mpi, Workers, plain_errors, ranks
 from shearlike.cli.shipped import shipped_root
-from shearlike.errors import InputError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
-
-Out = Annotated[Path, typer.Option(help="The ensemble file, NAME.npz.")]
-
-
-@app.callback()
-def main() -> None:
-    """Cosmic-shear likelihoods for CosmoSIS."""
+app = typer.Typer(
+    help="Cosmic-shear likelihoods for CosmoSIS.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
 
 
-@app.command()
 def path() -> None:
     """Print the folder that holds the CosmoSIS modules."""
     print(shipped_root() / "modules")
 
 
-@app.command()
-def mocks(
-    pipeline: Annotated[Path, typer.Argument(help="A pipeline with a [mocks] section.")],
-    count: Annotated[int, typer.Option(min=1, help="How many realisations the file should hold.")],
-    out: Out,
-    workers: Workers = None,
-    mpi: Mpi = False,
-) -> None:
-    """Simulate light cones and measure their xi+ and xi-. Run it again to resume or extend."""
-    from shearlike.cli.ensembles import build_ensemble, check_target
-    from shearlike.jobs.workers import affordable_workers
-    from shearlike.plugin.mock_plan import plan_from_pipeline
-
-    with plain_errors(), ranks(mpi) as world:
-        plan = plan_from_pipeline(pipeline)
-        check_target(out, count, len(plan.fiducial))
-        workers = workers or affordable_workers(plan.survey.memory())
-        if not (world and world.rank):
-            print(plan.describe())
-        build_ensemble(plan, count, out, workers=workers, world=world)
-
-
-@app.command()
-def measure(
-    catalogues: Annotated[
-        list[Path],
-        typer.Argument(exists=True, dir_okay=False, help="FITS or text, one per realisation."),
-    ],
-    out: Out,
-    theta: Annotated[
-        tuple[float, float, int],
-        typer.Option(metavar="MIN MAX BINS", help="Log-spaced bins, in arcmin."),
-    ],
-    shear: Annotated[tuple[str, str], typer.Option(metavar="G1 G2", help="The shear columns.")],
-    position: Annotated[
-        tuple[str, str], typer.Option(metavar="RA DEC", help="The position columns.")
-    ] = ("ra", "dec"),
-    unit: Annotated[
-        str, typer.Option(help="Of the positions: deg, rad, arcmin or arcsec.")
-    ] = "deg",
-    flat: Annotated[
-        bool, typer.Option("--flat", help="The positions are x and y on a plane.")
-    ] = False,
-    flip_g1: Annotated[bool, typer.Option("--flip-g1", help="Change the sign of G1.")] = False,
-    flip_g2: Annotated[bool, typer.Option("--flip-g2", help="Change the sign of G2.")] = False,
-    weight: Annotated[str | None, typer.Option(help="A column of weights.")] = None,
-    tomography: Annotated[
-        str | None, typer.Option(help="A column of redshifts or bin numbers.")
-    ] = None,
-    edges: Annotated[
-        str, typer.Option(help="Its bin edges, as 0.1,0.5,1.2; lower edges are included.")
-    ] = "",
-    bin_slop: Annotated[float, typer.Option(min=0, help="TreeCorr's; 0 is exact.")] = 0.05,
-    area: Annotated[
-        float | None, typer.Option(min=0, help="Square degrees, recorded for survey_area.")
-    ] = None,
-    workers: Workers = None,
-    mpi: Mpi = False,
-) -> None:
-    """Measure xi+ and xi- of shear catalogues with TreeCorr. Run it again to resume."""
-    from shearlike.cli.ensembles import build_ensemble, check_target
-    from shearlike.jobs.workers import affordable_workers
-    from shearlike.mocks.catalogues import Catalogues, Columns
-    from shearlike.vectors.angles import Angles
-
-    with plain_errors(), ranks(mpi) as world:
-        try:
-            bin_edges = tuple(map(float, edges.replace(",", " ").split()))
-        except ValueError:
-            raise InputError(f"--edges {edges}: give numbers, as 0.1,0.5,1.2.") from None
-        columns = Columns(
-            position=position,
-            shear=shear,
-            unit=unit,
-            flat=flat,
-            flips=(flip_g1, flip_g2),
-            weight=weight,
-            tomography=tomography,
-            edges=bin_edges,
-        )
-        check_target(out, len(catalogues), columns.bins * (columns.bins + 1) * theta[2])
-        # One catalogue at a time keeps the memory of one; TreeCorr's threads use the cores.
-        threads = 1 if world else workers or affordable_workers(1)
-        recipe = Catalogues(catalogues, columns, Angles.log_spaced(*theta), bin_slop, area, threads)
-        build_ensemble(recipe, len(catalogues), out, workers=1, world=world)
-
-
-for command in (plot, assess, reproduce):
+for command in (init, fetch, mocks, measure, assess, plot, check, reproduce, path):
     app.command()(command)

@@ -9,7 +9,7 @@ from shearlike.errors import InputError
 NOT_LITERAL = re.compile(r"[^\S ]|(^| )[;#]|\$[\w{]|^ | $")
 
 
-def ini_value(text: str | Path) -> str:
+def ini_value(text: object) -> str:
     """What to write so that CosmoSIS reads back exactly this text."""
     if found := NOT_LITERAL.search(str(text)):
         raise InputError(
@@ -17,3 +17,13 @@ def ini_value(text: str | Path) -> str:
             "its own. Rename it, or link to it under a plainer name."
         )
     return str(text).replace("%", "%%")
+
+
+def ini_word(path: str | Path) -> str:
+    """`ini_value`, for the options that CosmoSIS splits into a list of files."""
+    if " " in str(path):
+        raise InputError(
+            f"{path}: CosmoSIS cannot read priors or samplers from a path with a space in it. "
+            "Choose another folder."
+        )
+    return ini_value(path)

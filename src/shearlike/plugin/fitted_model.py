@@ -54,7 +54,8 @@ class FittedModel:
         settings, block = self._source.ensemble().settings, self._host.run_earlier({})
         if block is None or not settings.keys() >= set(SURVEY):
             return None
-        spectra = sections.read_spectra(block, SHEAR_CL)
+        suffix = next(iter(self.loaded.suffixes.values()), "")
+        spectra = sections.read_spectra(block, SHEAR_CL, None, suffix)
         if spectra.bins != len(settings["density"]):
             return None
         survey = {name: settings[name] for name in SURVEY}

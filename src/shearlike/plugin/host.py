@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from cosmosis.datablock import DataBlock, option_section
 from cosmosis.runtime.pipeline import LikelihoodPipeline
+from pydantic import Field
 
 from shearlike.numerics.arrays import Array
 from shearlike.plugin.options import Options
@@ -27,9 +28,12 @@ _signal_targets: WeakKeyDictionary[Any, dict[str, Array]] = WeakKeyDictionary()
 
 
 class ProjectOptions(Options):
-    """The optional [shearlike] section."""
+    """An optional section, for all the modules."""
 
-    pack: bool = True
+    pack: bool = Field(
+        True,
+        description="Let modules [hand arrays over directly](architecture.md#packing) if they can",
+    )
 
 
 class Host:

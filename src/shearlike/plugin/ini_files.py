@@ -3,11 +3,17 @@
 import contextlib
 import io
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from cosmosis import Inifile, LikelihoodPipeline, logs
+from cosmosis.runtime.pipeline import config_to_block
 
 from shearlike.formats.files import reading
+from shearlike.plugin.host import own_options
+from shearlike.plugin.options import Options
+from shearlike.plugin.parameters import names_in
+
+OptionsT = TypeVar("OptionsT", bound=Options)
 
 
 def read_ini(path: Path) -> Inifile:
@@ -31,3 +37,20 @@ def quiet_pipeline(ini: Inifile, modules: list[str], **more: Any) -> LikelihoodP
     logs.set_verbosity("muted")
     with contextlib.redirect_stdout(io.StringIO()):
         return LikelihoodPipeline(ini, **more)
+
+
+def try_pipeline(params: str, values: str, priors: str) -> None:
+    """Set up the pipeline of these three texts, which runs it once."""
+    ini, *others = (Inifile.from_lines(text.splitlines()) for text in (params, values, priors))
+    quiet_pipeline(ini, list(module_stems(ini)), values=others[0], priors=others[1])
+
+
+def typed_section(ini: Inifile, name: str) -> dict[str, Any]:
+    """A section's options, as a module would be given them."""
+    block = config_to_block([name], ini)
+    return {key: block[name, key] for key in names_in(block, name)}
+
+
+def section_options(ini: Inifile, name: str, known: type[OptionsT]) -> OptionsT:
+    """Those options, checked."""
+    return known.parse(own_options(ini, name, typed_section(ini, name), known))

@@ -1,17 +1,13 @@
 """The plan for an ensemble, taken from a pipeline file and its [mocks] section."""
 
-import contextlib
-import io
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from cosmosis import DataBlock, Inifile, LikelihoodPipeline, logs
-from cosmosis.runtime.pipeline import config_to_block
+from cosmosis import DataBlock, Inifile
 from pydantic import Field, NonNegativeInt
 
 from shearlike.errors import InputError, blame
-from shearlike.formats.files import reading
 from shearlike.formats.masks import read_mask
 from shearlike.mocks.geometry import FEWEST_PIXELS, MAX_PIXELS
 from shearlike.mocks.plan import Plan
@@ -19,7 +15,13 @@ from shearlike.mocks.survey import Survey
 from shearlike.numerics.arrays import Array
 from shearlike.plugin import sections
 from shearlike.plugin.data_file import DataFile
-from shearlike.plugin.host import own_options
+from shearlike.plugin.ini_files import (
+    module_stems,
+    quiet_pipeline,
+    read_ini,
+    section_options,
+    typed_section,
+)
 from shearlike.plugin.options import Numbers, Options, as_numbers, as_words
 from shearlike.plugin.parameters import COSMOLOGY, names_in
 from shearlike.plugin.scales import is_likelihood, kept_by
@@ -34,41 +36,55 @@ AFTER_POWER = ("shearlike_xi", "shearlike_calibration", "shearlike_rescale")
 
 
 class MockOptions(Options):
-    """The [mocks] section."""
+    """The section that `shearlike mocks` reads: see [Mocks](mocks.md)."""
 
-    area: Annotated[float, Field(gt=0, le=LARGEST_AREA)]
-    density: Numbers
-    shape_noise: Numbers = Field([0.29])
-    field: Literal["lognormal", "gaussian"] = "lognormal"
-    seed: NonNegativeInt = 0
-    subdivide: Annotated[int, Field(ge=1, le=10)] = 1
-    mask_file: str | None = None
-    pixels: Annotated[int, Field(ge=FEWEST_PIXELS, le=MAX_PIXELS)] | None = None
+    area: Annotated[float, Field(gt=0, le=LARGEST_AREA)] = Field(
+        description="Unmasked square degrees"
+    )
+    density: Numbers = Field(
+        description="Galaxies per square arcminute in each redshift bin: one number, or one per bin"
+    )
+    shape_noise: Numbers = Field(
+        [0.29], description="Per component, before the cut at |ε| ≤ 1: one number, or one per bin"
+    )
+    field: Literal["lognormal", "gaussian"] = Field(
+        "lognormal", description="Or `gaussian`, the null case"
+    )
+    seed: NonNegativeInt = Field(0, description="Realisation k depends only on this and k")
+    subdivide: Annotated[int, Field(ge=1, le=10)] = Field(
+        1,
+        description="Fine bins in each angular bin, which are merged by pairs on reading",
+    )
+    mask_file: str | None = Field(
+        None,
+        description="An image of weights from 0 to 1 (FITS, `.npy` or text), stretched to `area`; "
+        "by default, a square",
+    )
+    pixels: Annotated[int, Field(ge=FEWEST_PIXELS, le=MAX_PIXELS)] | None = Field(
+        None, description="The least number of pixels on a side; by default, as the angles need"
+    )
 
 
 def plan_from_pipeline(path: Path) -> Plan:
     """Run the pipeline at its start point as far as P(k), and read the angles that it fits."""
-    with reading(path, "a CosmoSIS ini file") as file, contextlib.redirect_stdout(io.StringIO()):
-        ini = Inifile(
-            str(file), override={("shearlike", "pack"): "F"}, print_include_messages=False
-        )
-        names = ini.get("pipeline", "modules").split()
-        stems = {name: Path(ini.get(name, "file")).stem for name in names}
-        settings = config_to_block(ini.sections(), ini)
+    ini = read_ini(path)
+    ini.read_dict({"shearlike": {"pack": "F"}})
+    stems = module_stems(ini)
+    names = list(stems)
     with blame(path):
         if not ini.has_section("mocks"):
             raise InputError("it has no [mocks] section. Add one, with area and density.")
         with blame("[mocks]"):
-            options = MockOptions.parse(
-                own_options(ini, "mocks", _of(settings, "mocks"), MockOptions)
-            )
+            options = section_options(ini, "mocks", MockOptions)
         later = [n for n in names if stems[n] in AFTER_POWER or is_likelihood(stems[n])]
         if not later:
             raise InputError("it has neither an xi module nor a likelihood to take angles from.")
-        plus, minus = _angles({n: (stems[n], _of(settings, n)) for n in later}, options.subdivide)
+        plus, minus = _angles(
+            {n: (stems[n], typed_section(ini, n)) for n in later}, options.subdivide
+        )
         block = _run(ini, names[: names.index(later[0])])
 
-        first = _of(settings, later[0])
+        first = typed_section(ini, later[0])
         suffix = as_words(first.get("suffix", first.get("suffixes", "none")))[0].lower()
         sample = sections.sample_of(block, SHEAR_CL, "" if suffix == "none" else suffix)
         bins = sections.read_bins(block, f"nz_{sample}")
@@ -96,18 +112,11 @@ def plan_from_pipeline(path: Path) -> Plan:
         )
 
 
-def _of(settings: DataBlock, name: str) -> dict[str, Any]:
-    return {key: settings[name, key] for key in names_in(settings, name)}
-
-
 def _run(ini: Inifile, names: list[str]) -> DataBlock:
-    ini.set("pipeline", "modules", " ".join(names))
-    logs.set_verbosity("muted")
-    with contextlib.redirect_stdout(io.StringIO()):
-        pipeline = LikelihoodPipeline(ini)
-        block = pipeline.build_starting_block(pipeline.start_vector())
-        if not pipeline.run(block):
-            raise InputError("the pipeline fails at the values file's start point.")
+    pipeline = quiet_pipeline(ini, names)
+    block = pipeline.build_starting_block(pipeline.start_vector())
+    if not pipeline.run(block):
+        raise InputError("the pipeline fails at the values file's start point.")
     return block
 
 

@@ -7,12 +7,11 @@ from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from cosmosis.runtime.pipeline import config_to_block
 from threadpoolctl import threadpool_limits
 
 from shearlike.errors import InputError, blame
 from shearlike.inference.chains import Chains
-from shearlike.plugin.host import own_options
+from shearlike.plugin.ini_files import section_options
 from shearlike.plugin.module import _stop
 from shearlike.plugin.samplers.options import ChainOptions
 from shearlike.plugin.samplers.pipeline_problem import likelihoods_without_vectors, pipeline_problem
@@ -33,12 +32,7 @@ class Sampling(Generic[OptionsT]):
         pipeline = sampler.pipeline
         self.names = pipeline.output_names()
         with self.stopping():
-            block = config_to_block([self.name], sampler.ini)
-            keys = block.keys(self.name) if block.has_section(self.name) else []
-            given = {key: block[self.name, key] for _, key in keys}
-            self.options = self.options_type.parse(
-                own_options(sampler.ini, self.name, given, self.options_type)
-            )
+            self.options = section_options(sampler.ini, self.name, self.options_type)
             hints = sampler.distribution_hints
             start = hints.get_peak() if hints.has_peak() else pipeline.start_vector()
             self.problem = pipeline_problem(pipeline, sampler.pool, start)

@@ -27,7 +27,7 @@ class ChainOptions(Options):
 
 
 class DaliOptions(ChainOptions):
-    """[dali]."""
+    """The section of [`sampler = dali`](samplers.md#dali)."""
 
     order: Order = Field("triplet", description="How many derivatives are kept")
     forecast: bool = Field(
@@ -43,7 +43,7 @@ class DaliOptions(ChainOptions):
 
 
 class HmcOptions(ChainOptions):
-    """[hmc]."""
+    """The section of [`sampler = hmc`](samplers.md#hmc)."""
 
     chains: Annotated[int, Field(ge=2, le=4096)] | None = Field(
         None, description="By default 32, rounded up to a multiple of the MPI ranks"

@@ -1,0 +1,89 @@
+"""`shearlike init`."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from shearlike.cli.outputs import Overwrite, check_folder
+from shearlike.cli.running import plain_errors
+from shearlike.errors import InputError
+
+FILES = ("pipeline.ini", "values.ini", "priors.ini")
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the three files.")],
+    data: Annotated[
+        str | None, typer.Option(metavar="FILE", help="xi+ and xi-, or shear spectra.")
+    ] = None,
+    nz: Annotated[
+        str | None, typer.Option(metavar="FILE", help="n(z), if the data file lacks it.")
+    ] = None,
+    mocks: Annotated[
+        str | None, typer.Option(metavar="FILE", help="An ensemble, or a quoted pattern.")
+    ] = None,
+    covariance: Annotated[
+        str | None, typer.Option(metavar="FILE", help="If the data file lacks one.")
+    ] = None,
+    options: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="A module's option, such as angle_unit=deg; repeatable.",
+        ),
+    ] = None,
+    source: Annotated[
+        str | None, typer.Option("--from", metavar="NAME", help="Copy a shipped pipeline instead.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Look at your files, and write a pipeline for them that runs from any directory."""
+    from shearlike.jobs.parts import atomic
+
+    paths = {"data_file": data, "nz_file": nz, "mocks_file": mocks, "covariance_file": covariance}
+    given = {name: str(Path(path).expanduser().absolute()) for name, path in paths.items() if path}
+    folder = folder.expanduser().resolve()
+    with plain_errors():
+        given |= dict(map(_option, options or ()))
+        if (data is None) == (source is None) or (source and given):
+            raise InputError(
+                "give either --data, with any other files and options, or --from alone."
+            )
+        check_folder(folder, FILES, overwrite=overwrite)
+        files, findings = _contents(source, given, folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        with atomic(folder / name) as stream:
+            stream.write(text.encode())
+    print(*findings, f"Wrote {', '.join(FILES)}. Next:", sep="\n")
+    print(f"  cosmosis {shlex.quote(str(folder / 'pipeline.ini'))}")
+    print(f"  shearlike plot {shlex.quote(str(folder / 'chain.txt'))}")
+
+
+def _option(text: str) -> tuple[str, str]:
+    if not (found := re.fullmatch(r"\s*(\w+)\s*=\s*(\S.*?)\s*", text)):
+        raise InputError(f"--set {text}: write it as NAME=VALUE.")
+    name, value = found[1].lower(), found[2]
+    is_path = name.endswith("_file") or name == "extra_covariance"
+    return name, str(Path(value).expanduser().absolute()) if is_path else value
+
+
+def _contents(
+    source: str | None, given: dict[str, str], folder: Path
+) -> tuple[dict[str, str], list[str]]:
+    if source is not None:
+        from shearlike.cli.starter.shipped_copy import shipped_copy
+
+        return shipped_copy(source, folder), []
+    from shearlike.cli.starter.own_data import own_pipeline
+
+    try:
+        return own_pipeline(given, folder)
+    except InputError as error:
+        raise InputError(
+            f"{error}\nNothing was written. Give any option as --set NAME=VALUE."
+        ) from None
