@@ -41,6 +41,7 @@ lint: env
 bench: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/mocks.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/scaling.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/assessment.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/emulator.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/samplers.py

@@ -70,9 +70,8 @@ def example(name, folder):
         print(
             f"  {name:<11}{method:<9}{notes.get('expansion_calls', notes['evaluations']):>7}"
             f"{inner:7.2f}{outer:7.2f}"
-            f"{notes.get('efficiency', ''):>12}   {widths}"
-            + " NOT CONVERGED"
-            * (notes["converged"] != "True"),
+            f"{notes.get('efficiency', ''):>12}{notes.get('missed', ''):>8}"
+            f"   {widths}" + " NOT CONVERGED" * (notes["converged"] != "True"),
             flush=True,
         )
     best = "doublet" if name == "ring" else "triplet"
@@ -84,7 +83,7 @@ def example(name, folder):
     save_figure(pipelines.ROOT / "docs" / "figures" / f"{name}.png", figure)
 
 
-print(f"{'':<22}{'calls':>7}{'68%':>7}{'95%':>7}{'efficiency':>12}   widths")
+print(f"{'':<22}{'calls':>7}{'68%':>7}{'95%':>7}{'efficiency':>12}{'missed':>8}   widths")
 with tempfile.TemporaryDirectory() as temporary:
     for chosen in sys.argv[1:] or EXAMPLES:
         example(chosen, Path(temporary))

@@ -30,15 +30,12 @@ def measure(folder, sampler):
     if chain.weights is not None:
         return chain, calls, seconds, chain.weights.sum() ** 2 / (chain.weights**2).sum()
     steps = chain.samples[:, : chain.varied].reshape(-1, chain.walkers, chain.varied)
-    if sampler == "emcee":
-        return (
-            chain,
-            calls,
-            seconds,
-            convergence(steps[len(steps) // 5 :]).effective_samples.min() * 5 / 4,
-        )
-    print(f"HMC's acceptance: {notes['acceptance']}")
-    return chain, calls, seconds, convergence(steps).effective_samples.min()
+    burn_in = len(steps) // 5 if sampler == "emcee" else 0
+    found, share = convergence(steps[burn_in:]), 1 - burn_in / len(steps)
+    if sampler == "hmc":
+        strict = found.effective_samples.min()
+        print(f"HMC accepts {notes['acceptance']}; for widths as well it has {strict:.0f} samples")
+    return chain, calls, seconds, found.effective_for_means.min() / share
 
 
 def moments(chain):

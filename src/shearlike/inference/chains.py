@@ -17,7 +17,7 @@ from shearlike.numerics.arrays import Array
 # From points to rows of: the point, any derived parameters, ln prior and ln posterior.
 Target = Callable[[Array], Array]
 
-BURN_IN, MOST_SHORTENINGS = 8, 5
+BURN_IN, MOST_SHORTENINGS = 4, 6
 LOW_ACCEPTANCE = 0.3
 FEWEST_STEPS = 50
 CHECK_GROWTH = 1.1

@@ -9,10 +9,14 @@ from shearlike.numerics.arrays import Array
 
 
 class Convergence(NamedTuple):
-    """For each parameter, the worse of those of its value and of its distance from the median."""
+    """For each parameter, the worse of those of its value and of its distance from the median.
+
+    `effective_for_means` is that of the value alone, as an autocorrelation time usually gives it.
+    """
 
     r_hat: Array
     effective_samples: Array
+    effective_for_means: Array
 
 
 def convergence(samples: Array) -> Convergence:
@@ -25,6 +29,8 @@ def convergence(samples: Array) -> Convergence:
         times = integrated_time(values, tol=0)
     r_hat = np.nan_to_num(np.sqrt(1 - 1 / half + between), nan=np.inf)
     # A chain that has not moved has no autocorrelation time, and counts once.
-    times = np.nan_to_num(times, nan=len(values)).clip(1)
+    times = np.nan_to_num(times, nan=len(values)).clip(0.5).reshape(2, -1)
     total = samples.shape[0] * samples.shape[1]
-    return Convergence(r_hat.reshape(2, -1).max(axis=0), total / times.reshape(2, -1).max(axis=0))
+    return Convergence(
+        r_hat.reshape(2, -1).max(axis=0), total / times.max(axis=0).clip(1), total / times[0]
+    )

@@ -96,24 +96,3 @@ def _link(chi2: Array, log_likelihoods: Array) -> Link:
     best = minimize_scalar(lambda x: fitted(x)[0], bounds=bounds, options={"xatol": 1e-8})
     misfit, link = fitted(best.x)
     return link if misfit < 1e-10 and link.slope > 0 else plain
-
-
-class Agreement(NamedTuple):
-    """How well an expansion's own samples suit the exact posterior.
-
-    `scatter` is the standard deviation of the error in ln L, and `efficiency` the share of the
-    samples that would count after importance weighting: 0 and 1 if the expansion is exact.
-    """
-
-    scatter: float
-    efficiency: float
-
-
-def agreement(errors: Array) -> Agreement:
-    """From the exact ln L less the expansion's, which is −∞ where the model fails."""
-    if not (finite := np.isfinite(errors)).any():
-        return Agreement(np.inf, 0.0)
-    weights = np.exp(errors[finite] - errors[finite].max())
-    return Agreement(
-        float(errors[finite].std()), float(weights.sum() ** 2 / (weights @ weights) / len(errors))
-    )

@@ -1,28 +1,25 @@
 """A surrogate fitted to exact evaluations across the posterior, rather than at one point."""
 
-import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from typing import Any
 
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, lapack
+
+from shearlike.inference.agreement import bulk_depth
 from shearlike.inference.expansion import Expansion, Link
-from shearlike.numerics.arrays import Array
-from shearlike.numerics.matrices import inverse_cholesky
+from shearlike.numerics.arrays import Array, Indices
 from shearlike.numerics.polynomial import Monomials, term_count
 
 HIGHEST_DEGREE, MOST_TERMS = 6, 800
-POINTS_PER_TERM = 1.8
+POINTS_PER_TERM = 0.6
 NEGLIGIBLE_VARIANCE = 3e-3  # of a direction of the residual, in χ²
-RIDGE = 1e-7
+RIDGE, REWEIGHTINGS = 1e-9, 4
 
 
 def affordable_degrees(parameters: int) -> list[int]:
     """Those that are cheap enough for a trajectory."""
     degrees = range(1, HIGHEST_DEGREE + 1)
     return [n for n in degrees if n == 1 or term_count(parameters, n) <= MOST_TERMS]
-
-
-def bulk_depth(parameters: int) -> float:
-    """How far below its peak ln P must fall to take in nearly all of a Gaussian."""
-    return float(parameters / 2 + 2 * np.sqrt(parameters) + 2)
 
 
 def refit(
@@ -64,18 +61,37 @@ def _fit(
     link: Link,
 ) -> Expansion:
     centre, mean = (np.average(own, axis=0, weights=weights**2) for own in (points, residuals))
-    axes = inverse_cholesky(np.atleast_2d(np.cov(points.T, aweights=weights**2))).T
-    terms = Monomials(len(centre), degree)((points - centre) @ axes)
+    axes = np.diag(np.average((points - centre) ** 2, axis=0, weights=weights**2) ** -0.5)
+    monomials = Monomials(len(centre), degree)
+    terms = monomials((points - centre) @ axes)
     design = terms * weights[:, None]
-    normal = design.T @ design
-    factor = cho_factor(normal + RIDGE * np.diag(np.diag(normal)))
-
     _, spread, directions = np.linalg.svd(
         (residuals - mean) * weights[:, None], full_matrices=False
     )
     kept = directions[: max(int(np.sum(spread**2 > NEGLIGIBLE_VARIANCE * (weights @ weights))), 1)]
-    residual = cho_solve(factor, design.T @ (residuals @ kept.T * weights[:, None]))
+    residual, factor = _sparse_fit(
+        design, residuals @ kept.T * weights[:, None], monomials.exponents.sum(axis=1)
+    )
     link = link._replace(chi2=link.chi2 - float(mean @ mean - np.sum((kept @ mean) ** 2)))
     rest = log_likelihoods - link(np.sum((terms @ residual) ** 2, axis=1))
     correction = cho_solve(factor, design.T @ (rest * weights))
     return Expansion(centre, axes, degree, residual, link, correction, np.empty((len(residual), 0)))
+
+
+def _sparse_fit(design: Array, targets: Array, degrees: Indices) -> tuple[Array, Any]:
+    """Coefficients, and the factor of their normal equations.
+
+    Most parameters act almost linearly, so most terms are idle. Each term gets a Gaussian prior as
+    wide as the last fit found it (MacKay's relevance), which takes far fewer points to settle.
+    """
+    normal, projected = design.T @ design, design.T @ targets
+    floor, penalties = RIDGE * np.diag(normal), 1e-3 * 10.0**degrees * (degrees > 1)
+    for _ in range(REWEIGHTINGS):
+        factor = cho_factor(normal + np.diag(floor + penalties))
+        coefficients = cho_solve(factor, projected)
+        measured = (1 - (floor + penalties) * np.diag(lapack.dpotri(*factor)[0])).clip(1e-6)
+        noise = np.sum((targets - design @ coefficients) ** 2) / max(
+            len(design) - measured.sum(), 1
+        )
+        penalties = (degrees > 1) * measured * noise / (np.sum(coefficients**2, axis=1) + 1e-30)
+    return coefficients, factor

@@ -12,9 +12,9 @@ from shearlike.inference.prior import REACH, Prior
 from shearlike.numerics.arrays import Array
 
 TUNING_CHAINS, WINDOWS = 64, (6, 8, 16)
-TARGET_ACCEPTANCE = 0.93  # on the expansion itself: steps are cheap beside an exact call
+TARGET_ACCEPTANCE = 0.97  # on the expansion itself: steps are cheap beside an exact call
 MOST_STEPS = 120
-CHEAP_STEPS, MOST_LEGS = 30, 3
+OVERSHOOT, MOST_LEGS = 1.5, 5
 STABILITY, PROBES = 1.3, 256  # leapfrog fails where step × frequency passes 2
 SHORTEST = 0.1  # of a whole trajectory
 DECORRELATED = 0.1
@@ -121,7 +121,10 @@ class Dynamics:
             if memories[-1] < DECORRELATED:
                 break
         steps = max(int(np.argmax(memories <= min(memories) + 0.05)) + 1, 3)
-        return replace(self, steps=steps, legs=min(max(CHEAP_STEPS // steps, 1), MOST_LEGS))
+        if MOST_LEGS * OVERSHOOT * steps <= MOST_STEPS:
+            # An odd number of longer swings tends to end on the far side, which steadies the means.
+            return replace(self, steps=round(OVERSHOOT * steps), legs=MOST_LEGS)
+        return replace(self, steps=steps, legs=min(MOST_STEPS // steps, 3))
 
 
 def acceptance(log_ratio: Array) -> Array:

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from shearlike.inference.dali import Dali, agreement, expand
-from shearlike.inference.prior import REACH, Prior
+from shearlike.inference.agreement import agreement, missed_share, scouts
+from shearlike.inference.dali import Dali, expand
 from shearlike.inference.problem import Problem
-from shearlike.inference.refit import MOST_TERMS, affordable_degrees, bulk_depth, refit
+from shearlike.inference.refit import MOST_TERMS, affordable_degrees, refit
 from shearlike.inference.trajectories import Dynamics, tuned
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.polynomial import term_count
 
 FIRST_ROUND, GROWTH, MOST_ROUNDS = 128, 1.6, 8
-MISSED, MISS_PENALTY = 1.5, 10  # in ln L; and for the share of likely points that are
+MISS_PENALTY = 10
 GOOD_ENOUGH = 0.95  # importance-sampling efficiency, less the penalties
 CALLS_PER_TERM = 6
 
@@ -42,7 +42,7 @@ def warm_up(
     size, record, rounds = max(FIRST_ROUND, 3 * len(dali.expansion.residual)), [], []
     for _ in range(MOST_ROUNDS):
         drawn = random.permutation(np.unique(dynamics.draw(chains, size, random), axis=0))
-        points = np.vstack([drawn, _scouts(drawn, prior, random)])
+        points = np.vstack([drawn, scouts(drawn, prior, random)])
         logs, residuals = _evaluated(problem, dali, points)
         errors, heights = logs - dynamics.expansion(points), logs + prior(points)
         own = errors[: len(drawn)]
@@ -51,10 +51,8 @@ def warm_up(
             f"A surrogate of degree {dynamics.expansion.degree} is off by {match.scatter:.2g} in "
             f"ln L (rms), after {problem.calls} calls."
         )
-        likely = heights > heights.max() - bulk_depth(count) - 2
-        missed = np.mean(errors[likely] > np.median(errors[likely]) + MISSED) if likely.any() else 1
         # A small round can be lucky.
-        score = match.efficiency - MISS_PENALTY * missed - 8 / size
+        score = match.efficiency - MISS_PENALTY * missed_share(errors, heights, count) - 8 / size
         rounds.append((score, dynamics, drawn, own))
         record.append(np.column_stack([points, logs, residuals])[np.isfinite(logs)])
         known = np.vstack(record)
@@ -70,14 +68,7 @@ def warm_up(
             )
         size = max(min(round(size * GROWTH), budget // 3), FIRST_ROUND)
     score, dynamics, points, errors = max(rounds, key=lambda own: own[0])
-    return replace(dynamics, cautious=float(np.clip(0.9 - score, 0.06, 0.7))), points, errors
-
-
-def _scouts(drawn: Array, prior: Prior, random: np.random.Generator) -> Array:
-    """Draws pushed outward from other draws. A surrogate's own never show a tail that it lacks."""
-    inner, outer = prior.unbounded(drawn)[random.integers(len(drawn), size=(2, len(drawn) // 3))]
-    reach = 1 + 2 / np.sqrt(drawn.shape[1]) * random.random((len(inner), 1))
-    return prior.bounded((inner + reach * (outer - inner)).clip(-REACH, REACH))
+    return replace(dynamics, cautious=float(np.clip(0.9 - score, 0.03, 0.7))), points, errors
 
 
 def _evaluated(problem: Problem, dali: Dali, points: Array) -> tuple[Array, Array]:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from shearlike.errors import InputError, blame
+from shearlike.inference.agreement import agreement, missed_share, scouts
 from shearlike.inference.chains import expansion_chains
-from shearlike.inference.dali import ORDERS, agreement, expand
+from shearlike.inference.dali import ORDERS, expand
 from shearlike.inference.expansion import Expansion
 from shearlike.inference.problem import Frame, first_look
 from shearlike.inference.stored import load_expansion, save_expansion
@@ -13,7 +14,7 @@ from shearlike.plugin.samplers.base import Sampling
 from shearlike.plugin.samplers.options import DaliOptions
 
 UNSTEADY = 0.1  # the share by which a derivative may depend on its step
-POOR_EFFICIENCY = 0.5
+POOR_EFFICIENCY, POOR_TAILS = 0.5, 0.02
 POOR_DERIVED = 0.2  # rms error, over the scatter
 
 
@@ -99,19 +100,26 @@ class DaliSampling(Sampling[DaliOptions]):
         """Compare with exact evaluations, and blank derived parameters that expand badly."""
         count = len(expansion.centre)
         chosen = rows[np.linspace(0, len(rows) - 1, self.options.checks).astype(int)]
-        outcomes = self.problem(chosen[:, :count], matrices=frame.varies)
+        prior, random = self.problem.prior, np.random.default_rng([self.seed, 2])
+        points = np.vstack([chosen[:, :count], scouts(chosen[:, :count], prior, random, share=2)])
+        outcomes = self.problem(points, matrices=frame.varies)
         exact = np.array([outcome.log_likelihood for outcome in outcomes])
         if frame.forecast:
             exact = np.array([frame.forecast_log_likelihood(outcome) for outcome in outcomes])
-        match = agreement(exact - expansion(chosen[:, :count]))
+        errors = exact - expansion(points)
+        match, missed = (
+            agreement(errors[: len(chosen)]),
+            missed_share(errors, exact + prior(points), count),
+        )
         self.say(
             f"At {len(chosen)} of its samples the expansion is off by {match.scatter:.2g} in ln L "
-            f"(rms), and importance weights would keep {match.efficiency:.0%} of them."
-            + " That is a POOR match: sampler = hmc is exact."
-            * (match.efficiency < POOR_EFFICIENCY)
+            f"(rms), and importance weights would keep {match.efficiency:.0%} of them. It makes "
+            f"{missed:.0%} of the likely points among and around them far too unlikely."
         )
-        usable = np.isfinite(exact)
-        misses = (np.array([outcome.extras for outcome in outcomes]) - chosen[:, count:-2])[usable]
+        if match.efficiency < POOR_EFFICIENCY or missed > POOR_TAILS:
+            self.say("That is a POOR match, or its contours are too tight. sampler = hmc is exact.")
+        derived = np.array([outcome.extras for outcome in outcomes[: len(chosen)]])
+        misses = (derived - chosen[:, count:-2])[np.isfinite(exact[: len(chosen)])]
         for column, own in enumerate(misses.T, start=count):
             if not np.sqrt(np.mean(own**2)) <= POOR_DERIVED * rows[:, column].std() + 1e-12:
                 self.say(f"{self.names[column]} does not expand well, and is written as NaN.")
@@ -119,4 +127,5 @@ class DaliSampling(Sampling[DaliOptions]):
         return {
             "log_likelihood_error": round(match.scatter, 4),
             "efficiency": round(match.efficiency, 4),
+            "missed": round(missed, 4),
         }

@@ -36,7 +36,8 @@ class DaliOptions(ChainOptions):
         "the data are fitted, and the expansion is around their best fit",
     )
     checks: Annotated[int, Field(ge=0, le=100_000)] = Field(
-        100, description="Samples at which the exact posterior is compared with the expansion"
+        100,
+        description="Samples at which it is checked, with twice as many points around",
     )
     save: str | None = Field(None, description="A file to save the expansion in")
     load: str | None = Field(None, description="A saved expansion to use, with the present priors")
