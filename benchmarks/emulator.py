@@ -39,17 +39,17 @@ def from_prior(pipeline):
 
 
 def timed(pipeline, calls):
-    """Seconds for each of `calls` points of the prior at which the model exists."""
+    """CPU seconds for each of `calls` points of the prior at which the model exists."""
     times = []
     while len(times) < calls:
-        point, start = from_prior(pipeline), time.perf_counter()
+        point, start = from_prior(pipeline), time.process_time()
         if np.isfinite(pipeline.posterior(point)[0]):
-            times.append(time.perf_counter() - start)
+            times.append(time.process_time() - start)
     return times
 
 
 def speed(name):
-    """Take turns, so that a busy machine slows both sides alike."""
+    """Take turns, so that both sides meet the same conditions."""
     emulated, exact = both(name, "emcee")
     rounds = [(timed(emulated, CALLS), timed(exact, 1)) for _ in range(ROUNDS)]
     fast, slow = (1e3 * np.median(times) for times in zip(*rounds, strict=True))

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+from copy import deepcopy
 from dataclasses import replace
 
 import camb
@@ -139,7 +140,7 @@ def test_derivatives_do_not_depend_on_the_step(wide):
 def test_it_never_extrapolates(wide, name, changes, feedback):
     cosmology = replace(INSIDE, **changes)
     with pytest.warns(OutsideTrainingWarning, match=f"^{name} is outside"):
-        found = wide(cosmology, feedback)
+        found = deepcopy(wide)(cosmology, feedback)
     np.testing.assert_array_equal(found.nonlinear.p, EXACT(cosmology, feedback).nonlinear.p)
 
 

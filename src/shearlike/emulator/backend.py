@@ -66,6 +66,7 @@ class EmulatedCamb:
         training = Training(make(z_step=POWER_STEP), self.domain, self._spectra, store, workers)
         self._fit, self.accuracy = training.until(tolerance, max_runs=max_runs, say=say)
         self.folder = store.folder
+        self._warned: set[str] = set()
 
     def __call__(self, cosmology: Cosmology, feedback: Feedback = NO_FEEDBACK_GIVEN) -> Matter:
         point = Point(cosmology, feedback)
@@ -73,10 +74,12 @@ class EmulatedCamb:
         name = self.domain.outside(point, sigma_8=matter.sigma_8, a_s=matter.a_s)
         if name is None:
             return matter
-        warnings.warn(
-            f"{name} is outside what the emulator was trained on. CAMB is run at each such point, "
-            "which is exact but slow.",
-            OutsideTrainingWarning,
-            stacklevel=2,
-        )
+        if name not in self._warned:
+            self._warned.add(name)
+            warnings.warn(
+                f"{name} is outside what the emulator was trained on. CAMB is run at each such "
+                "point, which is exact but slow.",
+                OutsideTrainingWarning,
+                stacklevel=2,
+            )
         return self._exact(cosmology, feedback)
