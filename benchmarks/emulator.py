@@ -18,7 +18,6 @@ from threadpoolctl import threadpool_limits
 from shearlike.cli.summary import _after_burn_in
 from shearlike.emulator.backend import OutsideTrainingWarning
 from shearlike.emulator.shifts import subsample
-from shearlike.errors import InputError
 from shearlike.formats.chains import read_chain
 from support import pipelines
 
@@ -28,10 +27,13 @@ random = np.random.default_rng(0)
 
 def both(name, sampler):
     with contextlib.redirect_stdout(io.StringIO()):
-        return [
+        pair = [
             pipelines.build(name, runtime={"sampler": sampler}, power={"backend": backend})
             for backend in ("camb_emulated", "camb")
         ]
+    for pipeline in pair:
+        pipeline.debug = False  # or it lists every point at which the model does not exist
+    return pair
 
 
 def from_prior(pipeline):
@@ -97,10 +99,10 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", OutsideTrainingWarning)
     import camb  # noqa: F401  (loaded now, so that the limit covers its threads)
 
-    try:
-        with threadpool_limits(1):
-            speed(arguments.pipeline)
-            if arguments.chain:
-                accuracy(arguments.pipeline, arguments.chain, arguments.points)
-    except InputError as error:
-        sys.exit(f"{error}\nSurvey files come from `shearlike fetch {arguments.pipeline}`.")
+    if not (pipelines.DATA / arguments.pipeline).is_dir():
+        print(f"\nThe emulator is skipped: it needs `shearlike fetch {arguments.pipeline}`.")
+        sys.exit()
+    with threadpool_limits(1):
+        speed(arguments.pipeline)
+        if arguments.chain:
+            accuracy(arguments.pipeline, arguments.chain, arguments.points)

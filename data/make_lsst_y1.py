@@ -1,16 +1,16 @@
 """Write data/lsst_y1/forecast.fits: ξ± from exact CAMB, with a Gaussian covariance.
 
-The cosmology is the start point of ini/values/lsst_y1.ini. The n(z) is read from $SHEARLIKE_DATA,
-and is not copied.
+The cosmology is the start point of ini/values/lsst_y1.ini. The n(z) is the one that
+`shearlike fetch lsst_y1` downloads.
 """
 
-import os
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from shearlike.formats.redshifts import read_nz
+from shearlike.formats.sources import data_folder
 from shearlike.formats.twopoint import write_twopoint
 from shearlike.theory.camb_backend import Camb, Feedback
 from shearlike.theory.cosmology import Cosmology
@@ -29,7 +29,7 @@ COSMOLOGY = Cosmology(
 )
 ALIGNMENT = Alignment(0.5, alpha=0.0, z0=0.62)
 
-table = read_nz(os.path.expandvars("${SHEARLIKE_DATA}/lsst_y1/lsst_y1_source.nz"))
+table = read_nz(data_folder() / "lsst_y1" / "lsst_y1_source.nz")
 bins = Shifter(table.z)(table.n, [0.0] * len(table.n))  # the grid that the pipeline uses
 layout = Layout.shear(len(bins.n), plus=Angles.bins(EDGES), minus=Angles.bins(EDGES[2:]))
 backend = partial(Camb(nonlinear="mead2020_feedback"), feedback=Feedback(log_t_agn=7.8))

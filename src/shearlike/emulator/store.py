@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from platformdirs import user_cache_path
 
 from shearlike.emulator.accuracy import Accuracy
 from shearlike.emulator.regression import Regression
@@ -29,9 +30,7 @@ def cache_folder() -> Path:
     """$SHEARLIKE_CACHE, or else the user's cache."""
     if chosen := os.environ.get("SHEARLIKE_CACHE"):
         return Path(chosen).expanduser()
-    import pooch
-
-    return Path(pooch.os_cache("shearlike"))
+    return user_cache_path("shearlike")
 
 
 class Store:
