@@ -150,9 +150,8 @@ def test_check_reports_the_shift_that_an_error_in_amplitude_causes(
     ("old", "new", "message"),
     [
         ("backend = eisenstein_hu", "backend = camb", "nothing to check"),
-        ("modules/shearlike_xi.py", "elsewhere.py", "from where the chain was started"),
-        ("\tpost\n", "\tlike\n", "no 'post' column"),
-        ("START_OF_PRIORS_INI", "", "lacks START_OF_PRIORS_INI"),
+        ("modules/shearlike_xi.py", "elsewhere.py", "pass --run-modules"),
+        ("START_OF_PRIORS_INI", "", "cannot be read as a CosmoSIS chain"),
         ("[pipeline]", "[other]", "header is damaged"),
     ],
 )

@@ -21,6 +21,9 @@ WORKER_BYTES = 5e8
 def check(
     chain: Annotated[Path, typer.Argument(help="A chain that CosmoSIS wrote.")],
     samples: Annotated[int, typer.Option(min=10, help="How many points CAMB is run at.")] = 100,
+    run_modules: Annotated[
+        bool, typer.Option("--run-modules", help="Also run modules that are not shearlike's.")
+    ] = False,
     workers: Workers = None,
     mpi: Mpi = False,
 ) -> None:
@@ -29,36 +32,37 @@ def check(
     The exit status is 1 unless every shift is below 0.1 standard deviations.
     """
     with plain_errors(), ranks(mpi) as world, blame(chain):
-        passed = _check(chain, samples, workers, world)
+        passed = _check(chain, samples, run_modules, workers, world)
     if not passed:
         raise typer.Exit(1)
 
 
-def _check(path: Path, count: int, workers: int | None, world: Any) -> bool:
+def _check(path: Path, count: int, run_modules: bool, workers: int | None, world: Any) -> bool:
     from functools import partial
 
     import numpy as np
 
-    from shearlike.cli.summary import _after_burn_in
+    from shearlike.cli.shipped import shipped_root
     from shearlike.emulator.shifts import mean_shifts, subsample
     from shearlike.emulator.store import cache_folder
-    from shearlike.formats.chain_record import read_record
     from shearlike.formats.chains import read_chain
+    from shearlike.inference.burn_in import settled
     from shearlike.jobs.parts import checksum
     from shearlike.jobs.sharing import SharedParts
     from shearlike.jobs.workers import affordable_workers
     from shearlike.plugin.exact_pipeline import exact_settings, exact_task
 
-    chain, record = read_chain(path), read_record(path)
-    exact_settings(record)  # a faulty header is refused before any worker starts
-    with_posterior = np.column_stack([chain.samples, record.log_posterior])
-    chain = _after_burn_in(chain._replace(samples=with_posterior))[0]
-    drawn = chain.samples[subsample(len(chain.samples), chain.weights, count)]
+    chain, modules = settled(read_chain(path)).chain, shipped_root() / "modules"
+    exact_settings(chain, modules, run_foreign=run_modules)  # refusals come before any work
+    rows = subsample(len(chain.samples), chain.weights, count)
+    drawn = chain._replace(
+        samples=chain.samples[rows], posterior=chain.posterior[rows], weights=None
+    )
 
     first = not (world and world.rank)
     parts = SharedParts(cache_folder() / "checks" / f"{checksum([path.expanduser()])}-{count}")
     parts.complete(
-        partial(exact_task, record, chain.names, drawn, chain.varied),
+        partial(exact_task, drawn, modules, run_foreign=run_modules),
         range(count),
         workers=1 if world else workers or affordable_workers(WORKER_BYTES),
         title="CAMB" if first else "",
@@ -69,18 +73,17 @@ def _check(path: Path, count: int, workers: int | None, world: Any) -> bool:
     if not first:
         return True
     parts.remove()
-    log_ratio = exact[:, 0] - drawn[:, -1]
+    log_ratio = exact[:, 0] - drawn.posterior
     if not np.isfinite(log_ratio).any():
         raise InputError("its pipeline fails at every point with backend = camb.")
-    return _report(chain, mean_shifts(drawn[:, :-1], exact[:, 1:], log_ratio), log_ratio)
+    return _report(chain, mean_shifts(drawn.samples, exact[:, 1:], log_ratio), log_ratio)
 
 
 def _report(chain: "Chain", shifts: "Shifts", log_ratio: "Array") -> bool:
     import numpy as np
 
-    samples = chain.samples[:, :-1]
-    mean = np.average(samples, axis=0, weights=chain.weights)
-    width = np.sqrt(np.average((samples - mean) ** 2, axis=0, weights=chain.weights))
+    mean = np.average(chain.samples, axis=0, weights=chain.weights)
+    width = np.sqrt(np.average((chain.samples - mean) ** 2, axis=0, weights=chain.weights))
     # An extra output that is constant or missing has no width to measure a shift in.
     measured = np.isfinite(shifts.shift) & (width > 1e-12 * np.abs(mean))
     shift, error = np.array(shifts[:2]) / np.where(measured, width, np.nan)
