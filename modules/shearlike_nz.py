@@ -1,7 +1,8 @@
 """Source redshift distributions, from a file or from Lin et al.'s Eq. 1.
 
 Writes `nz_source`, from `nz_file` or from n(z) ∝ z^α exp[−(z/z0)^β]. For a second sample, list the
-module again under another section name.
+module again under another section name. A file with needlessly fine rows is put on a coarser
+grid, if a spline through that follows every bin to 0.2% (rms).
 """
 
 from typing import Annotated, Literal
@@ -14,6 +15,7 @@ from shearlike.plugin import DataBlock, sections
 from shearlike.plugin.host import Host
 from shearlike.plugin.module import Module, execute
 from shearlike.plugin.options import Numbers, Options
+from shearlike.theory.coarsening import coarsened
 from shearlike.theory.redshift import MAX_BINS, RedshiftBins, smail
 
 __all__ = ["execute", "setup"]
@@ -57,7 +59,7 @@ class Nz(Module):
 
     def __init__(self, options: NzOptions, host: Host) -> None:
         super().__init__(host)
-        self._bins = _load(options)
+        self._bins = _load(options) if options.nz_file is None else coarsened(_load(options))
         self._section = f"nz_{options.sample}".lower()
         self._packed = host.may_pack(self._section)
         self.say(f"Mean redshifts: {' '.join(f'{mean:.3f}' for mean in self._bins.means())}")

@@ -139,3 +139,15 @@ def test_moped_finds_the_analytic_covariance_of_our_own_mocks(capsys):
     pipeline = pipelines.build(like={"compression": "moped", "density": "copula"})
     assert "toward an analytic one" in capsys.readouterr().out
     assert pipelines.evaluate(pipeline).block["data_vector", "shear_chi2"] < 1e-4
+
+
+@pytest.mark.parametrize("compression", [Pca(components=8), Moped(), Moped(np.diag(SIGMA))])
+def test_far_fewer_mocks_than_points_take_a_short_cut_to_the_same_likelihood(compression):
+    data = measurement(np.random.default_rng(3).standard_normal((25, POINTS)) * SIGMA)
+    short, full = (
+        Likelihood(data, compression=compression, slopes=SLOPES[:2], scatter=Scatter(extra=extra))
+        for extra in (None, np.zeros((POINTS, POINTS)))
+    )
+    assert short(SIGMA).chi2 == pytest.approx(full(SIGMA).chi2, rel=1e-4)
+    with pytest.raises(InputError, match="N = 25 realisations are too few for p = 40"):
+        Likelihood(data, compression=Pca(components=40))

@@ -44,7 +44,7 @@ class Moped:
             weights = orthonormal(slopes @ whitening.T) @ whitening
             return Summary(weights, np.eye(len(weights)), name)
 
-        variances, axes = self._against_target(noise)
+        variances, axes = self._against_target(noise, slopes)
         residuals, moved = noise.residuals @ axes.T, orthonormal(slopes @ axes.T)
         if len(residuals) <= len(moved) + 4:
             raise InputError(
@@ -63,12 +63,16 @@ class Moped:
         name += f" (covariance shrunk {shrinkage / (1 + shrinkage):.0%} toward {toward})"
         return Summary(weights, scatter, name, len(weights))
 
-    def _against_target(self, noise: Noise) -> tuple[Array, Array]:
+    def _against_target(self, noise: Noise, slopes: Array) -> tuple[Array, Array]:
         """Axes along which the target has unit variance, and the mocks' variance along each."""
         variances = np.diag(noise.covariance)
         if self.target is None:
             whitening = np.diag(variances**-0.5)
         else:
             whitening = inverse_cholesky(self.target * np.median(variances / np.diag(self.target)))
+        if noise.is_thin:
+            # Nothing outside the span of the mocks and the slopes can get a weight.
+            spanning = np.vstack([np.asarray(noise.residuals), slopes]) @ whitening.T
+            whitening = np.linalg.qr(spanning.T)[0].T @ whitening
         values, vectors = eigen(whitening @ noise.covariance @ whitening.T)
         return values.clip(0), vectors @ whitening

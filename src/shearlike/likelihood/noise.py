@@ -38,6 +38,12 @@ class Noise:
         estimated = self.covariance if self.extra is None else self.covariance - self.extra
         return _with_sample_covariance(estimated, self.realizations)
 
+    @property
+    def is_thin(self) -> bool:
+        """Whether the mocks alone give the covariance, and span under half of its directions."""
+        alone = self.mocks is not None and self.extra is None
+        return alone and 2 * (self.realizations or 0) < len(self.covariance)
+
     def extra_through(self, projection: Array) -> Array:
         """The part of the projected covariance that was added to the estimate."""
         if self.extra is None:

@@ -53,6 +53,7 @@ class Pca:
         axes, points = self.axes(noise), len(noise.covariance)
         count = self.count(axes.variances)
         kept = axes.projection[:count]
+        kept = np.pad(kept, ((0, count - len(kept)), (0, 0)))  # too many, which is refused later
         name = f"principal components of {points} {'standardised ' * axes.standardised}points"
         # Keeping every component is no choice at all.
         if calibrated and slopes is not None and count < points and axes.can_hold_out(count):

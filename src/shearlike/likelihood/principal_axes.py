@@ -19,13 +19,20 @@ CONTOUR_STEP = 0.7  # in ln Im z
 
 
 class PrincipalAxes:
-    """`projection` has a row for each component, and `variances` are theirs in the mocks."""
+    """`variances` are the components' in the mocks. `projection` has at least `rank` rows."""
 
     def __init__(self, noise: Noise, *, standardise: bool) -> None:
         self.standardised, self._residuals = standardise, noise.residuals
         covariance = noise.covariance
         self.scale = np.sqrt(np.diag(covariance)) if standardise else np.ones(len(covariance))
-        self.variances, vectors = eigen(covariance / self.scale / self.scale[:, None])
+        if noise.is_thin:
+            residuals = np.asarray(noise.residuals) / self.scale
+            _, singular, vectors = np.linalg.svd(residuals, full_matrices=False)
+            self.variances = np.pad(
+                singular**2 / (len(residuals) - 1), (0, len(covariance) - len(singular))
+            )
+        else:
+            self.variances, vectors = eigen(covariance / self.scale / self.scale[:, None])
         if self.variances[-1] < -1e-10 * self.variances[0]:
             raise InputError(
                 "the covariance has a negative eigenvalue. Check its order of points, or cut the "

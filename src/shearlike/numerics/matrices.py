@@ -10,8 +10,8 @@ SINGULAR = 1e-12  # the share of a point's variance that the points before it le
 DEPENDENT = 1e-7  # likewise, the share of a vector's length that is its own
 
 
-def inverse_cholesky(covariance: Array) -> Array:
-    """W with W C Wᵀ = 1."""
+def cholesky(covariance: Array) -> Array:
+    """The lower factor, or a refusal that names the entry at fault."""
     factor, failed_at = lapack.dpotrf(covariance, lower=True)
     if not failed_at and np.any(lost := np.diag(factor) ** 2 < SINGULAR * np.diag(covariance)):
         failed_at = np.argmax(lost) + 1
@@ -21,7 +21,14 @@ def inverse_cholesky(covariance: Array) -> Array:
             "no variance of its own. Check the order of its points, cut redundant ones, or use "
             "compression = pca with fewer components."
         )
-    return np.ascontiguousarray(lapack.dtrtri(factor, lower=True)[0])
+    return np.asarray(factor)
+
+
+def inverse_cholesky(covariance: Array) -> Array:
+    """W with W C Wᵀ = 1."""
+    return np.ascontiguousarray(
+        lapack.dtrtri(cholesky(covariance), lower=True, overwrite_c=True)[0]
+    )
 
 
 def eigen(symmetric: Array) -> tuple[Array, Array]:

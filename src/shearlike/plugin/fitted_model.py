@@ -4,7 +4,7 @@ import numpy as np
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
-from shearlike.numerics.matrices import inverse_cholesky
+from shearlike.numerics.matrices import cholesky
 from shearlike.plugin import sections
 from shearlike.plugin.data_source import DataSource
 from shearlike.plugin.host import Host
@@ -45,7 +45,7 @@ class FittedModel:
             found = self._gaussian_covariance() if data.covariance is None else data.covariance
             if found is None or not np.isfinite(found).all():
                 return None
-            inverse_cholesky(found)
+            cholesky(found)
         except InputError:
             return None  # it would only have sharpened the weights, and set-up says what was used
         return found
