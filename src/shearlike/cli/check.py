@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from shearlike.cli.outputs import RunModules
 from shearlike.cli.running import Mpi, Workers, plain_errors, ranks
 from shearlike.errors import InputError, blame
 
@@ -21,9 +22,7 @@ WORKER_BYTES = 5e8
 def check(
     chain: Annotated[Path, typer.Argument(help="A chain that CosmoSIS wrote.")],
     samples: Annotated[int, typer.Option(min=10, help="How many points CAMB is run at.")] = 100,
-    run_modules: Annotated[
-        bool, typer.Option("--run-modules", help="Also run modules that are not shearlike's.")
-    ] = False,
+    run_modules: RunModules = False,
     workers: Workers = None,
     mpi: Mpi = False,
 ) -> None:
