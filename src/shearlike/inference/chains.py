@@ -149,6 +149,7 @@ def expansion_chains(expansion: Expansion, prior: Prior, *, seed: int = 0) -> Ch
             [at, expansion.terms(at) @ expansion.extras, priors, priors + expansion(at)]
         )
 
-    return Chains(
-        dynamics, rows, rows(dynamics.draw(points, 10 * len(points), random)[-len(points) :]), seed
-    )
+    settled = dynamics.draw(points, 10 * len(points), random)
+    # Steps are the whole cost here, so trajectories are as cheap as can be.
+    quick = replace(dynamics, expansion=expansion.for_steering(settled), legs=min(dynamics.legs, 2))
+    return Chains(quick, rows, rows(settled[-len(points) :]), seed)

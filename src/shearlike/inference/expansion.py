@@ -1,6 +1,6 @@
 """A likelihood whose residual is a polynomial in the parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.polynomial import Monomials
+
+NEGLIGIBLE_VARIANCE = 3e-3  # of a direction of the residual, in χ²
 
 
 class Link(NamedTuple):
@@ -71,6 +73,18 @@ class Expansion:
         slopes = (terms[:, : len(self._slopes)] @ self._slopes).reshape(*points.shape, -1)
         return np.asarray(np.vecdot(slopes[..., :-1], pulls[:, None]) + slopes[..., -1])
 
+    def for_steering(self, points: Array) -> "Expansion":
+        """A quicker one: linear along directions of the residual that `points` hardly move."""
+        residuals = self.terms(points) @ self.residual
+        mean = residuals.mean(axis=0)
+        kept = moving_directions((residuals - mean) / np.sqrt(len(points)))
+        rest = mean - mean @ kept.T @ kept
+        linear = 2 * self.link.derivative(mean @ mean) * self.residual @ rest
+        link = self.link._replace(chi2=self.link.chi2 - float(rest @ rest))
+        return replace(
+            self, residual=self.residual @ kept.T, link=link, correction=self.correction + linear
+        )
+
     def fisher(self) -> Array:
         """The Fisher matrix at the centre, without priors."""
         slopes = self._slopes[0].reshape(len(self.centre), -1)[:, :-1]
@@ -84,3 +98,9 @@ class Expansion:
             np.column_stack([self.residual, self.correction])
         )
         return slopes.reshape(len(slopes), -1)
+
+
+def moving_directions(deviations: Array) -> Array:
+    """The principal axes that matter, of rows whose squares sum to the residual's covariance."""
+    _, spread, directions = np.linalg.svd(deviations, full_matrices=False)
+    return np.asarray(directions[: max(int(np.sum(spread**2 > NEGLIGIBLE_VARIANCE)), 1)])

@@ -6,13 +6,12 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 
 from shearlike.inference.agreement import bulk_depth
-from shearlike.inference.expansion import Expansion, Link
+from shearlike.inference.expansion import Expansion, Link, moving_directions
 from shearlike.numerics.arrays import Array, Indices
 from shearlike.numerics.polynomial import Monomials, term_count
 
 HIGHEST_DEGREE, MOST_TERMS = 6, 800
 POINTS_PER_TERM = 0.6
-NEGLIGIBLE_VARIANCE = 3e-3  # of a direction of the residual, in χ²
 RIDGE, REWEIGHTINGS = 1e-9, 4
 
 
@@ -65,10 +64,7 @@ def _fit(
     monomials = Monomials(len(centre), degree)
     terms = monomials((points - centre) @ axes)
     design = terms * weights[:, None]
-    _, spread, directions = np.linalg.svd(
-        (residuals - mean) * weights[:, None], full_matrices=False
-    )
-    kept = directions[: max(int(np.sum(spread**2 > NEGLIGIBLE_VARIANCE * (weights @ weights))), 1)]
+    kept = moving_directions((residuals - mean) * (weights / np.linalg.norm(weights))[:, None])
     residual, factor = _sparse_fit(
         design, residuals @ kept.T * weights[:, None], monomials.exponents.sum(axis=1)
     )

@@ -30,7 +30,7 @@ class Sampling(Generic[OptionsT]):
         threadpool_limits(1, "blas")
         self.sampler, self.output, self.name = sampler, sampler.output, sampler.name
         pipeline = sampler.pipeline
-        self.names = pipeline.output_names()
+        self.names = [name.lower() for name in pipeline.output_names()]
         with self.stopping():
             self.options = section_options(sampler.ini, self.name, self.options_type)
             hints = sampler.distribution_hints

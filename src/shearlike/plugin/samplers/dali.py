@@ -117,7 +117,7 @@ class DaliSampling(Sampling[DaliOptions]):
             f"{missed:.0%} of the likely points among and around them far too unlikely."
         )
         if match.efficiency < POOR_EFFICIENCY or missed > POOR_TAILS:
-            self.say("That is a POOR match, or its contours are too tight. sampler = hmc is exact.")
+            self.say("Its contours may be misshapen or too tight. sampler = hmc is exact.")
         derived = np.array([outcome.extras for outcome in outcomes[: len(chosen)]])
         misses = (derived - chosen[:, count:-2])[np.isfinite(exact[: len(chosen)])]
         for column, own in enumerate(misses.T, start=count):
