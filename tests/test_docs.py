@@ -3,13 +3,17 @@
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from astropy.table import Table
 
 from support.pipelines import DATA, ROOT
+from support.stand_in import replace_camb
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 SHORT_CHAINS = (
@@ -20,11 +24,17 @@ SHRUNK = {
     r"^make ": "make --dry-run ",
     r"^pip install": "pip install --dry-run --no-deps --no-build-isolation --no-index",
     r"--count \d+": "--count 1",
-    r"^(shearlike init .*--data .*)": r"\1 --set backend=eisenstein_hu",
-    r"^(shearlike assess) \S+ --pipeline \S+": r"\1 few.npy",
     r"^shearlike reproduce.*": "shearlike reproduce --help",  # test_assessment.py runs it in full
-    r"^(cosmosis \S+)( -p)?": rf"\1 -p {SHORT_CHAINS}",
+    r"(cosmosis (--mpi )?\S+\.ini)( -p)?": rf"\1 -p {SHORT_CHAINS}",
+    r"(kids1000\w*\.ini -p)": r"\1 runtime.sampler=hmc",
 }
+# Every Python process starts with this, so that emulators are trained on a quick stand-in for CAMB.
+START_UP = """
+import sys, types
+if "pip" not in " ".join(sys.orig_argv):
+    from support.stand_in import replace_camb
+    replace_camb(types.SimpleNamespace(setattr=setattr))
+"""
 
 
 def blocks(page, language):
@@ -53,6 +63,15 @@ def checkout(tmp_path, monkeypatch):
         (tmp_path / name).symlink_to(ROOT / name)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}{os.pathsep}{ROOT / 'tests'}")
+    (tmp_path / "sitecustomize.py").write_text(START_UP)
+    replace_camb(monkeypatch)
+    for name in ("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"):
+        monkeypatch.setenv(name, "1")
+    (tmp_path / "sims").mkdir()
+    galaxies = np.random.default_rng(0).random((1500, 6)) * [6, 6, 0.1, 0.1, 1, 1.2]
+    galaxies[750:, :2] = galaxies[:750, :2] + np.geomspace(0.005, 1, 750)[:, None]
+    Table(galaxies, names="ra dec e1 e2 w z_b".split()).write(tmp_path / "sims/1.fits")
     return tmp_path
 
 
@@ -76,6 +95,8 @@ def test_commands_run(page, checkout):
     text = "".join(blocks(page, "sh")).replace("\\\n", "")
     if re.search("kids1000|des_y3|lsst_y1", text) and not (DATA / "kids1000").is_dir():
         pytest.skip("needs the survey files in $SHEARLIKE_DATA")
+    if "mpirun" in text and not shutil.which("mpirun"):
+        pytest.skip("needs MPI")
     for line in text.splitlines():
         for pattern, replacement in SHRUNK.items():
             line = re.sub(pattern, replacement, line)

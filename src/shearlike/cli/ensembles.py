@@ -8,8 +8,7 @@ import numpy as np
 
 from shearlike.errors import InputError
 from shearlike.formats.ensemble_file import read_npz, write_ensemble
-from shearlike.formats.files import is_npz
-from shearlike.formats.tables import MAX_BYTES
+from shearlike.formats.files import MAX_BYTES, is_npz
 from shearlike.jobs.parts import Parts, Task, refuse_changes
 from shearlike.jobs.progress import progress_bar
 from shearlike.jobs.workers import run_tasks

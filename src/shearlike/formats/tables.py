@@ -11,10 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shearlike.errors import InputError, suggestion
-from shearlike.formats.files import MAX_BYTES, check_bytes, reading
+from shearlike.formats.files import check_bytes, reading
 from shearlike.numerics.arrays import Array
-
-__all__ = ["MAX_BYTES", "Table", "as_table", "column_numbers", "read_table"]
 
 Converter = Callable[[str], float]
 

@@ -13,22 +13,13 @@ from shearlike.errors import InputError, blame, suggestion
 from shearlike.formats.files import writing
 from shearlike.formats.fits_files import flagged, opened
 from shearlike.formats.samples import Choice
-from shearlike.formats.units import radians_per, settled_unit
+from shearlike.formats.units import settled_unit
 from shearlike.numerics.arrays import Array
 from shearlike.theory.redshift import RedshiftBins, from_cells
 from shearlike.vectors import layout as labels
 from shearlike.vectors.layout import Kind, Layout, check_size
 from shearlike.vectors.measurement import Measurement
 from shearlike.vectors.spectra import ARCMIN
-
-__all__ = [
-    "COVARIANCE",
-    "distributions_in",
-    "radians_per",
-    "read_twopoint",
-    "statistics_in",
-    "write_twopoint",
-]
 
 KINDS = {
     ("G+R", "G+R"): labels.XI_PLUS,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 from threadpoolctl import threadpool_limits
 
@@ -26,6 +26,14 @@ def running_world() -> Any:
     """MPI's world, if the program already uses it with several ranks; otherwise None."""
     mpi = sys.modules.get("mpi4py.MPI")
     return mpi.COMM_WORLD if mpi and mpi.Is_initialized() and mpi.COMM_WORLD.size > 1 else None
+
+
+def stop(message: str) -> NoReturn:
+    """End the program. One rank's exit would leave the others waiting for it."""
+    if world := running_world():
+        print(message, file=sys.stderr, flush=True)
+        world.Abort(1)
+    raise SystemExit(message)
 
 
 def under_mpi() -> bool:
@@ -94,7 +102,7 @@ def run_tasks(
     elif numbers:
         # Unlike multiprocessing, loky does not run the main script again in each worker, and the
         # `cosmosis` script has no guard against that.
-        from loky import ProcessPoolExecutor  # type: ignore[import-untyped]
+        from loky import ProcessPoolExecutor
 
         pool = ProcessPoolExecutor(
             min(workers, len(numbers)), initializer=_start_worker, initargs=(make_task, os.getpid())

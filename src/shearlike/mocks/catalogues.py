@@ -9,7 +9,7 @@ import numpy as np
 
 from shearlike.errors import InputError, blame
 from shearlike.formats.catalogues import read_columns
-from shearlike.formats.twopoint import radians_per
+from shearlike.formats.units import radians_per
 from shearlike.numerics.arrays import Array
 from shearlike.theory.redshift import MAX_BINS
 from shearlike.vectors.angles import Angles

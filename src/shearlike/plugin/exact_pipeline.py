@@ -4,26 +4,19 @@ from pathlib import Path
 
 import numpy as np
 
-from shearlike.emulator.backend import TRAINING_OPTIONS
 from shearlike.errors import InputError
 from shearlike.formats.chains import Chain
 from shearlike.jobs.parts import Task
 from shearlike.numerics.arrays import Array
 from shearlike.plugin.chain_pipeline import Recorded, recorded
-from shearlike.plugin.ini_files import module_stems, quiet_pipeline
+from shearlike.plugin.ini_files import module_stems, quiet_pipeline, use_camb
 
 
 def exact_settings(chain: Chain, modules: Path, *, run_foreign: bool) -> Recorded:
     """What `recorded` gives, with `backend = camb`."""
     settings = recorded(chain, modules, run_foreign=run_foreign)
-    ini = settings.params
-    powers = [name for name, stem in module_stems(ini).items() if stem == "shearlike_power"]
-    if all(ini.get(name, "backend", fallback="").lower() == "camb" for name in powers):
+    if not use_camb(settings.params, instead_of=("camb_emulated", "eisenstein_hu")):
         raise InputError("it used no approximate backend of shearlike_power: nothing to check.")
-    for name in powers:
-        ini.set(name, "backend", "camb")
-        for option in ("transfer", *TRAINING_OPTIONS):
-            ini.remove_option(name, option)
     return settings
 
 

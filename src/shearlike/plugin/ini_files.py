@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from cosmosis import Inifile, LikelihoodPipeline, logs
 from cosmosis.runtime.pipeline import config_to_block
 
+from shearlike.emulator.backend import TRAINING_OPTIONS
 from shearlike.formats.files import reading
 from shearlike.plugin.host import own_options
 from shearlike.plugin.options import Options
@@ -29,6 +30,21 @@ def module_stems(ini: Inifile) -> dict[str, str]:
     return {
         name: Path(ini.get(name, "file")).stem for name in ini.get("pipeline", "modules").split()
     }
+
+
+def use_camb(ini: Inifile, *, instead_of: tuple[str, ...]) -> bool:
+    """Put exact CAMB in place of these backends. Returns whether any was in use."""
+    replaced = [
+        name
+        for name, stem in module_stems(ini).items()
+        if stem == "shearlike_power"
+        and ini.get(name, "backend", fallback="eisenstein_hu").lower() in instead_of
+    ]
+    for name in replaced:
+        ini.set(name, "backend", "camb")
+        for option in ("transfer", *TRAINING_OPTIONS):
+            ini.remove_option(name, option)
+    return bool(replaced)
 
 
 def quiet_pipeline(ini: Inifile, modules: list[str], **more: Any) -> LikelihoodPipeline:

@@ -21,6 +21,7 @@ from shearlike.plugin.ini_files import (
     read_ini,
     section_options,
     typed_section,
+    use_camb,
 )
 from shearlike.plugin.options import Numbers, Options, as_numbers, as_words
 from shearlike.plugin.parameters import COSMOLOGY, names_in
@@ -69,6 +70,7 @@ def plan_from_pipeline(path: Path) -> Plan:
     """Run the pipeline at its start point as far as P(k), and read the angles that it fits."""
     ini = read_ini(path)
     ini.read_dict({"shearlike": {"pack": "F"}})
+    use_camb(ini, instead_of=("camb_emulated",))  # one point is not worth a training
     stems = module_stems(ini)
     names = list(stems)
     with blame(path):

@@ -1,15 +1,14 @@
 """The life cycle that all our CosmoSIS modules share."""
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 from cosmosis.datablock import DataBlock
 from cosmosis.runtime import logs
 
 from shearlike.errors import InputError, UnphysicalError, blame
-from shearlike.jobs.workers import limit_threads, running_world
+from shearlike.jobs.workers import limit_threads, stop
 from shearlike.plugin.host import Host
 from shearlike.plugin.options import Options
 
@@ -73,13 +72,6 @@ def execute(block: DataBlock, module: Module) -> int:
     except InputError as error:
         if module.host.pipeline is None:
             raise
-        _stop(f"[{module.host.name}]: {error}")
+        # As −∞, a faulty set-up would quietly cut a piece out of the posterior.
+        stop(f"[{module.host.name}]: {error}")
     return 0
-
-
-def _stop(message: str) -> NoReturn:
-    """End the run: as −∞, a faulty set-up would quietly cut a piece out of the posterior."""
-    if world := running_world():
-        print(message, file=sys.stderr, flush=True)
-        world.Abort(1)
-    raise SystemExit(message)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from shearlike.formats.data import read_labels
 from shearlike.numerics.arrays import Mask
+from shearlike.plugin.data_file import DataFile
 from shearlike.plugin.host import Host
 from shearlike.plugin.options import as_numbers, as_text
 from shearlike.vectors.cuts import CUT_PREFIXES, kept_points
@@ -52,7 +52,7 @@ def _smallest(options: dict[str, Any]) -> tuple[float, float]:
     if "data_file" not in options:
         smallest = min(x for name in ANGLE_OPTIONS for x in as_numbers(options.get(name, "")))
         return smallest, smallest
-    data = read_labels(str(options["data_file"]))
+    data = DataFile.of_section(options).labels()
     kept = kept_by(data, options)
     angles = np.fmin(data.layout.lower, data.layout.x) / ARCMIN
     plus, minus = (

@@ -7,12 +7,11 @@ from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from shearlike.errors import InputError, blame
 from shearlike.inference.chains import Chains
+from shearlike.jobs.workers import limit_threads, stop
 from shearlike.plugin.ini_files import section_options
-from shearlike.plugin.module import _stop
 from shearlike.plugin.samplers.options import ChainOptions
 from shearlike.plugin.samplers.pipeline_problem import likelihoods_without_vectors, pipeline_problem
 
@@ -27,7 +26,7 @@ class Sampling(Generic[OptionsT]):
     options_type: type[OptionsT]
 
     def __init__(self, sampler: Any) -> None:
-        threadpool_limits(1, "blas")
+        limit_threads()
         self.sampler, self.output, self.name = sampler, sampler.output, sampler.name
         pipeline = sampler.pipeline
         self.names = [name.lower() for name in pipeline.output_names()]
@@ -53,7 +52,7 @@ class Sampling(Generic[OptionsT]):
             with blame(f"[{self.name}]"):
                 yield
         except InputError as error:
-            _stop(str(error))
+            stop(str(error))
 
     def check_vectors(self, *, all_of_them: bool) -> None:
         """Refuse likelihoods that cannot be expanded."""
