@@ -30,10 +30,9 @@ SHRUNK = {
 }
 # Every Python process starts with this, so that emulators are trained on a quick stand-in for CAMB.
 START_UP = """
-import sys, types
-if "pip" not in " ".join(sys.orig_argv):
-    from support.stand_in import replace_camb
-    replace_camb(types.SimpleNamespace(setattr=setattr))
+import types
+from support.stand_in import replace_camb
+replace_camb(types.SimpleNamespace(setattr=setattr))
 """
 
 
@@ -71,7 +70,7 @@ def checkout(tmp_path, monkeypatch):
     (tmp_path / "sims").mkdir()
     galaxies = np.random.default_rng(0).random((1500, 6)) * [6, 6, 0.1, 0.1, 1, 1.2]
     galaxies[750:, :2] = galaxies[:750, :2] + np.geomspace(0.005, 1, 750)[:, None]
-    Table(galaxies, names="ra dec e1 e2 w z_b".split()).write(tmp_path / "sims/1.fits")
+    Table(galaxies, names=["ra", "dec", "e1", "e2", "w", "z_b"]).write(tmp_path / "sims/1.fits")
     return tmp_path
 
 

@@ -5,14 +5,31 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
+from shearlike.theory.background import Growth
 from shearlike.theory.camb_backend import NO_FEEDBACK_GIVEN, Camb
-from shearlike.theory.matter import EisensteinHu
+from shearlike.theory.matter import POWER_STEP, EisensteinHu
+from shearlike.theory.power_grid import redshifts
 
 
 @cache
 def _analytic(halofit, z_max):
     return EisensteinHu(transfer="eh1999", halofit=halofit, z_max=z_max)
+
+
+def _on_fixed_redshifts(matter):
+    """Eisenstein–Hu refines its redshifts where baryons dominate, and CAMB does not."""
+    own = matter.growth.z
+    z = redshifts(own[-1], step=POWER_STEP)
+    if len(z) == len(own):
+        return matter
+    growth = Growth(z, *(CubicSpline(own, values)(z) for values in matter.growth[1:]))
+    linear, nonlinear = (
+        power._replace(z=z, p=np.exp(CubicSpline(own, np.log(power.p))(z)))
+        for power in (matter.linear, matter.nonlinear)
+    )
+    return matter._replace(growth=growth, linear=linear, nonlinear=nonlinear)
 
 
 class StandIn:
@@ -37,7 +54,7 @@ class StandIn:
         return self.__call__
 
     def __call__(self, cosmology, feedback=NO_FEEDBACK_GIVEN):
-        matter = _analytic(*self._settings)(cosmology)
+        matter = _on_fixed_redshifts(_analytic(*self._settings)(cosmology))
         z, k, power = matter.nonlinear
         depth = 0.2 * (3.13 - feedback.a) + feedback.bloating - 0.6 + feedback.log_t_agn - 7.8
         dip = np.exp(-self._baryons * depth * k**2 / (25 + k**2) / (1 + z[:, None]))

@@ -10,6 +10,7 @@ from shearlike.cli.outputs import Overwrite, check_folder
 from shearlike.cli.running import plain_errors
 from shearlike.cli.shipped import shipped_root
 from shearlike.errors import InputError, blame
+from shearlike.formats.sources import locate
 
 Folder = Annotated[Path, typer.Option(help="The folder to write to.")]
 
@@ -44,7 +45,7 @@ def assess(
     from shearlike.formats.mocks import read_mocks
     from shearlike.vectors.layout import Layout
 
-    options = {"mocks_file": str(Path(mocks).expanduser().absolute())}
+    options = {"mocks_file": str(locate(mocks).absolute())}
     options |= {"mocks_angle_unit": angle_unit} if angle_unit else {}
     options |= {"mocks_columns": columns} if columns else {}
     options |= {"allow_gaps": "T"} if allow_gaps else {}

@@ -10,6 +10,7 @@ import typer
 from shearlike.cli.outputs import Overwrite, check_folder
 from shearlike.cli.running import plain_errors
 from shearlike.errors import InputError
+from shearlike.formats.sources import locate
 
 FILES = ("pipeline.ini", "values.ini", "priors.ini")
 
@@ -45,7 +46,7 @@ def init(
     from shearlike.jobs.parts import atomic
 
     paths = {"data_file": data, "nz_file": nz, "mocks_file": mocks, "covariance_file": covariance}
-    given = {name: str(Path(path).expanduser().absolute()) for name, path in paths.items() if path}
+    given = {name: str(locate(path).absolute()) for name, path in paths.items() if path}
     folder = folder.expanduser().resolve()
     with plain_errors():
         given |= dict(map(_option, options or ()))
@@ -69,7 +70,7 @@ def _option(text: str) -> tuple[str, str]:
         raise InputError(f"--set {text}: write it as NAME=VALUE.")
     name, value = found[1].lower(), found[2]
     is_path = name.endswith("_file") or name == "extra_covariance"
-    return name, str(Path(value).expanduser().absolute()) if is_path else value
+    return name, str(locate(value).absolute()) if is_path else value
 
 
 def _contents(

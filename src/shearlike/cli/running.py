@@ -1,6 +1,5 @@
 """What every command runs inside: plain error messages, and MPI."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -25,13 +24,12 @@ def plain_errors() -> Iterator[None]:
 @contextmanager
 def ranks(requested: bool) -> Iterator[Any]:
     """MPI's world or None. A failure on one rank ends them all, where they would otherwise wait."""
-    from shearlike.jobs.workers import communicator
+    from shearlike.jobs.workers import communicator, stop
 
     world = communicator(requested)
     try:
         yield world
     except Exception as error:
         if world and world.size > 1:
-            print(error, file=sys.stderr, flush=True)
-            world.Abort(1)
+            stop(str(error))
         raise
