@@ -7,7 +7,7 @@ import numpy as np
 from cosmosis import logs
 
 from shearlike.theory import lin2019
-from shearlike.theory.limber import Alignment
+from shearlike.theory.alignments import Alignment
 from shearlike.theory.moments import gaussian_moments
 from shearlike.theory.redshift import smail
 from shearlike.vectors.angles import Angles

@@ -19,7 +19,7 @@ random = np.random.default_rng(0)
 
 def skewed(count, points):
     """So far from Gaussian that no density falls back on it."""
-    return random.gamma(4, size=(count, points)) * np.geomspace(30, 1, points)
+    return random.gamma(2, size=(count, points)) / np.arange(1, points + 1)
 
 
 def densities():

@@ -12,10 +12,10 @@ import numpy as np
 from shearlike.formats.redshifts import read_nz
 from shearlike.formats.sources import data_folder
 from shearlike.formats.twopoint import write_twopoint
+from shearlike.theory.alignments import Alignment
 from shearlike.theory.camb_backend import Camb, Feedback
 from shearlike.theory.cosmology import Cosmology
 from shearlike.theory.covariance import gaussian_covariance
-from shearlike.theory.limber import Alignment
 from shearlike.theory.model import ShearModel
 from shearlike.theory.redshift import Shifter
 from shearlike.vectors.angles import Angles

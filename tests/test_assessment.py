@@ -9,10 +9,12 @@ from scipy import optimize, stats
 from scipy.spatial.distance import cdist, pdist
 from typer.testing import CliRunner
 
+from shearlike.assessment.assess import assess as assess_arrays
 from shearlike.assessment.bias import best_fits
 from shearlike.assessment.calibration import quadratics
 from shearlike.assessment.distances import distances, ks_p_values
 from shearlike.assessment.folds import Training
+from shearlike.assessment.model import LocalModel
 from shearlike.assessment.moments import moments
 from shearlike.assessment.transcovariance import trans_covariance
 from shearlike.cli.main import app
@@ -106,6 +108,20 @@ def test_without_a_pipeline_and_with_a_hostile_name(tmp_path):
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert (summary["verdict"], summary["recommended"]["compression"]) == ("Gaussian", "pca")
     assert "--overwrite" in str(assess(mocks, tmp_path / "out").exception)
+
+
+@pytest.mark.parametrize(
+    "columns", [[0], [0, 1, 2, 3, 1], [*range(90)]], ids=["one", "repeated", "wide"]
+)
+def test_awkward_ensembles_get_a_likelihood_that_can_be_set_up(columns):
+    covered = []
+    for seed in range(6):  # 64 trials alone scatter by 6 points
+        mocks = files.mocks(64, bins=4, seed=seed)[:, columns]
+        slopes = mocks.mean(axis=0) * np.array([[0], [1], [0]])
+        model = LocalModel(["a"], np.zeros(1), np.ones(1), slopes)
+        found = assess_arrays(Layout.unlabelled(len(columns)), mocks, model)
+        covered.append(found.coverages[found.recommended_label].inner)
+    assert np.mean(covered) == pytest.approx(0.68, abs=0.08)
 
 
 def test_too_few_mocks_are_refused_and_nothing_is_written(tmp_path):

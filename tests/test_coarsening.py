@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from shearlike.theory import lin2019
+from shearlike.theory.alignments import Alignment
 from shearlike.theory.coarsening import coarsened
-from shearlike.theory.limber import Alignment
 from shearlike.theory.model import ShearModel
 from shearlike.theory.redshift import from_cells
 from support import files

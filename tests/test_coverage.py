@@ -151,3 +151,8 @@ def test_far_fewer_mocks_than_points_take_a_short_cut_to_the_same_likelihood(com
     assert short(SIGMA).chi2 == pytest.approx(full(SIGMA).chi2, rel=1e-4)
     with pytest.raises(InputError, match="N = 25 realisations are too few for p = 40"):
         Likelihood(data, compression=Pca(components=40))
+
+
+def test_a_pipeline_that_varies_nothing_still_has_principal_components():
+    fixed = {pipelines.COSMOLOGY: {"omega_m": 0.2905, "sigma_8": 0.8}}
+    assert -50 < pipelines.evaluate(pipelines.build(values=fixed)).like < -1

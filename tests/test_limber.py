@@ -5,7 +5,8 @@ import pytest
 
 from shearlike.errors import InputError
 from shearlike.theory import lin2019
-from shearlike.theory.limber import Alignment, Limber
+from shearlike.theory.alignments import Alignment
+from shearlike.theory.limber import Limber
 from shearlike.theory.matter import EisensteinHu
 from shearlike.theory.power_grid import PowerSpectrum
 from shearlike.theory.redshift import RedshiftBins, smail

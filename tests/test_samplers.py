@@ -152,3 +152,11 @@ def test_union21_gives_its_published_matter_density(surveys):
     weights = np.exp([pipeline.run_results([omega_m, -1.0, 0.0]).like for omega_m in grid])
     # Suzuki et al. 2012, Table 7: 0.277 +0.022 −0.021 without systematics.
     assert np.average(grid, weights=weights) == pytest.approx(0.277, abs=0.004)
+
+
+def test_another_samplers_chain_is_not_resumed(tmp_path):
+    chain = run(tmp_path / "chain.txt", "ring", "hmc")
+    text = run(chain, "ring", "dali").read_text()
+    with pytest.raises(SystemExit, match="not the chain that hmc last wrote"):
+        run(chain, "ring", "hmc", runtime={"resume": "T"})
+    assert chain.read_text() == text

@@ -3,9 +3,10 @@
 import numpy as np
 
 from shearlike.theory import lin2019
+from shearlike.theory.alignments import Alignment
 from shearlike.theory.background import Distances
 from shearlike.theory.correlation import BESSEL_ORDER, SIGNS, Correlation
-from shearlike.theory.limber import Alignment, Limber
+from shearlike.theory.limber import Limber
 from shearlike.theory.matter import EisensteinHu
 from shearlike.theory.model import ShearModel
 from shearlike.theory.power_grid import PowerSpectrum

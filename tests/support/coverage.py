@@ -10,8 +10,8 @@ from shearlike.likelihood.compression import Moped, Pca
 from shearlike.likelihood.model import Likelihood
 from shearlike.likelihood.scatter import Scatter
 from shearlike.theory import lin2019
+from shearlike.theory.alignments import Alignment
 from shearlike.theory.covariance import gaussian_covariance
-from shearlike.theory.limber import Alignment
 from shearlike.theory.model import ShearModel
 from shearlike.theory.redshift import Shifter, smail
 from shearlike.vectors.measurement import Measurement

@@ -14,7 +14,7 @@ from shearlike.numerics.arrays import Array
 from shearlike.numerics.matrices import eigen, matrix_power, orthonormaliser, with_fixed_signs
 
 FEWEST_TO_HOLD_OUT = 20
-NO_VARIANCE = 1e-15  # of the largest
+NO_VARIANCE = 1e-13  # of the largest
 CONTOUR_STEP = 0.7  # in ln Im z
 
 

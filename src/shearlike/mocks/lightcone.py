@@ -103,7 +103,7 @@ def _shear_phases(ell_x: Array, ell_y: Array) -> Array:
 def standard_normal(random: np.random.Generator, shape: tuple[int, ...]) -> Array:
     """Two arrays of single-precision normal deviates.
 
-    Box and Muller's method runs on vector instructions, at twice the speed of NumPy's own.
+    Box and Muller's method runs on vector instructions, which NumPy's own does not.
     """
     deviates = np.empty((2, *shape), np.float32)
     radius, angle = random.random((2, *shape), dtype=np.float32)

@@ -54,7 +54,8 @@ def orthonormaliser(rows: Array) -> Array:
     lengths = np.linalg.norm(rows, axis=1)
     inverse = np.divide(1, lengths, out=np.zeros(len(rows)), where=lengths > 0)
     left, singular, _ = np.linalg.svd(rows * inverse[:, None], full_matrices=False)
-    kept = singular > DEPENDENT
+    if not (kept := singular > DEPENDENT).any():
+        return np.empty((0, len(rows)))
     return np.asarray(with_fixed_signs(left.T[kept]) / singular[kept, None] * inverse)
 
 

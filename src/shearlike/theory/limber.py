@@ -21,8 +21,6 @@ from shearlike.theory.power_grid import TILT, PowerSpectrum, Wavenumbers, on_our
 from shearlike.theory.redshift import RedshiftBins
 from shearlike.vectors.spectra import Pairs, PairSpectra, all_pairs, pair_indices
 
-__all__ = ["ELL_MAX", "ELL_MIN", "ELL_STEPS", "Alignment", "Limber", "Terms"]
-
 ELL_MIN, ELL_MAX, ELL_STEPS = 0.5, 2e6, 108
 NODES = 40
 ALIGNED_REFINEMENT = 1.5  # alignments are local, so they do not smooth the baryon wiggles

@@ -6,9 +6,10 @@ import numpy as np
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
+from shearlike.theory.alignments import Alignment
 from shearlike.theory.correlation import SIGNS, Correlation, Sky
 from shearlike.theory.cosmology import Cosmology
-from shearlike.theory.limber import Alignment, Limber
+from shearlike.theory.limber import Limber
 from shearlike.theory.matter import EisensteinHu, Matter
 from shearlike.theory.redshift import RedshiftBins
 from shearlike.vectors.layout import Layout

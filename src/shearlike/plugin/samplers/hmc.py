@@ -71,7 +71,7 @@ class HmcSampling(Sampling[HmcOptions]):
         )
         if notes["names"] != self.names or notes["limits"] != self.problem.prior.limits.tolist():
             raise changed
-        rows, length = _whole_steps(path, notes["chains"])
+        rows, length = _whole_steps(path, notes["chains"], notes["seed"])
         target, last = exact_target(self.problem), rows[-1]
         if not np.allclose(
             target(last[:, : len(expansion.centre)])[:, -1], last[:, -1], rtol=1e-7, atol=1e-4
@@ -89,9 +89,11 @@ class HmcSampling(Sampling[HmcOptions]):
         return chains
 
 
-def _whole_steps(path: Path, chains: int) -> tuple[Array, int]:
+def _whole_steps(path: Path, chains: int, seed: int) -> tuple[Array, int]:
     """rows[step, chain, column], and the length of the file up to the last of them."""
     lines = path.read_bytes().splitlines(keepends=True)
+    if not {b"#method=hmc\n", f"#seed={seed}\n".encode()} <= set(lines):
+        raise InputError("it is not the chain that hmc last wrote there. Choose another filename.")
     numbers = [
         n for n, line in enumerate(lines) if line.endswith(b"\n") and not line.startswith(b"#")
     ]
