@@ -1,6 +1,7 @@
 """How well densities describe held-out mocks (Lin et al. 2019, §4 and Figs. 6–8)."""
 
 from collections import defaultdict
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ DENSITIES = {
 MOST_COMPARED = 300  # held-out mocks in a two-sample test
 NULL_DRAWS = 100
 KS_LEVEL = 0.05
+MOST_WORK = 1e11  # folds × mocks × points²; a fold of a large ensemble already has many trials
 
 
 class ComponentScan(NamedTuple):
@@ -99,7 +101,8 @@ def validate(
     compared, p_values = defaultdict(list), defaultdict(list)
     logs: list[dict[str, list[Array]]] = [defaultdict(list), defaultdict(list)]
     scale = Pca().axes(whole.noise).scale
-    for training, errors in folds(whole):
+    affordable = max(round(MOST_WORK / (whole.mocks.size * whole.mocks.shape[1])), 2)
+    for training, errors in islice(folds(whole), affordable):
         for name, setting in DENSITIES.items():
             like = training.likelihood(
                 setting._replace(compression=Pca(components=components), correction="none")

@@ -42,7 +42,8 @@ def learn_density(
             f"density = {name} is learned from mocks. Give a mocks_file with at least "
             f"{FEWEST_FOR_A_SHAPE}, or use density = gaussian."
         )
-    samples, share = mocks @ whitening.T, np.ones(len(whitening))
+    samples: Array = mocks @ whitening.T
+    share = np.ones(len(whitening))
     if noise.mocks is not None and noise.extra is not None:
         own = samples.var(axis=0, ddof=1) * noise.area_ratio
         share = own / (own + np.diag(noise.extra_through(whitening)))
@@ -58,8 +59,10 @@ def learn_density(
         )
     # These take samples, so they are mixed with as much Gaussian noise as gives the right κ3.
     share *= noise.area_ratio ** (1 / 3)
-    added = np.random.default_rng(0).standard_normal(samples.shape) * np.sqrt(1 - share)
-    samples = standardised(samples) * np.sqrt(share) + added
+    samples = standardised(samples)
+    if np.any(share < 1):
+        added = np.random.default_rng(0).standard_normal(samples.shape) * np.sqrt(1 - share)
+        samples = samples * np.sqrt(share) + added
     if name == "copula":
         identity = np.eye(len(whitening))
         return learn_copula(
