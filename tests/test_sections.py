@@ -5,7 +5,7 @@ import pytest
 from cosmosis import DataBlock
 
 from shearlike.errors import InputError
-from shearlike.plugin.arrays import read_rows, write_rows
+from shearlike.plugin.arrays import add_numbers, read_rows, write_rows, write_scalars
 from support.pipelines import COSMOLOGY, build, evaluate, foreign
 
 CHAIN = {"runtime": {"sampler": "emcee"}}
@@ -102,3 +102,16 @@ def test_rows_agree_with_the_datablocks_own_methods():
     for name in ("short", "long", "absent"):
         with pytest.raises(InputError, match=name):
             read_rows(block, "s", ["a", name])
+
+
+def test_scalars_keep_their_types_and_replace_what_is_there():
+    block = DataBlock()
+    for values in (
+        {"flag": True, "count": 3, "size": 0.5, "name": "one", "numpy": np.float64(2)},
+        {"flag": False, "count": 4, "size": 1.5, "name": "two", "numpy": np.float64(3)},
+    ):
+        write_scalars(block, "s", values)
+        assert {name: block["s", name] for name in values} == values
+        assert [type(block["s", name]) for name in values] == [bool, int, float, str, float]
+    assert add_numbers(block, "s", {"size": 9.0, "count": 9.0, "new": 9}) == ["size", "count"]
+    assert [block["s", name] for name in ("size", "count", "new")] == [1.5, 4, 9.0]

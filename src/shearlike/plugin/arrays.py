@@ -1,10 +1,10 @@
-"""Rows of numbers in and out of a datablock, through CosmoSIS's C interface.
+"""Values and rows of numbers in and out of a datablock, through CosmoSIS's C interface.
 
-DataBlock's own methods spend several microseconds converting each array, which for the 165 keys
+DataBlock's own methods spend several microseconds converting each value, which for the 165 keys
 of a ten-bin analysis is many times the cost of the physics.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from ctypes import CFUNCTYPE, addressof, c_char_p, c_int, c_void_p, cast
 from typing import Any
 
@@ -25,6 +25,30 @@ def _by_address(name: str, *extra: type) -> Any:
 _put = _by_address("put_double_array_1d")
 _replace = _by_address("replace_double_array_1d")
 _get = _by_address("get_double_array_1d_preallocated", c_void_p)
+_PUT_SCALAR = {
+    bool: lib.c_datablock_put_bool,
+    int: lib.c_datablock_put_int,
+    float: lib.c_datablock_put_double,
+}
+
+
+def add_numbers(block: DataBlock, section: str, values: Mapping[str, float]) -> list[str]:
+    """Store those that the section lacks, and name the others."""
+    pointer, place, put = block._ptr, section.encode(), _PUT_SCALAR[float]
+    return [name for name, value in values.items() if put(pointer, place, name.encode(), value)]
+
+
+def write_scalars(block: DataBlock, section: str, values: Mapping[str, Any]) -> None:
+    """Store each value under its name, in place of any that is there."""
+    pointer, place = block._ptr, section.encode()
+    for name, value in values.items():
+        if isinstance(value, str):
+            stored = not lib.c_datablock_put_string(pointer, place, name.encode(), value.encode())
+        else:
+            put = _PUT_SCALAR.get(type(value))
+            stored = put is not None and not put(pointer, place, name.encode(), value)
+        if not stored:
+            block[section, name] = value
 
 
 def write_rows(block: DataBlock, section: str, names: Iterable[str], rows: Any) -> None:

@@ -5,6 +5,7 @@ import math
 from cosmosis.datablock import DataBlock
 
 from shearlike.errors import InputError, nearest_name, suggestion
+from shearlike.plugin.arrays import add_numbers
 from shearlike.plugin.host import Host, parameters_read
 from shearlike.plugin.parameters import COSMOLOGY, names_in, number
 from shearlike.theory.cosmology import CMB_TEMPERATURE, NEUTRINO_SPECIES, Cosmology
@@ -51,6 +52,7 @@ class CosmologyReader:
         by_user = [p.name for p in host.parameters if p.section == COSMOLOGY]
         chosen = [self._choose(quantity, by_user) for quantity in ALTERNATIVES]
         self._names = ["n_s", *(name for name in (*chosen, *DEFAULTS) if name in self._present)]
+        self._derived = [name for name in DERIVED if name not in self._names]
         self._constraints = [name for name in HELD_FIXED if name in self._present]
 
     def _choose(self, quantity: str, by_user: list[str]) -> str:
@@ -82,17 +84,13 @@ class CosmologyReader:
         """Add the usual names that the block lacks. Those it has must agree with the model."""
         derived = values_of(cosmology, sigma_8=matter.sigma_8, a_s=matter.a_s)
         derived.update(omega_lambda=1 - cosmology.omega_m, omega_k=0.0)
-        for name in DERIVED:
-            value = derived[name]
-            if not block.has_value(COSMOLOGY, name):
-                block.put_double(COSMOLOGY, name, value)
-            elif name not in self._names:
-                given = number(block, COSMOLOGY, name)
-                if not math.isclose(given, value, rel_tol=AGREEMENT, abs_tol=1e-12 * (value == 0)):
-                    raise InputError(
-                        f"[{COSMOLOGY}] has {name} = {given:g}, but the other parameters make it "
-                        f"{value:g} in a flat universe. Remove it."
-                    )
+        for name in add_numbers(block, COSMOLOGY, {name: derived[name] for name in self._derived}):
+            given, value = number(block, COSMOLOGY, name), derived[name]
+            if not math.isclose(given, value, rel_tol=AGREEMENT, abs_tol=1e-12 * (value == 0)):
+                raise InputError(
+                    f"[{COSMOLOGY}] has {name} = {given:g}, but the other parameters make it "
+                    f"{value:g} in a flat universe. Remove it."
+                )
 
 
 def _check_held_fixed(name: str, value: float, *, varied: bool) -> None:

@@ -10,7 +10,7 @@ from cosmosis.datablock import DataBlock
 from shearlike.errors import InputError
 from shearlike.likelihood.model import Evaluation, Likelihood
 from shearlike.numerics.arrays import Array
-from shearlike.plugin.arrays import write_rows
+from shearlike.plugin.arrays import add_numbers, write_rows, write_scalars
 
 LIKELIHOODS, DATA_VECTOR = "likelihoods", "data_vector"
 DRAWS_AT_ONCE = 100
@@ -38,11 +38,10 @@ class ResultWriter:
 
     def __call__(self, block: DataBlock, likelihood: Likelihood, result: Evaluation) -> None:
         name = self._name
-        if block.has_value(LIKELIHOODS, f"{name}_like"):
+        if add_numbers(block, LIKELIHOODS, {f"{name}_like": result.log_likelihood}):
             raise InputError(f"there is already a likelihood called '{name}'. Set like_name.")
-        block.put_double(LIKELIHOODS, f"{name}_like", result.log_likelihood)
-        block.put_double(DATA_VECTOR, f"{name}_chi2", result.chi2)
-        block.put_int(DATA_VECTOR, f"{name}_n", len(result.theory))
+        sizes = {f"{name}_chi2": float(result.chi2), f"{name}_n": len(result.theory)}
+        write_scalars(block, DATA_VECTOR, sizes)
         vectors = [result.theory, likelihood.data]
         write_rows(block, DATA_VECTOR, [f"{name}_theory", f"{name}_data"], vectors)
         if self._matrices or _requested.get():

@@ -15,7 +15,7 @@ from cosmosis.datablock import DataBlock
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
-from shearlike.plugin.arrays import read_rows, which_exist, write_rows
+from shearlike.plugin.arrays import read_rows, which_exist, write_rows, write_scalars
 from shearlike.theory.alignments import AlignmentPower
 from shearlike.theory.background import Distances
 from shearlike.theory.matter import Matter
@@ -103,8 +103,7 @@ def _write(
     block: DataBlock, section: str, scalars: Mapping[str, Any], arrays: Mapping[str, Array]
 ) -> None:
     """Write `scalars`, and `arrays` of one length."""
-    for name, value in scalars.items():
-        block[section, name] = value
+    write_scalars(block, section, scalars)
     write_rows(block, section, arrays, list(arrays.values()))
 
 
