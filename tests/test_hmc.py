@@ -7,8 +7,11 @@ from scipy import stats
 from shearlike.errors import InputError
 from shearlike.inference.chains import hmc
 from shearlike.inference.convergence import convergence
+from shearlike.inference.expansion import Link
 from shearlike.inference.prior import Prior
 from shearlike.inference.problem import Problem
+from shearlike.inference.refit import refit
+from shearlike.inference.stored import load_expansion, save_expansion
 
 
 def assert_matches(samples, means, widths):
@@ -40,6 +43,29 @@ def test_refitting_learns_the_banana_and_costs_one_call_a_trajectory():
     assert_matches(samples, *BANANA)
     assert chains.acceptance > 0.85
     assert problem.calls - before == len(samples)
+
+
+def test_a_power_law_is_learnt_in_logarithms(tmp_path):
+    """The first parameter is lognormal, and the second a Gaussian that may be negative."""
+    problem = Problem.from_functions(
+        lambda p: [np.log(p[0]), p[1]], np.diag([0.25, 1]), Prior([[0.02, 60], [-8, 8]]), [1, 0]
+    )
+    chains = hmc(problem)
+    exact = stats.lognorm(0.5, scale=np.exp(0.25))  # the flat prior adds a factor of x
+    assert_matches(chains.run(6000), [exact.mean(), 0], np.array([exact.std(), 1]))
+
+    save_expansion(tmp_path / "surrogate.npz", chains.dynamics.expansion)
+    surrogate = load_expansion(tmp_path / "surrogate.npz")[0]
+    assert surrogate.logarithmic.tolist() == [True, False]
+    x, y = np.transpose(points := np.array([[0.3, -1.0], [1.0, 0.0], [5.0, 2.0]]))
+    assert np.ptp(surrogate(points) + 2 * np.log(x) ** 2 + y**2 / 2) < 1e-4
+    np.testing.assert_allclose(surrogate.gradient(points).T, [-4 * np.log(x) / x, -y], atol=1e-3)
+
+
+def test_a_straight_line_in_positive_parameters_stays_straight():
+    points = np.random.default_rng(0).uniform(0.1, 5, (200, 2))
+    logs = -np.sum((points - 2) ** 2, axis=1) / 2
+    assert not refit(points, points - 2, logs, Prior([[0.1, 9]] * 2), Link(0, 0)).logarithmic.any()
 
 
 def test_a_truncated_gaussian_whose_published_covariance_and_data_are_wrong():

@@ -64,8 +64,9 @@ def expand(problem: Problem, order: int = 2, *, forecast: bool = False) -> Dali:
     basis = np.linalg.qr(residual.T)[0]
     link = Link(0.0, 0.0) if forecast else _link(*np.transpose(seen))
     extras = extras * np.where(np.isfinite(centre.outcome.extras), units, np.nan)
+    correction, logarithmic = np.zeros(terms), np.zeros(count, dtype=bool)
     expansion = Expansion(
-        centre.point, np.eye(count), order, residual @ basis, link, np.zeros(terms), extras
+        centre.point, np.eye(count), order, residual @ basis, link, correction, extras, logarithmic
     )
     return Dali(expansion, frame, basis, found.errors)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shearlike.numerics.arrays import Array
+from shearlike.numerics.arrays import Array, Mask
 from shearlike.numerics.polynomial import Monomials
 
 NEGLIGIBLE_VARIANCE = 3e-3  # of a direction of the residual, in χ²
@@ -36,7 +36,7 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """ln L = link(|residual|²) + correction, each a polynomial in (θ − `centre`) @ `axes`.
+    """ln L = link(|residual|²) + correction, each a polynomial in `offsets`(θ) @ `axes`.
 
     The arrays have a row for each of `Monomials`' terms. A DALI expansion has no correction, so it
     is a falling function of a sum of squares at any degree. `extras` are derived parameters.
@@ -49,6 +49,7 @@ class Expansion:
     link: Link
     correction: Array
     extras: Array
+    logarithmic: Mask
 
     @cached_property
     def monomials(self) -> Monomials:
@@ -57,7 +58,7 @@ class Expansion:
 
     def terms(self, points: Array) -> Array:
         """Their values at points[n, parameter]."""
-        return self.monomials((points - self.centre) @ self.axes)
+        return self.monomials(offsets(points, self.centre, self.logarithmic) @ self.axes)
 
     def __call__(self, points: Array) -> Array:
         """ln L at each."""
@@ -71,7 +72,8 @@ class Expansion:
         residual = terms @ self.residual
         pulls = residual * (2 * self.link.derivative(np.vecdot(residual, residual)))[:, None]
         slopes = (terms[:, : len(self._slopes)] @ self._slopes).reshape(*points.shape, -1)
-        return np.asarray(np.vecdot(slopes[..., :-1], pulls[:, None]) + slopes[..., -1])
+        stretch = np.divide(self.centre, points, out=np.ones(points.shape), where=self.logarithmic)
+        return np.asarray((np.vecdot(slopes[..., :-1], pulls[:, None]) + slopes[..., -1]) * stretch)
 
     def for_steering(self, points: Array) -> "Expansion":
         """A quicker one: linear along directions of the residual that `points` hardly move."""
@@ -93,11 +95,20 @@ class Expansion:
 
     @cached_property
     def _slopes(self) -> Array:
-        """The derivatives in θ of the residual and then the correction, by lower term."""
+        """The derivatives in the offsets of the residual and then the correction, by lower term."""
         slopes = self.axes @ self.monomials.slopes(
             np.column_stack([self.residual, self.correction])
         )
         return slopes.reshape(len(slopes), -1)
+
+
+def offsets(points: Array, centre: Array, logarithmic: Mask) -> Array:
+    """θ − centre, or for `logarithmic` parameters centre × ln(θ / centre)."""
+    found = points - centre
+    if logarithmic.any():
+        scale = centre[logarithmic]
+        found[..., logarithmic] = scale * np.log(points[..., logarithmic] / scale)
+    return np.asarray(found)
 
 
 def moving_directions(deviations: Array) -> Array:

@@ -1,13 +1,15 @@
 """A surrogate fitted to exact evaluations across the posterior, rather than at one point."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 
 from shearlike.inference.agreement import bulk_depth
-from shearlike.inference.expansion import Expansion, Link, moving_directions
-from shearlike.numerics.arrays import Array, Indices
+from shearlike.inference.expansion import Expansion, Link, moving_directions, offsets
+from shearlike.inference.prior import Prior
+from shearlike.numerics.arrays import Array, Indices, Mask
 from shearlike.numerics.polynomial import Monomials, term_count
 
 HIGHEST_DEGREE, MOST_TERMS = 6, 800
@@ -22,32 +24,43 @@ def affordable_degrees(parameters: int) -> list[int]:
 
 
 def refit(
-    points: Array, residuals: Array, log_likelihoods: Array, log_priors: Array, link: Link
+    points: Array, residuals: Array, log_likelihoods: Array, prior: Prior, link: Link
 ) -> Expansion | None:
-    """The degree that best predicts every sixth point from the rest, or None if they are too few.
+    """The form that best predicts every sixth point from the rest, or None if they are too few.
 
     The residual is a polynomial, as in DALI. What is left of ln L, such as the departure of its
-    density from a Gaussian, is a second one.
+    density from a Gaussian, is a second one. Physical models are often near power laws, so the
+    parameters that must be positive are also tried as logarithms.
     """
     count, parameters = points.shape
     if count < 6:
         return None
-    heights = log_likelihoods + log_priors
+    heights = log_likelihoods + prior(points)
     # Points far down the slope are only there to stay unlikely, which takes less accuracy.
     weights = 1 / (1 + (heights.max() - heights - bulk_depth(parameters)).clip(0) / 2)
     testing, errors = np.arange(count) % 6 == 0, {}
     training = [own[~testing] for own in (points, residuals, log_likelihoods, weights)]
-    for degree in affordable_degrees(parameters):
+    positive = prior.low > 0
+    scales = [np.zeros_like(positive), positive][: 1 + positive.any()]
+    for degree, scale in product(affordable_degrees(parameters), range(len(scales))):
         if POINTS_PER_TERM * term_count(parameters, degree) + 4 < np.sum(weights[~testing] > 0.1):
-            trial = _fit(*training, degree=degree, link=link)
+            trial = _fit(*training, degree=degree, logarithmic=scales[scale], link=link)
             misses = np.minimum(
                 np.abs(trial(points[testing]) - log_likelihoods[testing]) * weights[testing], 3
             )
-            errors[degree] = misses.mean() * 1.1**degree
+            errors[degree, scale] = misses.mean() * 1.1**degree
     if not errors:
         return None
-    best = min(errors, key=errors.__getitem__)
-    return _fit(points, residuals, log_likelihoods, weights, degree=best, link=link)
+    degree, scale = min(errors, key=errors.__getitem__)
+    return _fit(
+        points,
+        residuals,
+        log_likelihoods,
+        weights,
+        degree=degree,
+        logarithmic=scales[scale],
+        link=link,
+    )
 
 
 def _fit(
@@ -57,12 +70,14 @@ def _fit(
     weights: Array,
     *,
     degree: int,
+    logarithmic: Mask,
     link: Link,
 ) -> Expansion:
     centre, mean = (np.average(own, axis=0, weights=weights**2) for own in (points, residuals))
-    axes = np.diag(np.average((points - centre) ** 2, axis=0, weights=weights**2) ** -0.5)
+    spread = offsets(points, centre, logarithmic)
+    axes = np.diag(np.average(spread**2, axis=0, weights=weights**2) ** -0.5)
     monomials = Monomials(len(centre), degree)
-    terms = monomials((points - centre) @ axes)
+    terms = monomials(spread @ axes)
     design = terms * weights[:, None]
     kept = moving_directions((residuals - mean) * (weights / np.linalg.norm(weights))[:, None])
     residual, factor = _sparse_fit(
@@ -71,7 +86,8 @@ def _fit(
     link = link._replace(chi2=link.chi2 - float(mean @ mean - np.sum((kept @ mean) ** 2)))
     rest = log_likelihoods - link(np.sum((terms @ residual) ** 2, axis=1))
     correction = cho_solve(factor, design.T @ (rest * weights))
-    return Expansion(centre, axes, degree, residual, link, correction, np.empty((len(residual), 0)))
+    extras = np.empty((len(residual), 0))
+    return Expansion(centre, axes, degree, residual, link, correction, extras, logarithmic)
 
 
 def _sparse_fit(design: Array, targets: Array, degrees: Indices) -> tuple[Array, Any]:

@@ -13,7 +13,7 @@ from shearlike.numerics.arrays import Array
 
 TUNING_CHAINS, WINDOWS = 64, (6, 8, 16)
 TARGET_ACCEPTANCE = 0.97  # on the expansion itself: steps are cheap beside an exact call
-MOST_STEPS = 120
+MOST_STEPS, MOST_STEPS_IN_ALL = 120, 160  # of a leg, and of a trajectory
 OVERSHOOT, MOST_LEGS = 1.5, 5
 STABILITY, PROBES = 1.3, 256  # leapfrog fails where step × frequency passes 2
 SHORTEST = 0.1  # of a whole trajectory
@@ -121,10 +121,10 @@ class Dynamics:
             if memories[-1] < DECORRELATED:
                 break
         steps = max(int(np.argmax(memories <= min(memories) + 0.05)) + 1, 3)
-        if MOST_LEGS * OVERSHOOT * steps <= MOST_STEPS:
+        if MOST_LEGS * OVERSHOOT * steps <= MOST_STEPS_IN_ALL:
             # An odd number of longer swings tends to end on the far side, which steadies the means.
             return replace(self, steps=round(OVERSHOOT * steps), legs=MOST_LEGS)
-        return replace(self, steps=steps, legs=min(MOST_STEPS // steps, 3))
+        return replace(self, steps=steps, legs=min(MOST_STEPS_IN_ALL // steps, 3))
 
 
 def acceptance(log_ratio: Array) -> Array:

@@ -13,9 +13,12 @@ from shearlike.inference.trajectories import Dynamics, tuned
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.polynomial import term_count
 
-FIRST_ROUND, GROWTH, MOST_ROUNDS = 128, 1.6, 8
+FIRST_ROUND, GROWTH, CONFIRMING_ROUND, MOST_ROUNDS = 128, 1.6, 320, 8
 MISS_PENALTY = 10
 GOOD_ENOUGH = 0.95  # importance-sampling efficiency, less the penalties
+NEARLY_GOOD = 0.85
+FINE = 0.05  # rms error in ln L, which costs a fiftieth of the trajectories
+CAUTION = ([0.2, 0.87, GOOD_ENOUGH], [0.7, 0.03, 0.01])  # scores, and shares of cautious moves
 CALLS_PER_TERM = 6
 
 Announce = Callable[[str], None]
@@ -39,12 +42,14 @@ def warm_up(
     announce(f"Expanded around the best fit in {problem.calls} calls.")
     dynamics, chains = tuned(dali.expansion, prior, random)
     budget = max(CALLS_PER_TERM * term_count(count, affordable_degrees(count)[-1]), 2000)
-    size, record, rounds = max(FIRST_ROUND, 3 * len(dali.expansion.residual)), [], []
+    size, record = max(FIRST_ROUND, 3 * len(dali.expansion.residual)), []
+    rounds: list[tuple[tuple[float, float], Dynamics, Array, Array]] = []
     for _ in range(MOST_ROUNDS):
         drawn = random.permutation(np.unique(dynamics.draw(chains, size, random), axis=0))
         points = np.vstack([drawn, scouts(drawn, prior, random)])
         logs, residuals = _evaluated(problem, dali, points)
-        errors, heights = logs - dynamics.expansion(points), logs + prior(points)
+        errors: Array = logs - dynamics.expansion(points)
+        heights = logs + prior(points)
         own = errors[: len(drawn)]
         match = agreement(own[np.isfinite(own)])
         announce(
@@ -53,13 +58,16 @@ def warm_up(
         )
         # A small round can be lucky.
         score = match.efficiency - MISS_PENALTY * missed_share(errors, heights, count) - 8 / size
-        rounds.append((score, dynamics, drawn, own))
+        # A good fit gets one more try at being fine.
+        good_before = any(rank[0] == GOOD_ENOUGH for rank, *_ in rounds)
+        settled = score > GOOD_ENOUGH and (match.scatter < FINE or good_before)
+        rounds.append(((min(score, GOOD_ENOUGH), -match.scatter), dynamics, drawn, own))
         record.append(np.column_stack([points, logs, residuals])[np.isfinite(logs)])
         known = np.vstack(record)
-        if not refits or score > GOOD_ENOUGH or len(known) > budget:
+        if not refits or settled or len(known) > budget:
             break
         seen, heights = known[:, :count], known[:, count]
-        better = refit(seen, known[:, count + 1 :], heights, prior(seen), dali.expansion.link)
+        better = refit(seen, known[:, count + 1 :], heights, prior, dali.expansion.link)
         if better is not None:
             # Chains restart from the likelier half, in case the last surrogate led them astray.
             ranked = np.argsort(heights + prior(seen))
@@ -67,8 +75,10 @@ def warm_up(
                 better, prior, random, random.permutation(seen[ranked[len(ranked) // 2 :]])
             )
         size = max(min(round(size * GROWTH), budget // 3), FIRST_ROUND)
-    score, dynamics, points, errors = max(rounds, key=lambda own: own[0])
-    return replace(dynamics, cautious=float(np.clip(0.9 - score, 0.03, 0.7))), points, errors
+        if score > NEARLY_GOOD:
+            size = min(size, CONFIRMING_ROUND)  # the new fit probably needs only a check
+    (score, _), dynamics, points, errors = max(rounds, key=lambda found: found[0])
+    return replace(dynamics, cautious=float(np.interp(score, *CAUTION))), points, errors
 
 
 def _evaluated(problem: Problem, dali: Dali, points: Array) -> tuple[Array, Array]:
