@@ -41,24 +41,24 @@ def refit(
     testing, errors = np.arange(count) % 6 == 0, {}
     training = [own[~testing] for own in (points, residuals, log_likelihoods, weights)]
     positive = prior.low > 0
-    scales = [np.zeros_like(positive), positive][: 1 + positive.any()]
-    for degree, scale in product(affordable_degrees(parameters), range(len(scales))):
+    scales = [np.zeros_like(positive), positive] if positive.any() else [positive]
+    for degree, logarithmic in product(affordable_degrees(parameters), scales):
         if POINTS_PER_TERM * term_count(parameters, degree) + 4 < np.sum(weights[~testing] > 0.1):
-            trial = _fit(*training, degree=degree, logarithmic=scales[scale], link=link)
+            trial = _fit(*training, degree=degree, logarithmic=logarithmic, link=link)
             misses = np.minimum(
                 np.abs(trial(points[testing]) - log_likelihoods[testing]) * weights[testing], 3
             )
-            errors[degree, scale] = misses.mean() * 1.1**degree
+            errors[trial] = misses.mean() * 1.1**degree
     if not errors:
         return None
-    degree, scale = min(errors, key=errors.__getitem__)
+    best = min(errors, key=errors.__getitem__)
     return _fit(
         points,
         residuals,
         log_likelihoods,
         weights,
-        degree=degree,
-        logarithmic=scales[scale],
+        degree=best.degree,
+        logarithmic=best.logarithmic,
         link=link,
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,16 @@ CALLS_PER_TERM = 6
 Announce = Callable[[str], None]
 
 
+class _Round(NamedTuple):
+    """A surrogate's dynamics and its own draws, with its errors in ln L there."""
+
+    dynamics: Dynamics
+    drawn: Array
+    errors: Array
+    score: float
+    scatter: float
+
+
 def warm_up(
     problem: Problem,
     random: np.random.Generator,
@@ -43,13 +54,12 @@ def warm_up(
     dynamics, chains = tuned(dali.expansion, prior, random)
     budget = max(CALLS_PER_TERM * term_count(count, affordable_degrees(count)[-1]), 2000)
     size, record = max(FIRST_ROUND, 3 * len(dali.expansion.residual)), []
-    rounds: list[tuple[tuple[float, float], Dynamics, Array, Array]] = []
+    rounds: list[_Round] = []
     for _ in range(MOST_ROUNDS):
         drawn = random.permutation(np.unique(dynamics.draw(chains, size, random), axis=0))
         points = np.vstack([drawn, scouts(drawn, prior, random)])
         logs, residuals = _evaluated(problem, dali, points)
-        errors: Array = logs - dynamics.expansion(points)
-        heights = logs + prior(points)
+        errors, heights = logs - dynamics.expansion(points), logs + prior(points)
         own = errors[: len(drawn)]
         match = agreement(own[np.isfinite(own)])
         announce(
@@ -59,9 +69,9 @@ def warm_up(
         # A small round can be lucky.
         score = match.efficiency - MISS_PENALTY * missed_share(errors, heights, count) - 8 / size
         # A good fit gets one more try at being fine.
-        good_before = any(rank[0] == GOOD_ENOUGH for rank, *_ in rounds)
+        good_before = any(earlier.score >= GOOD_ENOUGH for earlier in rounds)
         settled = score > GOOD_ENOUGH and (match.scatter < FINE or good_before)
-        rounds.append(((min(score, GOOD_ENOUGH), -match.scatter), dynamics, drawn, own))
+        rounds.append(_Round(dynamics, drawn, own, score, match.scatter))
         record.append(np.column_stack([points, logs, residuals])[np.isfinite(logs)])
         known = np.vstack(record)
         if not refits or settled or len(known) > budget:
@@ -77,8 +87,10 @@ def warm_up(
         size = max(min(round(size * GROWTH), budget // 3), FIRST_ROUND)
         if score > NEARLY_GOOD:
             size = min(size, CONFIRMING_ROUND)  # the new fit probably needs only a check
-    (score, _), dynamics, points, errors = max(rounds, key=lambda found: found[0])
-    return replace(dynamics, cautious=float(np.interp(score, *CAUTION))), points, errors
+    # Among good fits the score mostly reflects the round's size, so the scatter decides.
+    best = max(rounds, key=lambda found: (min(found.score, GOOD_ENOUGH), -found.scatter))
+    cautious = float(np.interp(best.score, *CAUTION))
+    return replace(best.dynamics, cautious=cautious), best.drawn, best.errors
 
 
 def _evaluated(problem: Problem, dali: Dali, points: Array) -> tuple[Array, Array]:
