@@ -8,7 +8,7 @@ from support.pipelines import ROOT
 
 # A package may import those on earlier lines only.
 LAYERS = [
-    {"errors"},
+    {"errors", "messages"},
     {"numerics"},
     {"jobs", "vectors"},
     {"theory"},

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any, get_args
 
 
 class InputError(ValueError):
@@ -36,3 +37,11 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     names = list(known)
     nearest = nearest_name(name, names)
     return f"Did you mean '{nearest}'?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def check_choice(option: str, value: object, choices: Any) -> None:
+    """Refuse a value that is not among `choices`, which is a `Literal` type."""
+    allowed = get_args(choices)
+    if value not in allowed:
+        hint = suggestion(str(value), map(str, allowed))
+        raise InputError(f"{option} = {value!r} is not one of the choices. {hint}")
