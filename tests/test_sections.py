@@ -5,7 +5,7 @@ import pytest
 from cosmosis import DataBlock
 
 from shearlike.errors import InputError
-from shearlike.plugin.arrays import add_numbers, read_rows, write_rows, write_scalars
+from shearlike.plugin.internals import add_numbers, read_rows, write_rows, write_scalars
 from support.pipelines import COSMOLOGY, build, evaluate, foreign
 
 CHAIN = {"runtime": {"sampler": "emcee"}}

@@ -5,8 +5,8 @@ import math
 from cosmosis.datablock import DataBlock
 
 from shearlike.errors import InputError, nearest_name, suggestion
-from shearlike.plugin.arrays import add_numbers
-from shearlike.plugin.host import Host, parameters_read
+from shearlike.plugin.host import Host
+from shearlike.plugin.internals import add_numbers, parameters_read
 from shearlike.plugin.parameters import COSMOLOGY, names_in, number
 from shearlike.theory.cosmology import CMB_TEMPERATURE, NEUTRINO_SPECIES, Cosmology
 from shearlike.theory.matter import Matter

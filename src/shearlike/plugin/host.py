@@ -5,10 +5,10 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from cosmosis.datablock import DataBlock, option_section
-from cosmosis.runtime.pipeline import LikelihoodPipeline
 from pydantic import Field
 
 from shearlike.numerics.arrays import Array
+from shearlike.plugin.internals import execute_function, module_being_set_up
 from shearlike.plugin.options import Options
 
 # Samplers that read nothing from the datablock but likelihoods and extra outputs, each with the
@@ -46,13 +46,10 @@ class Host:
         self.pipeline: Any = None
         self.earlier: list[Any] = []
         self.later: list[Any] = []
-        if LikelihoodPipeline.pipeline_being_set_up:
-            self.pipeline = LikelihoodPipeline.pipeline_being_set_up[-1]
-            self.name = LikelihoodPipeline.module_being_set_up[-1]
+        if place := module_being_set_up():
+            self.pipeline, position = place
             modules = self.pipeline.modules
-            # CosmoSIS gives a module its `data` once it is set up.
-            named = [n for n, module in enumerate(modules) if module.name == self.name]
-            position = next((n for n in named if not hasattr(modules[n], "data")), named[0])
+            self.name = modules[position].name
             self.earlier, self.later = modules[:position], modules[position + 1 :]
 
     def section(self, name: str) -> dict[str, Any]:
@@ -67,10 +64,7 @@ class Host:
 
     def is_ours(self, module: Any) -> bool:
         """Whether the module is known to exchange data through `plugin.sections`."""
-        function = module.execute_function
-        if isinstance(function, str):
-            function = getattr(module.library, function, None)
-        return function is self._execute
+        return execute_function(module) is self._execute
 
     @property
     def foreign_later(self) -> bool:
@@ -168,9 +162,3 @@ def own_options(ini: Any, name: str, given: dict[str, Any], known: type[Options]
         for key, value in given.items()
         if known.knows(key) or (key in own and f"%({key})s" not in text)
     }
-
-
-def parameters_read(block: DataBlock) -> set[tuple[str, str]]:
-    """Every (section, name) that some module has read from the block so far."""
-    entries = map(block.get_log_entry, range(block.get_log_count()))
-    return {(s.lower(), name.lower()) for kind, s, name, _ in entries if kind == "READ-OK"}

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from cosmosis import Inifile, LikelihoodPipeline, logs
-from cosmosis.runtime.pipeline import config_to_block
 
 from shearlike.emulator.backend import TRAINING_OPTIONS
 from shearlike.formats.files import reading
 from shearlike.plugin.host import own_options
+from shearlike.plugin.internals import typed_section
 from shearlike.plugin.options import Options
-from shearlike.plugin.parameters import names_in
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
@@ -61,12 +60,6 @@ def try_pipeline(params: str, values: str, priors: str) -> None:
     quiet_pipeline(ini, list(module_stems(ini)), values=others[0], priors=others[1])
 
 
-def typed_section(ini: Inifile, name: str) -> dict[str, Any]:
-    """A section's options, as a module would be given them."""
-    block = config_to_block([name], ini)
-    return {key: block[name, key] for key in names_in(block, name)}
-
-
 def section_options(ini: Inifile, name: str, known: type[OptionsT]) -> OptionsT:
-    """Those options, checked."""
+    """A section's options, checked."""
     return known.parse(own_options(ini, name, typed_section(ini, name), known))

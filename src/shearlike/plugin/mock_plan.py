@@ -20,9 +20,9 @@ from shearlike.plugin.ini_files import (
     quiet_pipeline,
     read_ini,
     section_options,
-    typed_section,
     use_camb,
 )
+from shearlike.plugin.internals import typed_section
 from shearlike.plugin.options import Numbers, Options, as_numbers, as_words
 from shearlike.plugin.parameters import COSMOLOGY, names_in
 from shearlike.plugin.scales import is_likelihood, kept_by

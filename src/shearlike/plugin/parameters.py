@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from cosmosis.datablock import BlockError, DataBlock
 
 from shearlike.errors import InputError, suggestion
-from shearlike.plugin.host import Host, parameters_read
+from shearlike.plugin.host import Host
+from shearlike.plugin.internals import parameters_read
 
 COSMOLOGY = "cosmological_parameters"
 HALO_MODEL = "halo_model_parameters"

@@ -10,7 +10,7 @@ from cosmosis.datablock import DataBlock
 from shearlike.errors import InputError
 from shearlike.likelihood.model import Evaluation, Likelihood
 from shearlike.numerics.arrays import Array
-from shearlike.plugin.arrays import add_numbers, write_rows, write_scalars
+from shearlike.plugin.internals import add_numbers, write_rows, write_scalars
 
 LIKELIHOODS, DATA_VECTOR = "likelihoods", "data_vector"
 DRAWS_AT_ONCE = 100

@@ -15,7 +15,13 @@ from cosmosis.datablock import DataBlock
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
-from shearlike.plugin.arrays import read_rows, which_exist, write_rows, write_scalars
+from shearlike.plugin.internals import (
+    delete_section,
+    read_rows,
+    which_exist,
+    write_rows,
+    write_scalars,
+)
 from shearlike.theory.alignments import AlignmentPower
 from shearlike.theory.background import Distances
 from shearlike.theory.matter import Matter
@@ -80,8 +86,7 @@ def has(block: DataBlock, section: str) -> bool:
 def remove(block: DataBlock, section: str) -> None:
     """Delete a section, if an earlier module wrote it."""
     vars(block).get(_PACKED, {}).pop(section, None)
-    if block.has_section(section):
-        block._delete_section(section)
+    delete_section(block, section)
 
 
 def _pack(block: DataBlock, section: str, content: Any, packed: bool) -> bool:
@@ -188,8 +193,7 @@ def write_spectra(
 ) -> None:
     """Write a shear statistic, in place of any earlier version of it."""
     section = section_of(kind, suffix)
-    if block.has_section(section):
-        block._delete_section(section)
+    delete_section(block, section)
     if _pack(block, section, spectra, packed):
         return
     axis, bins = "theta" if kind.angular else "ell", spectra.bins

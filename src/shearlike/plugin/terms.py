@@ -6,7 +6,7 @@ from cosmosis.datablock import DataBlock
 
 from shearlike.errors import InputError
 from shearlike.plugin import sections
-from shearlike.plugin.host import parameters_read
+from shearlike.plugin.internals import parameters_read
 
 SHEAR_TERMS = {"shear_cl_gi": "add_intrinsic"}
 GALAXY_TERMS = {

@@ -9,7 +9,7 @@ from cosmosis.datablock import DataBlock
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Indices, Mask
 from shearlike.plugin import sections
-from shearlike.plugin.arrays import read_rows
+from shearlike.plugin.internals import read_rows
 from shearlike.vectors.layout import UNLABELLED, Kind, Layout
 from shearlike.vectors.matching import Matcher
 

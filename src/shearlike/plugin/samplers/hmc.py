@@ -10,6 +10,7 @@ from shearlike.inference.dali import ORDERS
 from shearlike.inference.stored import load_expansion, save_expansion
 from shearlike.inference.trajectories import Dynamics
 from shearlike.numerics.arrays import Array
+from shearlike.plugin.internals import chain_path, truncate_chain
 from shearlike.plugin.samplers.base import Sampling
 from shearlike.plugin.samplers.options import HmcOptions
 
@@ -26,8 +27,8 @@ class HmcSampling(Sampling[HmcOptions]):
         """All of it, on the root."""
         self.check_vectors(all_of_them=False)
         if getattr(self.output, "resumed", False):
-            with blame(self.output._filename):
-                chains = self._resumed(Path(self.output._filename))
+            with blame(path := chain_path(self.output)):
+                chains = self._resumed(path)
         else:
             chains = self._warmed_up()
         self.run_chains(chains, writing=True)
@@ -78,8 +79,7 @@ class HmcSampling(Sampling[HmcOptions]):
         ):
             raise changed
         # What follows the last whole step is part of one that was interrupted, or an old summary.
-        self.output._file.truncate(length)
-        self.output._file.seek(length)
+        truncate_chain(self.output, length)
         dynamics = Dynamics(
             expansion, self.problem.prior, np.array(notes["root"]), **notes["dynamics"]
         )

@@ -1,16 +1,19 @@
-"""Values and rows of numbers in and out of a datablock, through CosmoSIS's C interface.
+"""Every use of a part of CosmoSIS that is private or undocumented. Each has a test of its own.
 
-DataBlock's own methods spend several microseconds converting each value, which for the 165 keys
-of a ten-bin analysis is many times the cost of the physics.
+Values and arrays go in and out of a datablock through CosmoSIS's C interface, because DataBlock's
+own methods spend several microseconds converting each value. For the 165 keys of a ten-bin
+analysis that is many times the cost of the physics.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from ctypes import CFUNCTYPE, addressof, c_char_p, c_int, c_void_p, cast
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cosmosis.datablock import BlockError, DataBlock
 from cosmosis.datablock.cosmosis_py import lib
+from cosmosis.runtime.pipeline import LikelihoodPipeline, config_to_block
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
@@ -96,3 +99,52 @@ def _read_other_types(block: DataBlock, section: str, names: Sequence[str]) -> A
                 "row are needed. Check the module that writes it."
             )
     return np.array(rows, dtype=float)
+
+
+def delete_section(block: DataBlock, section: str) -> None:
+    """Delete a section, if the block has it."""
+    if block.has_section(section):
+        block._delete_section(section)
+
+
+def parameters_read(block: DataBlock) -> set[tuple[str, str]]:
+    """Every (section, name) that some module has read from the block so far."""
+    entries = map(block.get_log_entry, range(block.get_log_count()))
+    return {(s.lower(), name.lower()) for kind, s, name, _ in entries if kind == "READ-OK"}
+
+
+def typed_section(ini: Any, name: str) -> dict[str, Any]:
+    """The options of one section of an `Inifile`, with the types that a module would be given."""
+    block = config_to_block([name], ini)
+    return {key: block[name, key] for _, key in block.keys(name)} if name in block else {}
+
+
+def module_being_set_up() -> tuple[Any, int] | None:
+    """The pipeline that is setting a module up, and the module's position in `pipeline.modules`.
+
+    None outside set-up, and under a bare `Module.setup`.
+    """
+    if not LikelihoodPipeline.pipeline_being_set_up:
+        return None
+    pipeline = LikelihoodPipeline.pipeline_being_set_up[-1]
+    name = LikelihoodPipeline.module_being_set_up[-1]
+    named = [n for n, module in enumerate(pipeline.modules) if module.name == name]
+    # A module may be listed twice. CosmoSIS gives each its `data` once it is set up.
+    return pipeline, next((n for n in named if not hasattr(pipeline.modules[n], "data")), named[0])
+
+
+def execute_function(module: Any) -> Any:
+    """The function that CosmoSIS calls to run one of `pipeline.modules`, set up or not."""
+    function = module.execute_function
+    return getattr(module.library, function, None) if isinstance(function, str) else function
+
+
+def chain_path(output: Any) -> Path:
+    """The file that a sampler's text output writes to."""
+    return Path(output._filename)
+
+
+def truncate_chain(output: Any, length: int) -> None:
+    """Keep the first `length` bytes of a sampler's text output, and write on from there."""
+    output._file.truncate(length)
+    output._file.seek(length)
