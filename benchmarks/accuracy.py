@@ -7,9 +7,9 @@ import numpy as np
 from cosmosis import logs
 
 from shearlike.theory import lin2019
-from shearlike.theory.alignments import Alignment
 from shearlike.theory.moments import gaussian_moments
 from shearlike.theory.redshift import smail
+from shearlike.theory.tracers.tabulated_alignments import Alignment
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.layout import Layout
 from support import accuracy, distributions, pipelines, shipped_ensemble, small_surveys

@@ -12,9 +12,9 @@ from cosmosis import logs
 from threadpoolctl import threadpool_limits
 
 from shearlike.theory import lin2019
-from shearlike.theory.correlation import SIGNS
 from shearlike.theory.model import ShearModel
 from shearlike.theory.redshift import smail
+from shearlike.theory.statistics.correlation import SIGNS
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.matching import angles_for

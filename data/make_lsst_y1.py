@@ -12,12 +12,12 @@ import numpy as np
 from shearlike.formats.redshifts import read_nz
 from shearlike.formats.sources import data_folder
 from shearlike.formats.twopoint import write_twopoint
-from shearlike.theory.alignments import Alignment
 from shearlike.theory.camb_backend import Camb, Feedback
 from shearlike.theory.cosmology import Cosmology
 from shearlike.theory.covariance import gaussian_covariance
 from shearlike.theory.model import ShearModel
-from shearlike.theory.redshift import Shifter
+from shearlike.theory.tracers.redshift_errors import Shifter
+from shearlike.theory.tracers.tabulated_alignments import Alignment
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.measurement import Measurement

@@ -18,7 +18,7 @@ from shearlike.plugin.module import Module, execute
 from shearlike.plugin.options import Options, Suffix
 from shearlike.plugin.parameters import CALIBRATION, names_in, number, per_bin_names, refuse_unknown
 from shearlike.plugin.terms import GALAXY_TERMS, SHEAR_TERMS, refuse_loose_terms
-from shearlike.theory.calibration import SHEARED_SIDES, calibrate
+from shearlike.theory.tracers.calibration import SHEARED_SIDES, calibrate
 from shearlike.vectors.layout import XI_PLUS
 
 __all__ = ["execute", "setup"]

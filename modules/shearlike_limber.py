@@ -19,9 +19,9 @@ from shearlike.plugin.host import Host
 from shearlike.plugin.module import Module, execute
 from shearlike.plugin.options import Options, Suffix
 from shearlike.plugin.parameters import ALIGNMENT, COSMOLOGY, number, number_or, refuse_unknown
-from shearlike.theory.alignments import Alignment
-from shearlike.theory.limber import ELL_MAX, ELL_MIN, ELL_STEPS, Limber, Terms
+from shearlike.theory.projection.limber import ELL_MAX, ELL_MIN, ELL_STEPS, Limber, Terms
 from shearlike.theory.redshift import check_distribution
+from shearlike.theory.tracers.tabulated_alignments import Alignment
 from shearlike.vectors.layout import SHEAR_CL, SHEAR_CL_BB, Kind
 from shearlike.vectors.spectra import PairSpectra
 

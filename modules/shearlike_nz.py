@@ -15,8 +15,7 @@ from shearlike.plugin import DataBlock, sections
 from shearlike.plugin.host import Host
 from shearlike.plugin.module import Module, execute
 from shearlike.plugin.options import Numbers, Options
-from shearlike.theory.coarsening import coarsened
-from shearlike.theory.redshift import MAX_BINS, RedshiftBins, smail
+from shearlike.theory.redshift import MAX_BINS, RedshiftBins, coarsened, smail
 
 __all__ = ["execute", "setup"]
 

@@ -19,7 +19,8 @@ from shearlike.plugin.host import Host
 from shearlike.plugin.module import Module, execute
 from shearlike.plugin.options import Options
 from shearlike.plugin.parameters import PHOTOZ, names_in, number, per_bin_names, refuse_unknown
-from shearlike.theory.redshift import Shifter, check_distribution, shift_factor
+from shearlike.theory.redshift import check_distribution
+from shearlike.theory.tracers.redshift_errors import Shifter, shift_factor
 
 __all__ = ["execute", "setup"]
 

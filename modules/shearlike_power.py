@@ -47,8 +47,8 @@ from shearlike.theory.camb_backend import (
     Nonlinear,
     k_max_for,
 )
-from shearlike.theory.matter import EisensteinHu, Matter, Transfer
-from shearlike.theory.power_grid import DEFAULT_Z_MAX
+from shearlike.theory.matter.analytic import EisensteinHu, Matter, Transfer
+from shearlike.theory.matter.power_grid import DEFAULT_Z_MAX
 
 __all__ = ["execute", "setup"]
 

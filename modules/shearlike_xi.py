@@ -18,7 +18,7 @@ from shearlike.plugin.host import Host
 from shearlike.plugin.module import Module, execute
 from shearlike.plugin.options import Numbers, Suffix, Words
 from shearlike.plugin.terms import SHEAR_TERMS, refuse_loose_terms
-from shearlike.theory.correlation import SIGNS, Correlation, Sign, Sky
+from shearlike.theory.statistics.correlation import SIGNS, Correlation, Sign, Sky
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.cuts import chosen_statistics
 from shearlike.vectors.layout import SHEAR_CL, SHEAR_CL_BB

@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 from shearlike.theory import lin2019
-from shearlike.theory.alignments import Alignment
-from shearlike.theory.coarsening import coarsened
 from shearlike.theory.model import ShearModel
-from shearlike.theory.redshift import from_cells
+from shearlike.theory.redshift import coarsened, from_cells
+from shearlike.theory.tracers.tabulated_alignments import Alignment
 from support import files
 
 Z = (np.arange(5000) + 0.5) * 3 / 5000

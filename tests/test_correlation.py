@@ -3,8 +3,8 @@ import pytest
 from scipy import special
 
 from shearlike.errors import InputError
-from shearlike.theory.correlation import Correlation
 from shearlike.theory.redshift import smail
+from shearlike.theory.statistics.correlation import Correlation
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.spectra import ARCMIN, PairSpectra
 from support import accuracy, brute_force

@@ -11,9 +11,9 @@ from shearlike.mocks.lightcone import standard_normal
 from shearlike.mocks.shells import ELL
 from shearlike.mocks.simulator import Simulator, truncated_variance
 from shearlike.theory.covariance import gaussian_covariance
+from shearlike.theory.covariance.footprint import weight_map
 from shearlike.theory.moments import gaussian_moments
 from shearlike.theory.redshift import smail
-from shearlike.theory.window import weight_map
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.spectra import ARCMIN

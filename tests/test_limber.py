@@ -5,12 +5,12 @@ import pytest
 
 from shearlike.errors import InputError
 from shearlike.theory import lin2019
-from shearlike.theory.alignments import Alignment
-from shearlike.theory.limber import Limber
-from shearlike.theory.matter import EisensteinHu
-from shearlike.theory.power_grid import PowerSpectrum
+from shearlike.theory.matter.analytic import EisensteinHu
+from shearlike.theory.matter.power_grid import PowerSpectrum
+from shearlike.theory.projection.limber import Limber
 from shearlike.theory.redshift import RedshiftBins, smail
-from shearlike.theory.wigner import spin_factor
+from shearlike.theory.statistics.wigner import spin_factor
+from shearlike.theory.tracers.tabulated_alignments import Alignment
 from support import accuracy, brute_force, ccl, distributions
 
 FIDUCIAL = lin2019.cosmology()

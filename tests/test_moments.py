@@ -4,9 +4,9 @@ from scipy import stats
 
 from shearlike.errors import InputError
 from shearlike.theory.covariance import gaussian_covariance
+from shearlike.theory.covariance.footprint import pair_fraction
 from shearlike.theory.moments import Moments, gaussian_moments
 from shearlike.theory.redshift import smail
-from shearlike.theory.window import pair_fraction
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.layout import Layout
 from support import accuracy

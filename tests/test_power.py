@@ -9,9 +9,9 @@ from shearlike.errors import InputError
 from shearlike.theory import lin2019
 from shearlike.theory.camb_backend import Camb, Feedback
 from shearlike.theory.cosmology import Cosmology
-from shearlike.theory.halofit import Halofit
-from shearlike.theory.matter import EisensteinHu
-from shearlike.theory.power_grid import PowerSpectrum, resample, wavenumbers
+from shearlike.theory.matter.analytic import EisensteinHu
+from shearlike.theory.matter.halofit import Halofit
+from shearlike.theory.matter.power_grid import PowerSpectrum, resample, wavenumbers
 from support import accuracy, brute_force, ccl
 
 FIDUCIAL = lin2019.cosmology()

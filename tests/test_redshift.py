@@ -6,7 +6,8 @@ from scipy import stats
 
 from shearlike.errors import InputError, UnphysicalError
 from shearlike.formats.redshifts import read_nz
-from shearlike.theory.redshift import Shifter, from_cells, smail
+from shearlike.theory.redshift import from_cells, smail
+from shearlike.theory.tracers.redshift_errors import Shifter
 from support import distributions, files
 from support.pipelines import build
 

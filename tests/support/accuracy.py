@@ -3,14 +3,14 @@
 import numpy as np
 
 from shearlike.theory import lin2019
-from shearlike.theory.alignments import Alignment
-from shearlike.theory.background import Distances
-from shearlike.theory.correlation import BESSEL_ORDER, SIGNS, Correlation
-from shearlike.theory.limber import Limber
-from shearlike.theory.matter import EisensteinHu
+from shearlike.theory.matter.analytic import EisensteinHu
+from shearlike.theory.matter.background import Distances
+from shearlike.theory.matter.power_grid import PowerSpectrum
 from shearlike.theory.model import ShearModel
-from shearlike.theory.power_grid import PowerSpectrum
+from shearlike.theory.projection.limber import Limber
 from shearlike.theory.redshift import RedshiftBins, smail
+from shearlike.theory.statistics.correlation import BESSEL_ORDER, SIGNS, Correlation
+from shearlike.theory.tracers.tabulated_alignments import Alignment
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.matching import angles_for
 from support import brute_force, ccl, distributions

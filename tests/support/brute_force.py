@@ -6,7 +6,7 @@ Only the transfer function comes from shearlike; test_power.py checks that again
 import numpy as np
 from scipy import fft, integrate, interpolate, optimize, special
 
-from shearlike.theory.eisenstein_hu import transfer_1998, transfer_1999
+from shearlike.theory.matter.eisenstein_hu import transfer_1998, transfer_1999
 
 HUBBLE_DISTANCE = 2997.92458
 ARCMIN = np.pi / 10800

@@ -10,10 +10,11 @@ from shearlike.likelihood.compression import Moped, Pca
 from shearlike.likelihood.model import Likelihood
 from shearlike.likelihood.scatter import Scatter
 from shearlike.theory import lin2019
-from shearlike.theory.alignments import Alignment
 from shearlike.theory.covariance import gaussian_covariance
 from shearlike.theory.model import ShearModel
-from shearlike.theory.redshift import Shifter, smail
+from shearlike.theory.redshift import smail
+from shearlike.theory.tracers.redshift_errors import Shifter
+from shearlike.theory.tracers.tabulated_alignments import Alignment
 from shearlike.vectors.measurement import Measurement
 
 LAYOUT = lin2019.layout()

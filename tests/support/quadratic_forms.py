@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shearlike.theory.window import bin_numbers
+from shearlike.theory.covariance.footprint import bin_numbers
 from support import brute_force
 
 

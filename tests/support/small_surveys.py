@@ -10,8 +10,8 @@ from shearlike.mocks.shells import Shells
 from shearlike.mocks.simulator import Simulator
 from shearlike.mocks.survey import Survey
 from shearlike.theory import lin2019
+from shearlike.theory.covariance.footprint import weight_map
 from shearlike.theory.redshift import smail
-from shearlike.theory.window import weight_map
 from shearlike.vectors.angles import Angles
 from support.accuracy import BACKEND
 

@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from shearlike.theory.background import Growth
 from shearlike.theory.camb_backend import NO_FEEDBACK_GIVEN, Camb
-from shearlike.theory.matter import POWER_STEP, EisensteinHu
-from shearlike.theory.power_grid import redshifts
+from shearlike.theory.matter.analytic import POWER_STEP, EisensteinHu
+from shearlike.theory.matter.background import Growth
+from shearlike.theory.matter.power_grid import redshifts
 
 
 @cache

@@ -6,8 +6,8 @@ import numpy as np
 
 from shearlike.numerics.arrays import Array
 from shearlike.theory.cosmology import Cosmology
-from shearlike.theory.limber import Limber
-from shearlike.theory.matter import Matter
+from shearlike.theory.matter.analytic import Matter
+from shearlike.theory.projection.limber import Limber
 from shearlike.theory.redshift import from_cells
 
 ELL = np.geomspace(20, 1e4, 24)

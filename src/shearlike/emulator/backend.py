@@ -18,8 +18,8 @@ from shearlike.theory.camb_backend import (
     Nonlinear,
 )
 from shearlike.theory.cosmology import Cosmology
-from shearlike.theory.matter import POWER_STEP, Matter
-from shearlike.theory.power_grid import DEFAULT_Z_MAX
+from shearlike.theory.matter.analytic import POWER_STEP, Matter
+from shearlike.theory.matter.power_grid import DEFAULT_Z_MAX
 
 DEFAULT_TOLERANCE = 1e-3
 DEFAULT_MAX_RUNS = 408

@@ -13,11 +13,11 @@ from shearlike.emulator.spectra import Sample, Spectra
 from shearlike.errors import UnphysicalError
 from shearlike.jobs.parts import Task
 from shearlike.numerics.arrays import Array
-from shearlike.theory.background import Distances, Growth
 from shearlike.theory.camb_backend import Feedback
 from shearlike.theory.cosmology import Cosmology
-from shearlike.theory.matter import Matter
-from shearlike.theory.power_grid import PowerSpectrum, refinement_for, wavenumbers
+from shearlike.theory.matter.analytic import Matter
+from shearlike.theory.matter.background import Distances, Growth
+from shearlike.theory.matter.power_grid import PowerSpectrum, refinement_for, wavenumbers
 
 Backend = Callable[[Cosmology, Feedback], Matter]
 

@@ -17,13 +17,13 @@ from scipy.interpolate import BSpline, make_interp_spline
 from shearlike.emulator.domain import Point
 from shearlike.emulator.regression import Regression
 from shearlike.numerics.arrays import Array, Mask
-from shearlike.theory.background import Background, Distances, Growth
 from shearlike.theory.camb_backend import Nonlinear
 from shearlike.theory.cosmology import PIVOT, Cosmology
-from shearlike.theory.eisenstein_hu import transfer_1999
-from shearlike.theory.halofit import Halofit
-from shearlike.theory.matter import DISTANCE_STEP, POWER_STEP, Matter
-from shearlike.theory.power_grid import PowerSpectrum, redshifts, refinement_for, wavenumbers
+from shearlike.theory.matter.analytic import DISTANCE_STEP, POWER_STEP, Matter
+from shearlike.theory.matter.background import Background, Distances, Growth
+from shearlike.theory.matter.eisenstein_hu import transfer_1999
+from shearlike.theory.matter.halofit import Halofit
+from shearlike.theory.matter.power_grid import PowerSpectrum, redshifts, refinement_for, wavenumbers
 
 Sample = tuple[Point, Matter]
 

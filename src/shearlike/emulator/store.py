@@ -86,7 +86,7 @@ class Store:
 @cache
 def _own_checksum() -> str:
     package = Path(__file__).parents[1]
-    return checksum(path for part in FITTING_CODE for path in (package / part).glob("*.py"))
+    return checksum(path for part in FITTING_CODE for path in (package / part).rglob("*.py"))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft
 
 from shearlike.numerics.arrays import Array
-from shearlike.theory.window import bin_numbers, separations
+from shearlike.theory.covariance.footprint import bin_numbers, separations
 
 MODES_AT_ONCE = 4096  # so that their products stay in the cache
 

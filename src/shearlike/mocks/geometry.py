@@ -7,7 +7,7 @@ from scipy.fft import next_fast_len
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
-from shearlike.theory.window import lattice_shares
+from shearlike.theory.covariance.footprint import lattice_shares
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.spectra import ARCMIN
 

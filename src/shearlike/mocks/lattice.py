@@ -12,7 +12,7 @@ from shearlike.mocks.shells import ELL
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.quadrature import fade_out, gauss_panels, oscillating_rule
 from shearlike.numerics.spectrum_basis import SpectrumBasis
-from shearlike.theory.window import multiplicities, separations
+from shearlike.theory.covariance.footprint import multiplicities, separations
 
 NEAR = 24  # pixels: beyond this, a sum over the lattice is as good as an integral
 

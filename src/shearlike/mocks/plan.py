@@ -12,12 +12,12 @@ from shearlike.mocks.shells import Shells, make_shells
 from shearlike.mocks.simulator import Simulator
 from shearlike.mocks.survey import Survey
 from shearlike.numerics.arrays import Array
-from shearlike.theory.background import Distances
-from shearlike.theory.correlation import SIGNS, Correlation, Sign
-from shearlike.theory.limber import Limber
-from shearlike.theory.power_grid import PowerSpectrum
+from shearlike.theory.covariance.footprint import field_side, pair_fraction
+from shearlike.theory.matter.background import Distances
+from shearlike.theory.matter.power_grid import PowerSpectrum
+from shearlike.theory.projection.limber import Limber
 from shearlike.theory.redshift import RedshiftBins
-from shearlike.theory.window import field_side, pair_fraction
+from shearlike.theory.statistics.correlation import SIGNS, Correlation, Sign
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import Layout

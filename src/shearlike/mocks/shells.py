@@ -10,9 +10,9 @@ from shearlike.numerics.arrays import Array
 from shearlike.numerics.density_spline import curvatures, density_matrix
 from shearlike.numerics.interpolation import cubic_along_rows, local_matrix
 from shearlike.numerics.quadrature import gauss_panels, subdivide
-from shearlike.theory.background import Distances
 from shearlike.theory.cosmology import HUBBLE_DISTANCE
-from shearlike.theory.power_grid import TILT, PowerSpectrum, on_our_wavenumbers
+from shearlike.theory.matter.background import Distances
+from shearlike.theory.matter.power_grid import TILT, PowerSpectrum, on_our_wavenumbers
 from shearlike.theory.redshift import RedshiftBins
 
 # In Mpc/h. SLICS's planes are 257 apart. Nearby shells are thinner, to follow the lowest bin's

@@ -8,8 +8,13 @@ from shearlike.mocks.lightcone import LightCone, standard_normal
 from shearlike.mocks.shells import ELL, Shells
 from shearlike.mocks.survey import Survey
 from shearlike.numerics.arrays import Array
-from shearlike.theory.correlation import Correlation
-from shearlike.theory.window import bin_numbers, multiplicities, separations, weight_map
+from shearlike.theory.covariance.footprint import (
+    bin_numbers,
+    multiplicities,
+    separations,
+    weight_map,
+)
+from shearlike.theory.statistics.correlation import Correlation
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.spectra import ARCMIN, PairSpectra, all_pairs, pair_indices
 

@@ -9,7 +9,12 @@ import numpy as np
 from shearlike.errors import InputError
 from shearlike.mocks.geometry import Geometry, choose_field_pixels
 from shearlike.numerics.arrays import Array
-from shearlike.theory.window import count_pairs, field_side, lattice_shares, weight_map
+from shearlike.theory.covariance.footprint import (
+    count_pairs,
+    field_side,
+    lattice_shares,
+    weight_map,
+)
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.spectra import all_pairs
 

@@ -9,7 +9,7 @@ from shearlike.plugin.host import Host
 from shearlike.plugin.internals import add_numbers, parameters_read
 from shearlike.plugin.parameters import COSMOLOGY, names_in, number
 from shearlike.theory.cosmology import CMB_TEMPERATURE, NEUTRINO_SPECIES, Cosmology
-from shearlike.theory.matter import Matter
+from shearlike.theory.matter.analytic import Matter
 from shearlike.theory.parameter_names import (
     ALTERNATIVES,
     DEFAULTS,

@@ -22,11 +22,11 @@ from shearlike.plugin.internals import (
     write_rows,
     write_scalars,
 )
-from shearlike.theory.alignments import AlignmentPower
-from shearlike.theory.background import Distances
-from shearlike.theory.matter import Matter
-from shearlike.theory.power_grid import PowerSpectrum
+from shearlike.theory.matter.analytic import Matter
+from shearlike.theory.matter.background import Distances
+from shearlike.theory.matter.power_grid import PowerSpectrum
 from shearlike.theory.redshift import RedshiftBins
+from shearlike.theory.tracers.tabulated_alignments import AlignmentPower
 from shearlike.vectors import layout
 from shearlike.vectors.layout import Kind
 from shearlike.vectors.spectra import Pairs, PairSpectra, all_pairs

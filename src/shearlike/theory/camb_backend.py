@@ -10,10 +10,10 @@ import numpy as np
 
 from shearlike.errors import UnphysicalError
 from shearlike.jobs.parts import checksum
-from shearlike.theory.background import Distances, Growth
 from shearlike.theory.cosmology import CMB_TEMPERATURE, NEUTRINO_SPECIES, PIVOT, Cosmology
-from shearlike.theory.matter import DISTANCE_STEP, POWER_STEP, Matter
-from shearlike.theory.power_grid import (
+from shearlike.theory.matter.analytic import DISTANCE_STEP, POWER_STEP, Matter
+from shearlike.theory.matter.background import Distances, Growth
+from shearlike.theory.matter.power_grid import (
     DEFAULT_Z_MAX,
     PowerSpectrum,
     redshifts,

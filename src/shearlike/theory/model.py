@@ -6,12 +6,12 @@ import numpy as np
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
-from shearlike.theory.alignments import Alignment
-from shearlike.theory.correlation import SIGNS, Correlation, Sky
 from shearlike.theory.cosmology import Cosmology
-from shearlike.theory.limber import Limber
-from shearlike.theory.matter import EisensteinHu, Matter
+from shearlike.theory.matter.analytic import EisensteinHu, Matter
+from shearlike.theory.projection.limber import Limber
 from shearlike.theory.redshift import RedshiftBins
+from shearlike.theory.statistics.correlation import SIGNS, Correlation, Sky
+from shearlike.theory.tracers.tabulated_alignments import Alignment
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.matching import Matcher, angles_for
 from shearlike.vectors.spectra import PairSpectra

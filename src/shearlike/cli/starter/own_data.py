@@ -14,8 +14,9 @@ from shearlike.formats.sources import locate
 from shearlike.plugin.data_source import Loaded
 from shearlike.plugin.ini_files import try_pipeline
 from shearlike.plugin.like_options import LikeOptions
-from shearlike.theory.power_grid import DEFAULT_Z_MAX
-from shearlike.theory.redshift import MAX_SHIFT, RedshiftBins
+from shearlike.theory.matter.power_grid import DEFAULT_Z_MAX
+from shearlike.theory.redshift import RedshiftBins
+from shearlike.theory.tracers.redshift_errors import MAX_SHIFT
 from shearlike.vectors.layout import SHEAR_CL, XI_MINUS, XI_PLUS, Layout
 from shearlike.vectors.matching import angles_for
 

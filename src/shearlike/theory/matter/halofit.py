@@ -7,9 +7,9 @@ import numpy as np
 
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.spline_inverse import SplineInverse
-from shearlike.theory.background import Growth
 from shearlike.theory.cosmology import Cosmology
-from shearlike.theory.power_grid import Wavenumbers
+from shearlike.theory.matter.background import Growth
+from shearlike.theory.matter.power_grid import Wavenumbers
 
 SMALLEST_RADIUS, RADIUS_STEP, RADII = 2e-3, 0.3, 38  # Mpc/h, and even steps in ln R
 # Where σ(SMALLEST_RADIUS) < 1 there is no non-linear scale. The correction then fades out as

@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline
 from shearlike.errors import InputError, UnphysicalError
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.interpolation import local_matrix
-from shearlike.theory.power_grid import NARROWEST_K_RANGE, PowerSpectrum, resample
+from shearlike.theory.matter.power_grid import NARROWEST_K_RANGE, PowerSpectrum, resample
 
 ALIGNMENT_NORMALISATION = 0.01387307  # C1 ρ_crit
 

@@ -8,17 +8,17 @@ import numpy as np
 
 from shearlike.numerics.arrays import Array, Recent, frozen
 from shearlike.numerics.interpolation import cubic_along_rows
-from shearlike.theory.alignments import (
+from shearlike.theory.cosmology import HUBBLE_DISTANCE
+from shearlike.theory.matter.background import Distances
+from shearlike.theory.matter.power_grid import TILT, PowerSpectrum, Wavenumbers, on_our_wavenumbers
+from shearlike.theory.projection.line_of_sight import LineOfSight, Sources, sum_from_far_end
+from shearlike.theory.redshift import RedshiftBins
+from shearlike.theory.tracers.tabulated_alignments import (
     ALIGNMENT_NORMALISATION,
     Alignment,
     AlignmentPower,
     share_of_matter,
 )
-from shearlike.theory.background import Distances
-from shearlike.theory.cosmology import HUBBLE_DISTANCE
-from shearlike.theory.line_of_sight import LineOfSight, Sources, sum_from_far_end
-from shearlike.theory.power_grid import TILT, PowerSpectrum, Wavenumbers, on_our_wavenumbers
-from shearlike.theory.redshift import RedshiftBins
 from shearlike.vectors.spectra import Pairs, PairSpectra, all_pairs, pair_indices
 
 ELL_MIN, ELL_MAX, ELL_STEPS = 0.5, 2e6, 108

@@ -9,7 +9,7 @@ from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Recent
 from shearlike.numerics.quadrature import fade_out, gauss_panels, oscillating_rule, subdivide
 from shearlike.numerics.spectrum_basis import DEGREE, SpectrumBasis
-from shearlike.theory.wigner import spin_factor, wigner_d
+from shearlike.theory.statistics.wigner import spin_factor, wigner_d
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.layout import XI_MINUS, XI_PLUS, Kind
 from shearlike.vectors.spectra import ARCMIN, PairSpectra

@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from shearlike.errors import InputError
-from shearlike.theory.background import Background, Distances, Growth
 from shearlike.theory.cosmology import HUBBLE_DISTANCE, PIVOT, Cosmology
-from shearlike.theory.eisenstein_hu import transfer_1998, transfer_1999
-from shearlike.theory.halofit import Halofit
-from shearlike.theory.power_grid import (
+from shearlike.theory.matter.background import Background, Distances, Growth
+from shearlike.theory.matter.eisenstein_hu import transfer_1998, transfer_1999
+from shearlike.theory.matter.halofit import Halofit
+from shearlike.theory.matter.power_grid import (
     DEFAULT_Z_MAX,
     PowerSpectrum,
     redshifts,

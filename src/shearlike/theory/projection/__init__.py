@@ -1,0 +1,1 @@
+"""From two tracers to their angular power spectrum."""

@@ -1,0 +1,1 @@
+"""Samples of galaxies, with their redshift errors, alignments and calibration."""

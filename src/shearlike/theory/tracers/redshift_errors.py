@@ -1,0 +1,68 @@
+"""Errors in a sample's redshift distribution."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shearlike.errors import InputError, UnphysicalError
+from shearlike.numerics.arrays import Array, Recent, frozen
+from shearlike.numerics.density_spline import curvatures, density_values
+from shearlike.numerics.quadrature import subdivide
+from shearlike.theory.redshift import RedshiftBins
+
+MAX_SHIFT = 0.5
+SHIFTED_CELL_WIDTH = 0.01  # times 1 + z
+
+
+def shift_factor(covariance: Array, bins: int) -> Array:
+    """The lower triangular L for which L u has this covariance, if u has unit covariance."""
+    if covariance.shape != (bins, bins):
+        rows, columns = covariance.shape
+        raise InputError(
+            f"it is a {rows} by {columns} table, but the n(z) has {bins} bins. Give the shifts' "
+            "covariance, with a row and a column for each bin."
+        )
+    if not np.all(np.abs(np.diag(covariance)) < MAX_SHIFT**2):
+        raise InputError(
+            f"its diagonal must be finite and below {MAX_SHIFT**2:g}. Give the covariance of the "
+            "shifts in z, not their correlation matrix or its inverse."
+        )
+    if not np.abs(covariance - covariance.T).max() <= 1e-4 * np.diag(covariance).max():
+        raise InputError("it is not symmetric. Give the whole covariance, not a Cholesky factor.")
+    try:
+        return np.linalg.cholesky(covariance)
+    except np.linalg.LinAlgError:
+        raise InputError("it is not positive definite. Check that it is a covariance.") from None
+
+
+class Shifter:
+    """Moves each bin rigidly, n(z) → n(z − bias), and normalises it again.
+
+    The result is on a finer and longer grid than `z`: resampling a coarse histogram on its own
+    grid would blur it, and push galaxies off the end.
+    """
+
+    def __init__(self, z: Array) -> None:
+        self._source_z = frozen([2 * z[0] - z[1], *z, 2 * z[-1] - z[-2]])
+        headroom = subdivide(np.array([z[-1], z[-1] + MAX_SHIFT]), max(z[-1] - z[-2], 1e-3))
+        edges = np.unique(np.concatenate([[0], z, headroom]))
+        self._z = frozen(subdivide(edges, SHIFTED_CELL_WIDTH * (1 + edges[:-1])))
+        self._weights = np.convolve(np.diff(self._z), [0.5, 0.5])
+        self._spline = Recent(self._padded_spline)
+
+    def _padded_spline(self, n: Array) -> tuple[Array, ...]:
+        """Values and curvatures, with an empty cell at each end so that no step is moved in."""
+        tables = n, curvatures(self._source_z[1:-1], n)
+        return tuple(frozen(np.pad(table, ((0, 0), (1, 1)))) for table in tables)
+
+    def __call__(self, n: Array, biases: Sequence[float]) -> RedshiftBins:
+        if not all(abs(bias) <= MAX_SHIFT for bias in biases):
+            raise UnphysicalError(f"Redshift shifts must lie within ±{MAX_SHIFT:g}: got {biases}.")
+        values, second = self._spline(n)
+        shifted = density_values(
+            self._source_z, values, second, self._z - np.array(biases)[:, None]
+        )
+        totals = shifted @ self._weights
+        if not totals.min() > 0:
+            raise UnphysicalError(f"The shifts {biases} move a whole bin below z = 0.")
+        return RedshiftBins(self._z, shifted / totals[:, None])
