@@ -15,7 +15,7 @@ QUICK = {
 
 def test_the_mocks_scatter_about_their_theory_as_the_survey_does(surveys):
     ensemble, data = read_mocks(ENSEMBLE), read_data(surveys / "kids1000/xipm.fits")
-    kept = (data.layout.statistic == "xiP") | (data.layout.scales() > 4)
+    kept = (data.layout.statistic == "xip") | (data.layout.scales() > 4)
     ensemble = ensemble.on(data.layout, kept)
     sigma = ensemble.mocks.std(axis=0, ddof=1)
     offsets = (ensemble.mocks.mean(axis=0) - ensemble.fiducial) / sigma * 400**0.5

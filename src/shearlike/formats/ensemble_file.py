@@ -74,7 +74,7 @@ def _labelled(arrays: Any) -> Ensemble:
     scales = (arrays[key] * unit for key in ("angle", "angle_min", "angle_max"))
     layout = Layout(
         names, arrays["bin1"], arrays["bin2"], next(scales), next(scales), next(scales), kinds
-    )
+    ).with_usual_names()
     mocks = as_table(arrays["mocks"])
     optional = {key: arrays[key].astype(float) for key in OPTIONAL if key in arrays}
     if any(own.shape[-1] != len(layout) for own in (mocks, *optional.values())):

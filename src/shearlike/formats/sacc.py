@@ -4,6 +4,7 @@ import contextlib
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,8 @@ BETWEEN_GALAXIES = {
 SHEAR = (labels.XI_PLUS, labels.XI_MINUS, labels.SHEAR_CL, labels.SHEAR_CL_BB)
 LENSING = (labels.GAMMA_T, labels.GALAXY_SHEAR_CL)
 CLUSTERING = (labels.W_THETA, labels.GALAXY_CL)
+# Our own metadata: 1 if the spectra are of the convergence, not of the shear's modes as is usual.
+OF_CONVERGENCE = "shearlike_convergence_spectra"
 
 
 def read_sacc(
@@ -72,6 +75,8 @@ def read_sacc(
         bin1, bin2 = np.array([[tracers.number[name] for name in pair] for pair in ends]).T
         x, lower, upper, windows = scales_of(content.data, kinds, unit=unit, normalise=normalise)
         layout = Layout(names, bin1, bin2, x, lower, upper, dict(named.values()), windows)
+        if layout.has_shear_spectra() and not content.metadata.get(OF_CONVERGENCE):
+            layout = replace(layout, spin_factor=True)
         layout[np.array([kind in KINDS.values() for kind in kinds])].check_distinct()
         matrix = None
         if covariance and content.has_covariance():

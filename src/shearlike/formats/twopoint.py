@@ -39,6 +39,7 @@ KINDS = {
 }
 SHEAR_QUANTITIES = ("G+R", "G-R", "GEF", "GBF")
 COVARIANCE = "COVMAT"
+SPIN_FACTOR = "SPINFACT"  # our own keyword: T for spectra of the shear's modes, not the convergence
 
 
 def _name(extension: Any) -> str:
@@ -71,6 +72,7 @@ def statistics_in(extensions: Any, *, covariance: str | None, unit: str | None) 
     if len({_name(table).lower() for table in tables}) < len(tables):
         raise InputError("two of its tables have the same name. Rename or remove one.")
     layout = Layout.joined([_points(table, unit) for table in tables])
+    layout = layout.with_usual_names()
     layout.check_distinct()
     values = np.concatenate([_column(table, "VALUE") for table in tables])
     if covariance is None or (covariance == COVARIANCE and covariance not in extensions):
@@ -105,7 +107,8 @@ def _points(table: Any, unit: str | None) -> Layout:
         )
     names = np.full(len(x), _name(table))
     first, second = bins.astype(np.intp)
-    return Layout(names, first, second, x, lower, upper, {_name(table): kind})
+    spin_factor = bool(flagged([table], SPIN_FACTOR))
+    return Layout(names, first, second, x, lower, upper, {_name(table): kind}, (), spin_factor)
 
 
 def _scales(table: Any, name: str, kind: Kind, unit: str | None) -> Array:
@@ -127,7 +130,7 @@ def _covariance(image: Any, layout: Layout) -> Array:
         raise InputError(f"{_name(image)} has the shape {image.shape}, but must be square.")
     source = np.full(len(layout), -1)
     for name in layout.kinds:
-        if (start := starts.get(name.lower())) is None:
+        if (start := starts.get(layout.file_name(name).lower())) is None:
             continue
         rows = layout.statistic == name
         stop = min([other for other in starts.values() if other > start], default=size)
@@ -184,7 +187,7 @@ def write_twopoint(
         image = fits.ImageHDU(measurement.covariance[np.ix_(order, order)], name=COVARIANCE)
         image.header["COVDATA"] = True
         for n, name in enumerate(groups):
-            image.header[f"NAME_{n}"] = name
+            image.header[f"NAME_{n}"] = layout.file_name(name)
             image.header[f"STRT_{n}"] = int(np.argmax(layout.statistic[order] == name))
         extensions.append(image)
     if bins is not None:
@@ -211,7 +214,13 @@ def _statistic_table(name: str, layout: Layout, values: Array) -> Any:
         "VALUE": values,
     }
     columns |= {key: x / (ARCMIN if kind.angular else 1) for key, x in scales.items()}
-    header: dict[str, Any] = {"EXTNAME": name, "2PTDATA": True, "WINDOWS": "SAMPLE"}
+    header: dict[str, Any] = {
+        "EXTNAME": layout.file_name(name),
+        "2PTDATA": True,
+        "WINDOWS": "SAMPLE",
+    }
+    if layout.spin_factor and layout.has_shear_spectra():
+        header[SPIN_FACTOR] = True
     for side, quantity in enumerate(quantities, start=1):
         header[f"QUANT{side}"] = quantity
         header[f"KERNEL_{side}"] = (

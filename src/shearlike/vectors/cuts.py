@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,13 +10,15 @@ from shearlike.errors import InputError, suggestion
 from shearlike.numerics.arrays import Mask
 from shearlike.vectors.angles import SAME_ANGLE
 from shearlike.vectors.layout import Layout
-from shearlike.vectors.measurement import Measurement
+
+if TYPE_CHECKING:
+    from shearlike.vectors.measurement import Measurement
 
 CUT_PREFIXES = ("angle_range_", "cut_")
 
 
 def kept_points(
-    measurement: Measurement,
+    measurement: "Measurement",
     cuts: Mapping[str, str],
     *,
     data_sets: Sequence[str] | None = None,
@@ -26,6 +29,7 @@ def kept_points(
 
     `cuts` maps `angle_range_NAME_i_j` (or `angle_range_NAME`, for the remaining pairs) to
     "low high", in arcminutes and inclusive, and `cut_NAME` to pairs such as "1,2 1,3".
+    NAME is the statistic's name in the layout or in its file, in any case.
     """
     layout = measurement.layout
     kept = np.isin(layout.statistic, chosen_statistics(layout, data_sets))
@@ -46,33 +50,54 @@ def kept_points(
 
 
 def chosen_statistics(layout: Layout, data_sets: Sequence[str] | None) -> list[str]:
-    """The names that `data_sets` stands for, in the order of the file."""
-    known = {name.lower(): name for name in layout.kinds}
+    """The layout's names for the statistics that `data_sets` lists, in the order of the file."""
     if data_sets is None or [name.lower() for name in data_sets] == ["all"]:
-        data_sets = list(known)
+        return list(layout.kinds)
+    known = _spellings(layout)
     for name in data_sets:
         if name.lower() not in known:
-            raise InputError(f"data_sets: there is no '{name}'. {suggestion(name, layout.kinds)}")
-    return [name for name in layout.kinds if name.lower() in map(str.lower, data_sets)]
+            raise InputError(f"data_sets: there is no '{name}'. {suggestion(name, known)}")
+    chosen = {known[name.lower()] for name in data_sets}
+    return [name for name in layout.kinds if name in chosen]
+
+
+def as_ini_options(keywords: Mapping[str, Any]) -> dict[str, str]:
+    """The keywords of `Measurement.cut`, spelled as an ini file would have them."""
+    options: dict[str, str] = {}
+    for keyword, value in keywords.items():
+        option = keyword if keyword.lower().startswith(CUT_PREFIXES) else f"angle_range_{keyword}"
+        if option in options:
+            raise InputError(f"the cut {option} is given twice. Keep only one.")
+        if isinstance(value, str) or not np.iterable(value):
+            options[option] = str(value)
+        elif option.lower().startswith("cut_"):
+            pairs = list(value)
+            pairs = [pairs] if pairs and not any(map(np.iterable, pairs)) else pairs
+            options[option] = " ".join(
+                pair if isinstance(pair, str) else ",".join(map(str, np.ravel(pair)))
+                for pair in pairs
+            )
+        else:
+            options[option] = " ".join(
+                ("inf" if n else "0") if end is None else str(end) for n, end in enumerate(value)
+            )
+    return options
+
+
+def _spellings(layout: Layout) -> dict[str, str]:
+    """From each name that a statistic goes by, in lower case, to its name in the layout."""
+    in_file = {layout.file_name(name).lower(): name for name in layout.kinds}
+    return {name.lower(): name for name in layout.kinds} | in_file
 
 
 def _within_cuts(layout: Layout, cuts: Mapping[str, str]) -> Mask:
-    rows: dict[str, list[int]] = {}
-    for row, (statistic, (i, j)) in enumerate(zip(layout.statistic, layout.pairs(), strict=True)):
-        name = statistic.lower()
-        rows.setdefault(f"cut_{name}", [])
-        rows.setdefault(f"angle_range_{name}", []).append(row)
-        pair_rows = rows.setdefault(f"angle_range_{name}_{i}_{j}", [])
-        pair_rows.append(row)
-        if layout.kinds[statistic].symmetric:
-            rows[f"angle_range_{name}_{j}_{i}"] = pair_rows
-
+    rows, whole_statistics = _rows_by_option(layout)
     scales, kept = layout.scales(), np.ones(len(layout), dtype=bool)
     dropped: list[int] = []
     ranges: dict[int, tuple[str, tuple[float, float]]] = {}
-    # Shorter names first, so that a pair's own range replaces its statistic's.
-    for option, text in sorted(cuts.items(), key=lambda item: len(item[0])):
-        key = option.lower()
+    # Whole statistics come first, so that a pair's own range replaces its statistic's.
+    for option in sorted(cuts, key=lambda option: option.lower() not in whole_statistics):
+        key, text = option.lower(), cuts[option]
         if key not in rows:
             raise InputError(f"'{option}' names nothing in the data. {suggestion(option, rows)}")
         if key.startswith("cut_"):
@@ -81,11 +106,35 @@ def _within_cuts(layout: Layout, cuts: Mapping[str, str]) -> Mask:
         low, high = limits = _range(option, text)
         rival, rival_limits = ranges.setdefault(id(rows[key]), (option, limits))
         if rival_limits != limits:
-            raise InputError(f"'{option}' and '{rival}' differ, but cut one pair. Keep only one.")
-        own = scales[rows[key]]
-        kept[rows[key]] = (own >= low * (1 - SAME_ANGLE)) & (own <= high * (1 + SAME_ANGLE))
+            raise InputError(
+                f"'{option}' and '{rival}' differ, but cut one pair or statistic. Keep only one."
+            )
+        angles = scales[rows[key]]
+        kept[rows[key]] = (angles >= low * (1 - SAME_ANGLE)) & (angles <= high * (1 + SAME_ANGLE))
     kept[dropped] = False
     return kept
+
+
+def _rows_by_option(layout: Layout) -> tuple[dict[str, list[int]], set[str]]:
+    """The rows that each possible option acts on, and the options that span a whole statistic.
+
+    Two spellings of one option share one list.
+    """
+    groups: dict[str, dict[str, list[int]]] = {name: {"": []} for name in layout.kinds}
+    for row, (name, (i, j)) in enumerate(zip(layout.statistic, layout.pairs(), strict=True)):
+        by_ending = groups[name]
+        by_ending[""].append(row)
+        by_ending.setdefault(f"_{i}_{j}", []).append(row)
+        if layout.kinds[name].symmetric:
+            by_ending[f"_{j}_{i}"] = by_ending[f"_{i}_{j}"]
+    spellings = _spellings(layout)
+    rows = {
+        f"angle_range_{spelling}{ending}": group
+        for spelling, name in spellings.items()
+        for ending, group in groups[name].items()
+    }
+    rows |= {f"cut_{spelling}": [] for spelling in spellings}
+    return rows, {f"angle_range_{spelling}" for spelling in spellings}
 
 
 def _range(option: str, text: str) -> tuple[float, float]:

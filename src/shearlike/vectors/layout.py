@@ -1,7 +1,7 @@
 """The labels of a data vector."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -43,12 +43,21 @@ GALAXY_CMB_CL = Kind("galaxy_cmbkappa_cl", angular=False, symmetric=False)
 CMB_CL = Kind("cmbkappa_cl", angular=False, symmetric=True)
 UNLABELLED = Kind("vector", angular=False, symmetric=True)
 
-# What statistics are called in cuts, where a format has no names of its own.
-USUAL_NAMES = {XI_PLUS: "xip", XI_MINUS: "xim", GAMMA_T: "gammat", W_THETA: "wtheta"}
+# Spectra with a shear field at one end or both, to which `Layout.spin_factor` applies.
+SHEAR_SPECTRA = (SHEAR_CL, SHEAR_CL_BB, GALAXY_SHEAR_CL, SHEAR_CMB_CL)
+
+# What each known statistic is called in layouts and cuts, whatever its file calls it.
+USUAL_NAMES = {XI_PLUS: "xip", XI_MINUS: "xim", GAMMA_T: "gammat", W_THETA: "wtheta"} | {
+    kind: kind.name
+    for kind in (
+        *SHEAR_SPECTRA,
+        *(GALAXY_CL, GALAXY_CMB_CL, CMB_CL, SHEAR_CMB_XI, GALAXY_CMB_XI, CMB_XI),
+    )
+}
 
 
 def usual_name(kind: Kind) -> str:
-    """The name that twopoint files commonly give to this statistic."""
+    """The name of this statistic in layouts and cuts, such as `xip` for ξ+."""
     return USUAL_NAMES.get(kind, kind.name)
 
 
@@ -61,11 +70,39 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """A label for each point: the name of its statistic, its two redshift bins, and its scale.
+    """What each point of a data vector is: its statistic, its two redshift bins and its scale.
 
-    `x` is an angle in radians, or a multipole. `lower` and `upper` are the edges of its bin, or
-    NaN where they are unknown. `kinds` says what each named statistic measures. `windows`, if
-    there are any, has an entry for each point.
+    Data, covariance, mocks and theory are matched by these labels, never by position. A layout
+    comes with the data, as `read_data(path).layout`, or from `Layout.shear` for a forecast.
+    Indexing it with a mask or with row numbers gives the layout of those points.
+
+    Parameters
+    ----------
+    statistic : (p,) array of str
+        The name of each point's statistic, such as "xip", "xim" or "shear_cl".
+    bin1, bin2 : (p,) arrays of int
+        Its two redshift bins, counted from 1. In galaxy-galaxy lensing the lens comes first.
+    x : (p,) array
+        Its angle in radians, or its multipole. `scales()` gives the angles in arcminutes.
+    lower, upper : (p,) arrays
+        The edges of its bin of angle or multipole, in the units of `x`, or NaN if unknown.
+    kinds : mapping from str to Kind
+        What each named statistic measures.
+    windows : sequence of Window or None, optional
+        The window function of each point. It is empty if no point has one.
+    spin_factor : bool
+        True if the spectra are those of the shear's E or B modes, as in sacc files. Theory is
+        then the convergence spectrum times √[(ℓ + 2)! / (ℓ − 2)!] / (ℓ + ½)² for each shear
+        field. False if they are spectra of the convergence, as in CosmoSIS.
+    file_names : mapping from str to str, optional
+        What the data file calls a statistic, where that differs: {"xip": "xiP"} for KiDS.
+        Cuts accept either name.
+
+    Examples
+    --------
+    >>> layout = Layout.shear(2, plus=Angles.log_spaced(2.5, 250, 10), minus=None)
+    >>> len(layout), len(layout[layout.bin1 == layout.bin2])
+    (30, 20)
     """
 
     statistic: NDArray[np.str_]
@@ -76,22 +113,61 @@ class Layout:
     upper: Array
     kinds: Mapping[str, Kind]
     windows: Sequence[Window | None] = ()
+    spin_factor: bool = False
+    file_names: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, rows: Mask | Indices) -> "Layout":
-        columns = (self.bin1[rows], self.bin2[rows], self.x[rows])
+    def __getitem__(self, rows: Mask | Indices | slice) -> "Layout":
         names = self.statistic[rows]
         kinds = {name: kind for name, kind in self.kinds.items() if name in names}
         windows = [self.windows[n] for n in np.arange(len(self))[rows]] if self.windows else []
-        edges = self.lower[rows], self.upper[rows]
-        return Layout(names, *columns, *edges, kinds, windows if any(windows) else ())
+        return replace(
+            self,
+            statistic=names,
+            bin1=self.bin1[rows],
+            bin2=self.bin2[rows],
+            x=self.x[rows],
+            lower=self.lower[rows],
+            upper=self.upper[rows],
+            kinds=kinds,
+            windows=windows if any(windows) else (),
+            file_names={name: self.file_names[name] for name in kinds if name in self.file_names},
+        )
 
     def renamed(self, kind: Kind) -> "Layout":
         """The same bins and scales, as one statistic of this kind."""
         name = usual_name(kind)
-        return replace(self, statistic=np.full(len(self), name), kinds={name: kind})
+        return replace(self, statistic=np.full(len(self), name), kinds={name: kind}, file_names={})
+
+    def with_usual_names(self) -> "Layout":
+        """The same points, with ξ+ called `xip` and so on. The old names go to `file_names`.
+
+        Two statistics of one kind keep their names, as does one whose usual name is another's.
+        """
+        kinds, taken = list(self.kinds.values()), [name.lower() for name in self.kinds]
+        new = {name: name for name in self.kinds}
+        for name, kind in self.kinds.items():
+            usual = USUAL_NAMES.get(kind)
+            if usual and kinds.count(kind) == 1 and (usual == name.lower() or usual not in taken):
+                new[name] = usual
+        file_names = {new[name]: self.file_name(name) for name in self.kinds}
+        return replace(
+            self,
+            statistic=np.array([new[name] for name in self.statistic], dtype=str),
+            kinds={new[name]: kind for name, kind in self.kinds.items()},
+            file_names={name: old for name, old in file_names.items() if name != old},
+        )
+
+    def file_name(self, statistic: str) -> str:
+        """What the data file calls this statistic."""
+        return self.file_names.get(statistic, statistic)
+
+    def has_shear_spectra(self) -> bool:
+        """Whether `spin_factor` matters to any of the points."""
+        spectra = {*SHEAR_SPECTRA, *(kind.of_two_samples() for kind in SHEAR_SPECTRA)}
+        return not spectra.isdisjoint(self.kinds.values())
 
     def rows_of(self, kind: Kind) -> Mask:
         """Which points belong to statistics of this kind."""
@@ -144,11 +220,23 @@ class Layout:
 
     @classmethod
     def joined(cls, parts: Sequence["Layout"]) -> "Layout":
-        """These layouts, which have no windows, one after another."""
+        """These layouts, one after another."""
+        conventions = {part.spin_factor for part in parts if part.has_shear_spectra()}
+        if len(conventions) > 1:
+            raise InputError(
+                "some spectra are of the shear's modes and others of the convergence. Give them "
+                "in one convention, or in separate likelihoods."
+            )
         columns = [(p.statistic, p.bin1, p.bin2, p.x, p.lower, p.upper) for p in parts]
         names, bin1, bin2, x, lower, upper = map(np.concatenate, zip(*columns, strict=True))
         kinds = {name: kind for part in parts for name, kind in part.kinds.items()}
-        return cls(names, bin1, bin2, x, lower, upper, kinds)
+        windows = [window for part in parts for window in part.windows or [None] * len(part)]
+        return cls(
+            *(names, bin1, bin2, x, lower, upper, kinds),
+            windows=windows if any(windows) else (),
+            spin_factor=any(conventions or [part.spin_factor for part in parts]),
+            file_names={name: old for part in parts for name, old in part.file_names.items()},
+        )
 
     @classmethod
     def unlabelled(cls, size: int) -> "Layout":

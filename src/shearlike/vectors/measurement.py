@@ -1,25 +1,54 @@
-"""A data vector with whatever is known of its scatter."""
+"""A data vector with whatever is known of its covariance."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Indices, Mask
+from shearlike.vectors.cuts import as_ini_options, kept_points
 from shearlike.vectors.layout import Layout
 
 # Published covariances are asymmetric by a few 1e-3 of σ_i σ_j, from numerical integration.
 MAX_ASYMMETRY = 0.02
 ROUNDING = 1e-8  # how negative an eigenvalue of a singular correlation matrix may come out
 SAME_VECTOR = 1e-3  # in standard deviations of the mocks
+BLOCK = 256  # rows of a covariance that are checked at a time, to bound the memory
 
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """Labelled values, with a covariance, an (N × points) table of mocks, or both.
+    """A data vector: labelled values, with a covariance, an ensemble of mocks, both or neither.
 
-    `unmasked` marks the points that the file itself says to use. `weights` are numbers of pairs.
+    `read_data` makes one from a file. It is never changed in place: `cut` and `select` return
+    another, with the same points taken from the labels, values, covariance and mocks.
+
+    Parameters
+    ----------
+    layout : Layout
+        The statistic, redshift bins and scale of each of the p points.
+    values : (p,) array
+        The measurements: ξ± or C_ℓ themselves, with no factor of θ or ℓ.
+    covariance : (p, p) array, optional
+        Their covariance matrix.
+    mocks : (N, p) array, optional
+        Simulated data vectors, one in each row.
+    unmasked : (p,) array of bool, optional
+        The points that the file's own mask says to use. `cut` drops the others.
+    weights : (p,) array, optional
+        The number of galaxy pairs behind each point, which weights it when bins are merged.
+    file_rows : array of bool, optional
+        Set by `cut` and `select`: it has an entry for each point of the uncut data, and is True
+        for the p that remain. An unlabelled table in the file's order is cut to match by
+        `table[:, data.file_rows]`. None means that nothing was cut.
+
+    Examples
+    --------
+    >>> data = Measurement(Layout.unlabelled(3), np.array([0.2, 0.1, 0.4]), np.eye(3) / 100)
+    >>> data.cut(vector=(2, 3)).values
+    array([0.1, 0.4])
     """
 
     layout: Layout
@@ -28,15 +57,83 @@ class Measurement:
     mocks: Array | None = None
     unmasked: Mask | None = None
     weights: Array | None = None
+    file_rows: Mask | None = None
+
+    def __post_init__(self) -> None:
+        points = len(self.layout)
+        shapes = dict.fromkeys(["values", "unmasked", "weights"], (points,))
+        for name, shape in {**shapes, "covariance": (points, points), "mocks": (points,)}.items():
+            if getattr(self, name) is None and name != "values":
+                continue
+            array = np.asarray(getattr(self, name), dtype=bool if name == "unmasked" else float)
+            if (array.shape[1:] if name == "mocks" else array.shape) != shape:
+                wanted = f"(mocks, {points})" if name == "mocks" else shape
+                raise InputError(
+                    f"the layout has {points} points, so {name} must have the shape {wanted}, not "
+                    f"{array.shape}. Give them for the same points, and cut them afterwards."
+                )
+            object.__setattr__(self, name, array)
+        if self.file_rows is not None and np.count_nonzero(self.file_rows) != points:
+            raise InputError(f"file_rows must mark {points} points, as the layout has.")
+
+    def cut(
+        self,
+        *,
+        data_sets: str | Sequence[str] | None = None,
+        cut_zeros: bool = False,
+        cut_cross: bool = False,
+        **cuts: Any,
+    ) -> "Measurement":
+        """The points that pass these scale cuts and the file's own mask.
+
+        Parameters
+        ----------
+        data_sets : str or sequence of str, optional
+            The statistics to keep, as "xip xim" or ["xip", "xim"]. By default all are kept.
+        cut_zeros : bool
+            Drop the points whose value is 0.
+        cut_cross : bool
+            Drop the pairs of two different redshift bins.
+        **cuts
+            `xim=(4, 300)` keeps ξ− from 4 to 300 arcminutes, both included; for a spectrum these
+            are multipoles, and None leaves an end open. `xip_1_2=(2.5, 250)` is the range of one
+            pair of bins, and replaces that of its statistic. `cut_xip=[(1, 2), (1, 3)]` drops
+            those pairs. The spellings of ini files work too: `angle_range_xim="4 300"` and
+            `cut_xip="1,2 1,3"`. A name that is not in the data is an error.
+
+        Examples
+        --------
+        >>> data = read_data("xipm.fits").cut(xim=(4, 300))  # doctest: +SKIP
+        """
+        names = data_sets.split() if isinstance(data_sets, str) else data_sets
+        switches = {"cut_zeros": cut_zeros, "cut_cross": cut_cross}
+        for name, value in switches.items():
+            if value not in (True, False):
+                raise InputError(f"{name} = {value!r}: give True or False.")
+        return self.select(kept_points(self, as_ini_options(cuts), data_sets=names, **switches))
 
     def select(self, kept: Mask | Indices) -> "Measurement":
-        """Apply one cut to the labels, values, covariance and mocks."""
-        covariance = None if self.covariance is None else self.covariance[kept][:, kept]
-        mocks = None if self.mocks is None else self.mocks[:, kept]
-        unmasked = None if self.unmasked is None else self.unmasked[kept]
-        weights = None if self.weights is None else self.weights[kept]
+        """The points that a mask marks, or those with these row numbers in this order.
+
+        Points that are put in another order count as a new file, so `file_rows` is then None.
+        """
+        everything = np.arange(len(self.layout))
+        rows = everything[kept]
+        if np.array_equal(rows, everything):
+            return self
+        file_rows = None
+        if np.all(np.diff(rows) > 0):
+            before = np.ones(len(everything), bool) if self.file_rows is None else self.file_rows
+            file_rows = np.zeros_like(before)
+            file_rows[np.flatnonzero(before)[rows]] = True
         return Measurement(
-            self.layout[kept], self.values[kept], covariance, mocks, unmasked, weights
+            self.layout[rows],
+            self.values[rows],
+            None if self.covariance is None else self.covariance[np.ix_(rows, rows)],
+            None if self.mocks is None else self.mocks[:, rows],
+            None if self.unmasked is None else self.unmasked[rows],
+            None if self.weights is None else self.weights[rows],
+            file_rows,
         )
 
     def without_masked(self) -> "Measurement":
@@ -69,16 +166,22 @@ class Measurement:
     def check_covariance(self) -> None:
         """Refuse a covariance that cannot be right."""
         covariance = np.asarray(self.covariance)
-        usable = np.isfinite(covariance).all(axis=1) & (np.diag(covariance) > 0)
+        usable = np.diag(covariance) > 0
+        for rows in _blocks(len(covariance)):
+            usable[rows] &= np.isfinite(covariance[rows]).all(axis=1)
         if not usable.all():
             raise InputError(
                 f"the covariance of {self.layout.describe(np.argmin(usable))} is missing, not "
                 "finite or not positive. Repair that point or cut it."
             )
         sigma = np.sqrt(np.diag(covariance))
-        asymmetry = np.abs(covariance - covariance.T) / sigma / sigma[:, None]
-        if asymmetry.max() > MAX_ASYMMETRY:
-            first, second = map(self.layout.describe, divmod(asymmetry.argmax(), len(sigma)))
+        worst, place = 0.0, 0
+        for rows in _blocks(len(covariance)):
+            asymmetry = np.abs(covariance[rows] - covariance.T[rows]) / sigma / sigma[rows, None]
+            if asymmetry.max() > worst:
+                worst, place = asymmetry.max(), rows.start * len(sigma) + asymmetry.argmax()
+        if worst > MAX_ASYMMETRY:
+            first, second = map(self.layout.describe, divmod(place, len(sigma)))
             raise InputError(
                 f"the covariance is not symmetric, worst between {first} and {second}. "
                 "Check that both of its triangles were written."
@@ -86,11 +189,18 @@ class Measurement:
 
     def check_definite(self) -> None:
         """Refuse a covariance that gives some combination of points a negative variance."""
+        from scipy.linalg import lapack
+
         covariance = np.asarray(self.covariance)
-        padded = (covariance + covariance.T) / 2 + np.diag(np.diag(covariance) * ROUNDING)
-        if failed_at := lapack.dpotrf(padded, lower=True)[1]:
+        doubled = np.add(covariance, covariance.T, order="F")  # LAPACK factorises this in place
+        doubled[np.diag_indices(len(doubled))] *= 1 + ROUNDING
+        if failed_at := lapack.dpotrf(doubled, lower=True, clean=False, overwrite_a=True)[1]:
             raise InputError(
                 "the covariance is not positive definite, as first shows at "
                 f"{self.layout.describe(failed_at - 1)}. Check the order of its points, and that "
                 "it was saved with enough digits."
             )
+
+
+def _blocks(rows: int) -> Iterator[slice]:
+    return (slice(start, start + BLOCK) for start in range(0, rows, BLOCK))
