@@ -38,7 +38,7 @@ def densities():
             theory = training.mocks[0]
             times.append(min(timeit.repeat(lambda f=like, x=theory: f(x), number=100)) * 10)
             assert like.is_gaussian == (setting.density == "gaussian")
-        title = f"{count} mocks, {like.sizes.points} of {points}"
+        title = f"{count} mocks, {like.points} of {points}"
         print(f"  {title:<38}" + "".join(f"{own - times[0]:13.3f}" for own in times[1:]))
 
 

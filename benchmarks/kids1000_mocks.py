@@ -12,8 +12,8 @@ import numpy as np
 
 from shearlike.formats.chains import read_chain
 from shearlike.likelihood.compression import Pca
+from shearlike.likelihood.covariance import Covariance
 from shearlike.likelihood.model import Likelihood
-from shearlike.likelihood.scatter import Scatter
 from shearlike.plugin.like_options import LikeOptions
 from support.pipelines import build, settings
 
@@ -39,24 +39,23 @@ def predictions(chain):
 def main(weights, s_8, theory, plain):
     section = dict(settings("kids1000_mocks").items("like"))
     options = LikeOptions.parse({key: section[key] for key in section if key != "file"})
-    data, _, scatter, *_ = options.load()
+    data, _, covariance, *_ = options.load()
 
-    def summary(data=data, scatter=scatter, **choices):
-        likelihood = Likelihood(data, scatter=scatter, parameters=PARAMETERS, **choices)
-        residuals = (data.values - theory) @ likelihood.whitening.T
-        change = likelihood.log_likelihoods(residuals) - plain
+    def summary(data=data, covariance=covariance, **choices):
+        likelihood = Likelihood(data, covariance=covariance, parameters=PARAMETERS, **choices)
+        change = likelihood.log_likelihood(theory) - plain
         own = weights * np.exp(change - change.max())
         mean = np.average(s_8, weights=own)
         width = np.sqrt(np.average((s_8 - mean) ** 2, weights=own))
         return mean, width, own.sum() ** 2 / (own @ own)
 
     shipped = {"compression": Pca(components=options.components), "density": "edgeworth"}
-    mocks_alone = Scatter(source="mocks", area_ratio=scatter.area_ratio)
+    mocks_alone = Covariance.of(data, source="mocks", area_ratio=covariance.area_ratio)
     rows = {"plain": {}, "all components, Edgeworth": {"density": "edgeworth"}}
     rows |= {f"{n} components": {"compression": Pca(components=n)} for n in (50, 100, 150, 200)}
     rows |= {
         "kids1000_mocks.ini": shipped,
-        "with the mocks' covariance": shipped | {"scatter": mocks_alone},
+        "with the mocks' covariance": shipped | {"covariance": mocks_alone},
     }
     for name, choices in rows.items():
         print(

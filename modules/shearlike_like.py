@@ -53,7 +53,7 @@ class Like(Module):
                 density=options.density,
                 edgeworth_order=options.edgeworth_order,
                 correction=options.correction,
-                scatter=self._loaded.scatter,
+                covariance=self._loaded.covariance,
                 slopes=slopes,
                 parameters=self._counted,
             )
@@ -81,8 +81,8 @@ class Like(Module):
 
     def _slopes(self) -> Array | None:
         """Taken at the values file's start point, so that every MPI rank has the same."""
-        options, (data, _, scatter, *_) = self._options, self._loaded
-        estimated = scatter.uses_mocks(data) or scatter.realizations is not None
+        options = self._options
+        estimated = self._loaded.covariance.realizations is not None
         calibrates = options.compression == "pca" and options.correction == "auto" and estimated
         if self.host.pipeline is None or not (calibrates or options.compression == "moped"):
             return None
@@ -126,11 +126,11 @@ class Like(Module):
             found = self._likelihood(self.model((low + unit * width)[None])[0]).residual
             return found if np.isfinite(found).all() else None
 
-        return is_noiseless(residual, ((start - low) / width).clip(0, 1), self._likelihood.sizes)
+        return is_noiseless(residual, ((start - low) / width).clip(0, 1), self._likelihood)
 
     def _report(self) -> None:
         likelihood, density = self._likelihood, self._options.density
-        n, p, parameters, _ = likelihood.sizes
+        n, p, parameters = likelihood.realizations, likelihood.points, likelihood.parameters
         covariance = (
             "N = none (covariance taken as exact)" if n is None else f"N = {n} realisations"
         )

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from shearlike.assessment.credibility import coverage, credibility
 from shearlike.errors import InputError
 from shearlike.likelihood.compression import Moped, Pca
+from shearlike.likelihood.covariance import Covariance
 from shearlike.likelihood.leave_one_out import leave_one_out
 from shearlike.likelihood.model import Likelihood
-from shearlike.likelihood.scatter import Scatter
 from shearlike.numerics.matrices import inverse_cholesky
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.measurement import Measurement
@@ -52,8 +52,8 @@ def test_few_mocks_for_their_points(compression, parameters):
 def test_a_files_covariance_that_was_estimated(compression):
     def make(mocks, slopes):
         data = Measurement(LAYOUT, mocks[0], np.cov(mocks.T))
-        scatter = Scatter(realizations=len(mocks))
-        return Likelihood(data, compression=compression, scatter=scatter, slopes=slopes)
+        covariance = Covariance.of(data, realizations=len(mocks))
+        return Likelihood(data, compression=compression, covariance=covariance, slopes=slopes)
 
     assert average_coverage(make, SLOPES[:3]) == CALIBRATED
 
@@ -61,10 +61,9 @@ def test_a_files_covariance_that_was_estimated(compression):
 @pytest.mark.parametrize("compression", [Pca(components=20), Moped()])
 def test_scaled_mocks_with_an_added_covariance_and_more_points_than_mocks(compression):
     def make(mocks, slopes):
-        scatter = Scatter(area_ratio=0.5, extra=np.eye(POINTS))
-        return Likelihood(
-            measurement(mocks), compression=compression, scatter=scatter, slopes=slopes
-        )
+        data = measurement(mocks)
+        covariance = Covariance.of(data, area_ratio=0.5, extra=np.eye(POINTS))
+        return Likelihood(data, compression=compression, covariance=covariance, slopes=slopes)
 
     sigma = np.sqrt(SIGMA**2 / 2 + 1)
     assert average_coverage(make, SLOPES[:2], count=55, sigma=sigma) == CALIBRATED
@@ -145,7 +144,12 @@ def test_moped_finds_the_analytic_covariance_of_our_own_mocks(capsys):
 def test_far_fewer_mocks_than_points_take_a_short_cut_to_the_same_likelihood(compression):
     data = measurement(np.random.default_rng(3).standard_normal((25, POINTS)) * SIGMA)
     short, full = (
-        Likelihood(data, compression=compression, slopes=SLOPES[:2], scatter=Scatter(extra=extra))
+        Likelihood(
+            data,
+            compression=compression,
+            slopes=SLOPES[:2],
+            covariance=Covariance.of(data, extra=extra),
+        )
         for extra in (None, np.zeros((POINTS, POINTS)))
     )
     assert short(SIGMA).chi2 == pytest.approx(full(SIGMA).chi2, rel=1e-4)

@@ -11,8 +11,8 @@ from scipy import stats
 from shearlike.assessment.cross_validation import DENSITIES
 from shearlike.assessment.folds import Training, folds
 from shearlike.errors import InputError
+from shearlike.likelihood.covariance import Covariance
 from shearlike.likelihood.model import Likelihood
-from shearlike.likelihood.scatter import Scatter
 from shearlike.likelihood.spectral import Eigenfunctions
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.measurement import Measurement
@@ -104,7 +104,7 @@ def test_any_theory_gets_a_finite_likelihood_that_the_batch_agrees_with(name, th
 def test_a_larger_survey_is_less_skewed(name):
     mocks = skewed(4000, 3)[:, :1]
     data = Measurement(Layout.unlabelled(1), mocks[0], mocks=mocks)
-    like = Likelihood(data, density=name, scatter=Scatter(area_ratio=1 / 4))
+    like = Likelihood(data, density=name, covariance=Covariance.of(data, area_ratio=1 / 4))
     draws = like.sample(np.random.default_rng(0), 20_000)
     assert draws.std() == pytest.approx(mocks.std() / 2, rel=0.03)
     assert stats.skew(draws)[0] == pytest.approx(stats.skew(mocks)[0] / 2, abs=0.12)
@@ -123,7 +123,7 @@ def test_a_copula_of_more_points_than_mocks_is_refused():
     mocks = np.random.default_rng(0).standard_normal((60, 70))
     data = Measurement(Layout.unlabelled(70), mocks[0], np.eye(70), mocks)
     with pytest.raises(InputError, match="more than 72 mocks"):
-        Likelihood(data, density="copula", scatter=Scatter(source="file"))
+        Likelihood(data, density="copula", covariance=Covariance.of(data, source="file"))
 
 
 def test_the_copula_beats_the_gaussian_on_held_out_n_body_spectra(surveys):

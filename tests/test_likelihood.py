@@ -47,7 +47,7 @@ def test_components_are_the_leading_singular_vectors():
 
 def test_statistics_of_different_scale_are_standardised_first():
     shear = files.survey()
-    assert not Pca().standardises(shear.covariance, shear.layout)
+    assert not Pca().standardises(np.diag(shear.covariance), shear.layout)
     layout = replace(shear.layout, kinds={"xip": XI_PLUS, "xim": W_THETA})
     chi2 = []
     for factor in (1e2, 1e5):

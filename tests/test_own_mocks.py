@@ -11,8 +11,8 @@ from shearlike.errors import InputError
 from shearlike.formats.ensemble_file import write_ensemble
 from shearlike.formats.mocks import read_mocks
 from shearlike.formats.twopoint import read_twopoint
+from shearlike.likelihood.covariance import Covariance
 from shearlike.likelihood.model import Likelihood
-from shearlike.likelihood.scatter import Scatter
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import Layout
@@ -221,9 +221,11 @@ def test_area_scaling_and_added_variance_give_the_density_of_real_sums():
     )
     patches = random.gamma(6, size=(400_000, 4)) - 6
 
-    def log_density(mocks, **scatter):
+    def log_density(mocks, **options):
         data = Measurement(layout, np.zeros(1), mocks=mocks.reshape(-1, 1))
-        like = Likelihood(data, density="edgeworth", correction="none", scatter=Scatter(**scatter))
+        like = Likelihood(
+            data, density="edgeworth", correction="none", covariance=Covariance.of(data, **options)
+        )
         return [like(x * np.sqrt(like.covariance[0])).log_likelihood for x in grid], like.covariance
 
     for actual, options in [
@@ -242,13 +244,12 @@ def test_area_scaling_and_added_variance_give_the_density_of_real_sums():
 def test_shape_alone_from_mocks_keeps_the_files_variance():
     mocks = np.random.default_rng(1).gamma(9, size=(20_000, 1)) - 9
     data = Measurement(Layout.unlabelled(1), np.zeros(1), np.array([[36.0]]), mocks)
-    shaped = Likelihood(data, density="edgeworth", scatter=Scatter(source="file"))
+    shaped = Likelihood(data, density="edgeworth", covariance=Covariance.of(data, source="file"))
     doubled = replace(data, mocks=6 * mocks / mocks.std(ddof=1))
     expected = Likelihood(doubled, density="edgeworth", correction="none")
-    assert shaped.sizes.realizations is None
+    assert shaped.realizations is None
     for theory in np.array([[-9.0], [9.0]]):
         assert shaped(theory).log_likelihood == pytest.approx(expected(theory).log_likelihood)
+    few = replace(data, mocks=mocks[:49])
     with pytest.raises(InputError, match="at least 50"):
-        Likelihood(
-            replace(data, mocks=mocks[:49]), density="edgeworth", scatter=Scatter(source="file")
-        )
+        Likelihood(few, density="edgeworth", covariance=Covariance.of(few, source="file"))

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any, get_args
 
 
@@ -45,3 +46,9 @@ def check_choice(option: str, value: object, choices: Any) -> None:
     if value not in allowed:
         hint = suggestion(str(value), map(str, allowed))
         raise InputError(f"{option} = {value!r} is not one of the choices. {hint}")
+
+
+def check_count(option: str, value: object, *, least: int) -> None:
+    """Refuse a value that is not a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{option} = {value!r} must be a whole number, {least} or more.")

@@ -7,8 +7,8 @@ import numpy as np
 
 from shearlike.assessment.credibility import coverage, credibility, log_volume
 from shearlike.likelihood.compression import Moped, Pca
+from shearlike.likelihood.covariance import Covariance
 from shearlike.likelihood.model import Likelihood
-from shearlike.likelihood.scatter import Scatter
 from shearlike.theory import lin2019
 from shearlike.theory.covariance import gaussian_covariance
 from shearlike.theory.model import ShearModel
@@ -47,13 +47,13 @@ def measure(mocks, errors, names=None, counts=(2, 13), **options):
     """{(choice, parameters): (68% and 95% coverage, volume over the analytic covariance's)}."""
     covariance, all_slopes = set_up()
     data = Measurement(LAYOUT, mocks.mean(axis=0), mocks=mocks)
-    noise, rows = Scatter().noise(data), {}
+    estimated, rows = Covariance.of(data), {}
     exact = Likelihood(Measurement(LAYOUT, data.values, covariance))
     for name in names or choices():
         for slopes in (all_slopes[:count] for count in counts):
             compression = choices()[name]
             like = Likelihood(
-                data, compression=compression, scatter=noise, slopes=slopes, **options
+                data, compression=compression, covariance=estimated, slopes=slopes, **options
             )
             volume = np.exp(log_volume(like, slopes) - log_volume(exact, slopes))
             rows[name, len(slopes)] = [*coverage(credibility(like, slopes, errors)), volume]

@@ -70,7 +70,7 @@ def assess(
         )
     random = np.random.default_rng(seed)
     whole = Training(layout, mocks, None if model is None else model.slopes)
-    axes, scores = Pca().axes(whole.noise), component_scores(whole)
+    axes, scores = Pca().axes(whole.covariance), component_scores(whole)
 
     announce("Moments and pairs of points")
     tested, pairs = judge_gaussianity(whole), trans_covariance(mocks, random)

@@ -9,7 +9,7 @@ from scipy import stats
 
 from shearlike.assessment.credibility import coverage, credibility
 from shearlike.assessment.folds import Setting, Training, folds
-from shearlike.likelihood.corrections import Sizes, make_correction
+from shearlike.likelihood.corrections import make_correction
 from shearlike.likelihood.density import squared_length
 from shearlike.likelihood.leave_one_out import leave_one_out
 from shearlike.numerics.arrays import Array
@@ -68,11 +68,12 @@ def coverages(whole: Training, settings: Sequence[Setting]) -> dict[str, Coverag
 
 
 def _left_out_masses(whole: Training, setting: Setting) -> Array:
-    whitening = inverse_cholesky(whole.noise.covariance)
+    whitening = inverse_cholesky(whole.covariance.matrix)
     directions = orthonormal(np.asarray(whole.slopes) @ whitening.T)
     fits = leave_one_out((whole.mocks - whole.data.values) @ whitening.T, directions)
-    sizes = Sizes(len(whole.mocks) - 1, len(whitening), len(directions))
-    correction = make_correction(setting.correction, sizes)
+    correction = make_correction(
+        setting.correction, len(whole.mocks) - 1, len(whitening), len(directions)
+    )
     return correction.credibility(fits.chi2, fits.drop, len(directions))
 
 
@@ -82,7 +83,7 @@ def quadratics(whole: Training, analytic: Array | None) -> Quadratics:
     n, p = mocks - 2, size if mocks > size + 5 else mocks // 2
     kept = np.linspace(0, size - 1, p).astype(int)
     residuals = (whole.mocks - whole.data.values)[:, kept]
-    white = residuals @ inverse_cholesky(whole.noise.covariance[np.ix_(kept, kept)]).T
+    white = residuals @ inverse_cholesky(whole.covariance.matrix[np.ix_(kept, kept)]).T
     t2, hartlap = leave_one_out(white, np.eye(1, p)).chi2, (n - p - 1) / n
     values = {"H²": hartlap * t2, "T²": t2}
     if analytic is not None:

@@ -30,8 +30,8 @@ def credibility(likelihood: Likelihood, slopes: Array, errors: Array) -> Array:
     for start in range(0, len(errors), TRIALS_AT_ONCE):
         own, best = (rows[start : start + TRIALS_AT_ONCE, None] for rows in (residuals, fits))
         draws = random.standard_normal((len(own), DRAWS, len(directions)))
-        logs = likelihood.log_likelihoods(own - (best + width * draws) @ directions)
-        higher = logs > likelihood.log_likelihoods(own)
+        logs = likelihood.log_likelihood_of_residuals(own - (best + width * draws) @ directions)
+        higher = logs > likelihood.log_likelihood_of_residuals(own)
         logs += squared_length(draws) / 2
         weights = np.exp(logs - logs.max(axis=1, keepdims=True))
         masses.append(np.average(higher, axis=1, weights=weights))

@@ -70,13 +70,13 @@ class Validation(NamedTuple):
 
 def component_scores(whole: Training) -> Array:
     """The mocks along all the principal axes that they span, which keeps their distances."""
-    axes = Pca().axes(whole.noise)
+    axes = Pca().axes(whole.covariance)
     return np.asarray((whole.mocks - whole.data.values) @ axes.projection[: axes.rank].T)
 
 
 def leading_components(whole: Training) -> int:
     """How many hold 99.9% of the variance."""
-    return Pca(variance_fraction=0.999).count(Pca().axes(whole.noise).variances)
+    return Pca(variance_fraction=0.999).count(Pca().axes(whole.covariance).variances)
 
 
 def scan_components(scores: Array, random: np.random.Generator) -> ComponentScan:
@@ -100,7 +100,7 @@ def validate(
     """Every density on that many components, as in the paper, and on the recommended summary."""
     compared, p_values = defaultdict(list), defaultdict(list)
     logs: list[dict[str, list[Array]]] = [defaultdict(list), defaultdict(list)]
-    scale = Pca().axes(whole.noise).scale
+    scale = Pca().axes(whole.covariance).scale
     affordable = max(round(MOST_WORK / (whole.mocks.size * whole.mocks.shape[1])), 2)
     for training, errors in islice(folds(whole), affordable):
         for name, setting in DENSITIES.items():

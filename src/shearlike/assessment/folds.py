@@ -7,8 +7,8 @@ import numpy as np
 
 from shearlike.likelihood.compression import Compression, Moped, Pca
 from shearlike.likelihood.corrections import CorrectionName
+from shearlike.likelihood.covariance import Covariance
 from shearlike.likelihood.model import Likelihood
-from shearlike.likelihood.scatter import Scatter
 from shearlike.likelihood.shapes import DensityName
 from shearlike.numerics.arrays import Array
 from shearlike.vectors.layout import Layout
@@ -50,11 +50,13 @@ class Training:
 
     def __init__(self, layout: Layout, mocks: Array, slopes: Array | None = None) -> None:
         self.data, self.slopes = Measurement(layout, mocks.mean(axis=0), mocks=mocks), slopes
-        self.mocks, self.noise = mocks, Scatter().noise(self.data)
+        self.mocks, self.covariance = mocks, Covariance.of(self.data)
 
     def likelihood(self, setting: Setting) -> Likelihood:
         """The likelihood of that setting."""
-        return Likelihood(self.data, scatter=self.noise, slopes=self.slopes, **setting._asdict())
+        return Likelihood(
+            self.data, covariance=self.covariance, slopes=self.slopes, **setting._asdict()
+        )
 
     def errors(self, fresh: Array) -> Array:
         """Other mocks' offsets from the truth, without the scatter that the mean's error adds."""

@@ -32,7 +32,7 @@ def information(whole: Training, model: LocalModel) -> tuple[Information, Settin
         return log_volume(whole.likelihood(setting), model.slopes, model.prior_widths)
 
     mocks, points = whole.mocks.shape
-    counts = ladder(min(Pca().axes(whole.noise).rank, mocks - 5))
+    counts = ladder(min(Pca().axes(whole.covariance).rank, mocks - 5))
     scanned = [Setting(Pca(components=count)) for count in counts]
     claimed = np.array([volume(setting._replace(correction="hartlap")) for setting in scanned])
     calibrated = np.array([volume(setting) for setting in scanned])

@@ -127,7 +127,9 @@ def _ks_by_component(whole: Training, random: np.random.Generator) -> dict[str, 
 
 def _posterior(likelihood: Likelihood, residuals: Array, plane: Array, cells: Array) -> Posterior:
     likelihood.set_fit(parameters=2, noiseless=True)
-    logs = likelihood.log_likelihoods(residuals @ likelihood.whitening.T).reshape(cells.shape)
+    logs = likelihood.log_likelihood_of_residuals(residuals @ likelihood.whitening.T).reshape(
+        cells.shape
+    )
     density = np.exp(logs - logs.max()) * (plane[1] >= PRIOR[1, 0]) * (plane[1] <= PRIOR[1, 1])
     above, points, weights = (
         mass_above(density, cells),

@@ -14,28 +14,12 @@ Resolved = CorrectionName | Literal["student", "held_out"]
 SPARE_REALIZATIONS = {"hartlap": 2, "held_out": 2, "percival": 4, "student": 4}
 
 
-class Sizes(NamedTuple):
-    """N (None for an exact covariance), p after cuts and compression, and the parameters fitted.
+def expected_chi2(realizations: int, freedom: int) -> float:
+    """The mean best-fit χ² of noisy data, under the uncorrected covariance of that many mocks.
 
-    `held_out` is as in `Summary`.
+    `freedom` is the number of points less the number of fitted parameters.
     """
-
-    realizations: int | None
-    points: int
-    parameters: int
-    held_out: int | None = None
-
-    @property
-    def freedom(self) -> int:
-        """Points that the parameters cannot absorb."""
-        return max(self.points - self.parameters, 0)
-
-    def expected_chi2(self) -> float:
-        """The mean best-fit χ² of noisy data, under the uncorrected covariance."""
-        if self.realizations is None:
-            return self.freedom
-        n = self.realizations - 1
-        return n * self.freedom / max(n - self.freedom - 1, 1)
+    return (realizations - 1) * freedom / max(realizations - freedom - 2, 1)
 
 
 class Correction(Protocol):
@@ -80,17 +64,19 @@ class Student:
     m = N − p + k, the credible regions of a linear model in k parameters are exactly confidence
     regions: the fit's drop in χ², over N − 1 + χ²min, is k / (N − p) times an F(k, N − p) variate.
 
-    The width grows with the best-fit χ², so `noiseless` data are lent the χ² that noise would
-    have given them.
+    The contours widen with the best-fit χ². A forecast fits its data exactly, so its contours would
+    be too small: for `noiseless` data we add the χ² that a noisy measurement would have on average.
     """
 
     chi2_factor = 1.0
 
-    def __init__(self, power: float, realizations: int, sizes: Sizes, *, noiseless: bool) -> None:
+    def __init__(
+        self, power: float, realizations: int, points: int, parameters: int, *, noiseless: bool
+    ) -> None:
         self._power = power
-        noisy_scale = realizations - 1 + sizes.expected_chi2()
+        noisy_scale = realizations - 1 + expected_chi2(realizations, points - parameters)
         self._scale = noisy_scale if noiseless else realizations - 1
-        self.precision_factor = max(power - (sizes.points - sizes.freedom) - 2, 1) / noisy_scale
+        self.precision_factor = max(power - parameters - 2, 1) / noisy_scale
 
     def log_likelihood(self, deviance: Any) -> Any:
         # A peaked density has a negative deviance near its mode, where ln L goes on linearly.
@@ -104,9 +90,14 @@ class Student:
         return np.asarray(fdtr(parameters, freedom, ratio * freedom / parameters))
 
 
-def resolve(name: Resolved, sizes: Sizes) -> Resolved:
-    """What `auto` stands for, after checking that the correction exists for these sizes."""
-    n, p = sizes.realizations, sizes.points
+def resolve(
+    name: Resolved, realizations: int | None, points: int, held_out: int | None = None
+) -> Resolved:
+    """What `auto` stands for, after checking that there are enough mocks for the correction.
+
+    `realizations` is None for an exact covariance, and `held_out` is as in `Compressed`.
+    """
+    n, p = realizations, points
     if n is None:
         if name not in ("auto", "none"):
             raise InputError(
@@ -114,7 +105,7 @@ def resolve(name: Resolved, sizes: Sizes) -> Resolved:
                 "covariance_realizations if the file's covariance came from mocks."
             )
         return "none"
-    automatic: Resolved = "student" if sizes.held_out in (None, p) else "held_out"
+    automatic: Resolved = "student" if held_out in (None, p) else "held_out"
     resolved = automatic if name == "auto" else name
     spare = SPARE_REALIZATIONS.get(resolved, 0)
     if n <= p + spare:
@@ -126,18 +117,26 @@ def resolve(name: Resolved, sizes: Sizes) -> Resolved:
     return resolved
 
 
-def make_correction(name: Resolved, sizes: Sizes, *, noiseless: bool = False) -> Correction:
-    """The correction of that name."""
-    name = resolve(name, sizes)
-    n, p = sizes.realizations, sizes.points
+def make_correction(
+    name: Resolved,
+    realizations: int | None,
+    points: int,
+    parameters: int,
+    *,
+    held_out: int | None = None,
+    noiseless: bool = False,
+) -> Correction:
+    """The correction of that name, for `points` numbers after cuts and compression."""
+    name = resolve(name, realizations, points, held_out)
+    n, p, k = realizations, points, min(parameters, points)
     if n is None or name == "none":
         return Scaled(1.0)
     if name in ("hartlap", "held_out"):
-        # Held-out scatter is unbiased, so all that is left to mend is the inverse of its few rows.
-        inverted = p if name == "hartlap" else sizes.held_out or 0
+        # A held-out covariance is unbiased, so only the inverse of its few rows needs correcting.
+        inverted = p if name == "hartlap" else held_out or 0
         return Scaled((n - inverted - 2) / (n - 1))
-    power = float(n - sizes.freedom if name == "student" else n)
+    power = float(n - p + k if name == "student" else n)
     if name == "percival":
-        excess = sizes.freedom * (n - p - 2) / ((n - p - 1) * (n - p - 4))
-        power = p - sizes.freedom + 2 + (n - 1 + excess) / (1 + excess)
-    return Student(power, n, sizes, noiseless=noiseless)
+        excess = (p - k) * (n - p - 2) / ((n - p - 1) * (n - p - 4))
+        power = k + 2 + (n - 1 + excess) / (1 + excess)
+    return Student(power, n, p, k, noiseless=noiseless)

@@ -1,20 +1,25 @@
-"""Compression × density × correction."""
+"""A likelihood is a compression, a density and a correction."""
 
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
-from shearlike.likelihood.compression import Compression, Pca
-from shearlike.likelihood.corrections import CorrectionName, Sizes, make_correction, resolve
+from shearlike.errors import InputError, check_choice, check_count
+from shearlike.likelihood.compression import Compressed, Compression, Pca
+from shearlike.likelihood.corrections import CorrectionName, make_correction, resolve
+from shearlike.likelihood.covariance import Covariance, unmasked_part
 from shearlike.likelihood.density import Gaussian, squared_length
-from shearlike.likelihood.noise import Noise
-from shearlike.likelihood.scatter import Scatter
 from shearlike.likelihood.shapes import DensityName, learn_density
-from shearlike.likelihood.summary import Summary
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.matrices import inverse_cholesky
 from shearlike.vectors.measurement import Measurement
+
+EdgeworthOrder = Literal[2, 4]
+
+HUGE_CHI2 = 1e100  # a theory this far off has no likelihood, and would overflow a density
+THEORIES_AT_ONCE = 256
 
 
 class Evaluation(NamedTuple):
@@ -29,102 +34,191 @@ class Evaluation(NamedTuple):
 class Likelihood:
     """The likelihood of a measurement, as a function of the theory vector.
 
-    `scatter` says where its covariance comes from. `slopes` are the model's derivatives, a row for
-    each fitted parameter: MOPED needs them, and so does calibrating principal components. Without
-    them, `parameters` is the number being fitted. `noiseless` marks data that are pure theory.
+    Call it with one theory vector for ln L, χ² and the residual, or use `log_likelihood` for many
+    vectors at once. Theory is in the data's units and order. Points that the data file masks are
+    left out, and a theory vector may cover either all the points or the p unmasked ones.
+
+    Args:
+        measurement: The data, with a covariance matrix, mocks or both.
+        covariance: Made by `Covariance.of`, to choose between those two, scale the mocks to another
+            area or add a term. By default it is the mocks' if there are any, or else the matrix.
+        compression: `Pca(...)`, `Moped(...)`, or None to keep every point.
+        density: "gaussian", or a shape that is learned from at least 50 mocks: "edgeworth",
+            "copula", "knn" or "spectral".
+        edgeworth_order: 2 uses the mocks' skewness and kurtosis; 4 adds the next two cumulants.
+        correction: What allows for a covariance estimated from mocks: "none", "hartlap",
+            "sellentin_heavens" or "percival". "auto" gives contours that hold the truth as often as
+            they claim, and does nothing to an exact covariance.
+        slopes: The model's Jacobian, of shape (parameters, p). Each row may be in any units. MOPED
+            needs it, and "auto" uses it to calibrate principal components.
+        parameters: The number of fitted parameters, on which "auto" and "percival" depend. By
+            default it is the number of rows in `slopes`, or else 0.
+        noiseless: Whether the data are pure theory, as in a forecast. The corrections then give
+            contours the size that noisy data would give on average.
+
+    Attributes:
+        points: The number m of values that are fitted, after the mask and any compression.
+        realizations: The number of mocks behind the covariance, or None if it is exact.
+        data: The m fitted values. After compression they have unit variance.
+        whitening: The (m, p) matrix that turns data − theory into numbers of unit covariance.
+        correction_name: The correction in use, which says what "auto" chose.
+        description: What the m values are, in words.
+
+    Raises:
+        InputError: If an option is unknown, the inputs do not match, or the mocks are too few.
+
+    Example:
+        >>> import numpy as np
+        >>> from shearlike.vectors.layout import Layout
+        >>> data = Measurement(Layout.unlabelled(2), np.array([1.0, 2.0]), np.diag([0.25, 1.0]))
+        >>> likelihood = Likelihood(data)
+        >>> likelihood(np.array([0.0, 2.0])).chi2
+        4.0
+        >>> likelihood.log_likelihood(np.array([[0.0, 2.0], [1.0, 1.0], [np.nan, 1.0]]))
+        array([-2. , -0.5, -inf])
     """
 
     def __init__(
         self,
         measurement: Measurement,
         *,
+        covariance: Covariance | None = None,
         compression: Compression | None = None,
         density: DensityName = "gaussian",
-        edgeworth_order: Literal[2, 4] = 2,
+        edgeworth_order: EdgeworthOrder = 2,
         correction: CorrectionName = "auto",
-        scatter: Scatter | Noise | None = None,
         slopes: Array | None = None,
         parameters: int | None = None,
         noiseless: bool = False,
     ) -> None:
-        noise = scatter if isinstance(scatter, Noise) else (scatter or Scatter()).noise(measurement)
+        check_choice("density", density, DensityName)
+        check_choice("edgeworth_order", edgeworth_order, EdgeworthOrder)
+        check_choice("correction", correction, CorrectionName)
+        if isinstance(compression, type) or not isinstance(compression, Compression | None):
+            raise InputError(
+                f"compression = {compression!r} is not a compression. Pass an object such as "
+                "Pca(components=50) or Moped(), or None."
+            )
+        if not isinstance(covariance, Covariance | None):
+            raise InputError(
+                "covariance must come from Covariance.of(measurement). A plain matrix belongs in "
+                "the Measurement."
+            )
+        covariance = covariance or Covariance.of(measurement)
+        self._unmasked, self._shape = covariance.unmasked, (covariance.points,)
+        values = self._cut(measurement.values, "the measurement")
+        mocks = None if measurement.mocks is None else self._cut(measurement.mocks, "the mocks")
+        jacobian = None if slopes is None else self._checked_jacobian(slopes)
         if parameters is None:
-            parameters = 0 if slopes is None else len(slopes)
+            parameters = 0 if jacobian is None else len(jacobian)
+
         # Only a copula takes the points as they are; the other shapes are of their components.
         rotated = compression is None and density not in ("gaussian", "copula")
-        chosen, summary = Pca() if rotated else compression, None
-        if chosen is not None:
-            summary = chosen.summary(noise, slopes, calibrated=correction == "auto")
-        self.description = "points" if rotated or summary is None else summary.description
-        self._settle_sizes(noise, summary, correction, parameters)
+        transform = Pca() if rotated else compression
+        if transform is None:
+            resolve(correction, covariance.realizations, covariance.points)
+            compressed = Compressed(inverse_cholesky(covariance.matrix), "points")
+        else:
+            compressed = transform.compress(covariance, jacobian, correction)
+        self.whitening, self._held_out = compressed.whitening, compressed.held_out
+        self.description = "points" if rotated else compressed.description
+        self.points, self.realizations = len(self.whitening), covariance.realizations
+        self.correction_name = resolve(correction, self.realizations, self.points, self._held_out)
         self.set_fit(parameters=parameters, noiseless=noiseless)
 
-        if summary is None:
-            self.whitening = inverse_cholesky(noise.covariance)
-        else:
-            self.whitening = inverse_cholesky(summary.covariance) @ summary.projection
         # A compressed vector is published in whitened form, so one product does everything.
-        self._compressed = compression is not None
-        self._covariance = np.eye(self.sizes.points) if self._compressed else noise.covariance
-        self.data = self.whitening @ measurement.values if self._compressed else measurement.values
+        self._compressed, self._triangular = compression is not None, transform is None
+        self._matrix = None if self._compressed else covariance.matrix
+        self.data = self.whitening @ values if self._compressed else values
 
         self.density = learn_density(
             density,
-            measurement.mocks,
+            mocks,
             self.whitening,
-            noise,
-            edgeworth_order=edgeworth_order,
-            of_points=summary is None,
+            covariance,
+            edgeworth_order=int(edgeworth_order),
+            of_points=self._triangular,
         )
         self.is_gaussian = isinstance(self.density, Gaussian)
         # Fresh data spread further along the last components than the mocks that chose them did.
         self._shape_scale: Array | float = 1.0
-        in_sample = correction == "auto" and self.sizes.held_out is None
-        if not self.is_gaussian and in_sample and isinstance(chosen, Pca):
-            axes, count = chosen.axes(noise), self.sizes.points
+        in_sample = correction == "auto" and self._held_out is None
+        if not self.is_gaussian and in_sample and isinstance(transform, Pca):
+            axes, count = transform.axes(covariance), self.points
             if axes.can_hold_out(count):
                 self._shape_scale = np.sqrt(axes.variances[:count] / axes.held_out_variances(count))
 
-    def _settle_sizes(
-        self, noise: Noise, summary: Summary | None, correction: CorrectionName, parameters: int
-    ) -> None:
-        points = len(noise.covariance if summary is None else summary.covariance)
-        held_out = None if summary is None else summary.held_out
-        self.sizes = Sizes(noise.realizations, points, parameters, held_out)
-        self.correction_name = resolve(correction, self.sizes)
-
     def set_fit(self, *, parameters: int, noiseless: bool) -> None:
-        """Change what the correction assumes about the fit."""
-        self.sizes, self.noiseless = self.sizes._replace(parameters=parameters), noiseless
-        self.correction = make_correction(self.correction_name, self.sizes, noiseless=noiseless)
+        """Change the number of fitted parameters, and whether the data are pure theory."""
+        check_count("parameters", parameters, least=0)
+        if noiseless not in (True, False):
+            raise InputError(f"noiseless = {noiseless!r} must be True or False.")
+        self.parameters, self.noiseless = parameters, noiseless
+        self.correction = make_correction(
+            self.correction_name,
+            self.realizations,
+            self.points,
+            parameters,
+            held_out=self._held_out,
+            noiseless=noiseless,
+        )
 
     def __call__(self, theory: Array) -> Evaluation:
+        """Compare one theory vector with the data. If it is not finite, ln L is −∞."""
+        if type(theory) is not np.ndarray or theory.shape != self._shape:
+            theory = self._cut(theory, "the theory vector")
+            if theory.ndim > 1:
+                raise InputError(
+                    f"the theory vector has shape {theory.shape}. Pass one vector, or use "
+                    "log_likelihood for many."
+                )
         if self._compressed:
             theory = self.whitening @ theory
             residual = self.data - theory
         else:
             residual = self.whitening @ (self.data - theory)
         deviance = chi2 = float(residual @ residual)
-        if not chi2 < 1e100:
+        if not chi2 < HUGE_CHI2:
             return Evaluation(-np.inf, np.inf, theory, residual)
         if not self.is_gaussian:
             deviance -= 2 * float(self.log_ratio(residual))
         log_likelihood = float(self.correction.log_likelihood(deviance))
         return Evaluation(log_likelihood, chi2 * self.correction.chi2_factor, theory, residual)
 
-    def log_ratio(self, residuals: Array) -> Array:
-        """What the density adds to the Gaussian's ln L, before the correction."""
-        return self.density.log_ratio(residuals * self._shape_scale)
+    def log_likelihood(self, theories: Array) -> Array:
+        """ln L, of shape (n,), for theory vectors of shape (n, p).
 
-    def log_likelihoods(self, residuals: Array) -> Array:
-        """ln L for many whitened residuals[..., component] at once."""
+        A row that is not finite gives −∞. One vector of shape (p,) gives one number.
+        """
+        theories = self._cut(theories, "the table of theory vectors")
+        rows = theories.reshape(-1, *self._shape)
+        logs = np.full(len(rows), -np.inf)
+        with np.errstate(invalid="ignore", over="ignore"):
+            for start in range(0, len(rows), THEORIES_AT_ONCE):
+                batch = slice(start, start + THEORIES_AT_ONCE)
+                residuals = self._whitened_residuals(rows[batch])
+                deviances = squared_length(residuals)
+                finite = deviances < HUGE_CHI2
+                deviances = deviances[finite]
+                if not self.is_gaussian and len(deviances):
+                    deviances -= 2 * self.log_ratio(residuals[finite])
+                logs[batch][finite] = self.correction.log_likelihood(deviances)
+        return logs.reshape(theories.shape[:-1])[()]
+
+    def log_likelihood_of_residuals(self, residuals: Array) -> Array:
+        """ln L for whitened residuals, of shape (..., m)."""
         deviances = squared_length(residuals) - 2 * self.log_ratio(residuals)
         return np.asarray(self.correction.log_likelihood(deviances))
 
+    def log_ratio(self, residuals: Array) -> Array:
+        """What the density adds to the Gaussian ln L of whitened residuals, before correction."""
+        return self.density.log_ratio(residuals * self._shape_scale)
+
     @property
     def covariance(self) -> Array:
-        """The covariance of `data`, widened so that a Gaussian with it matches the correction."""
-        return self._covariance / self.correction.precision_factor
+        """The (m, m) covariance of `data`, widened so that a Gaussian matches the correction."""
+        matrix = np.eye(self.points) if self._matrix is None else self._matrix
+        return matrix / self.correction.precision_factor
 
     @property
     def inverse_covariance(self) -> Array:
@@ -132,10 +226,31 @@ class Likelihood:
         return self._precision * self.correction.precision_factor
 
     def sample(self, random: np.random.Generator, count: int) -> Array:
-        """Draws of data − theory from the density, with `covariance`, in a row each."""
+        """Draws of `data` − theory from the density, with `covariance`, of shape (count, m)."""
         white = self.density.sample(random, count) / np.sqrt(self.correction.precision_factor)
-        return np.asarray(white if self._compressed else white @ self.whitening @ self._covariance)
+        return np.asarray(white if self._matrix is None else white @ self.whitening @ self._matrix)
 
     @cached_property
     def _precision(self) -> Array:
-        return self._covariance if self._compressed else self.whitening.T @ self.whitening
+        return np.eye(self.points) if self._compressed else self.whitening.T @ self.whitening
+
+    def _whitened_residuals(self, theories: Array) -> Array:
+        if self._compressed:
+            return np.asarray(self.data - theories @ self.whitening.T)
+        differences = self.data - theories
+        if not self._triangular:
+            return np.asarray(differences @ self.whitening.T)
+        # A triangular product is half the work. The transposes are the Fortran order of BLAS.
+        product = blas.dtrmm(1.0, self.whitening.T, differences.T, trans_a=True, overwrite_b=True)
+        return np.asarray(product.T)
+
+    def _cut(self, values: Array, name: str) -> Array:
+        return unmasked_part(values, name, *self._shape, self._unmasked)
+
+    def _checked_jacobian(self, slopes: Array) -> Array:
+        if np.size(slopes) == 0:
+            return np.empty((0, *self._shape))
+        jacobian = np.atleast_2d(self._cut(slopes, "slopes, with a row for each parameter,"))
+        if jacobian.ndim > 2 or not np.isfinite(jacobian).all():
+            raise InputError("slopes must be a table of finite derivatives, a row a parameter.")
+        return jacobian

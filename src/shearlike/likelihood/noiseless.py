@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import chdtri
 
-from shearlike.likelihood.corrections import Sizes
+from shearlike.likelihood.corrections import expected_chi2
+from shearlike.likelihood.model import Likelihood
 from shearlike.numerics.arrays import Array
 
 FALSE_ALARM = 1e-6
@@ -13,13 +14,15 @@ IMMATERIAL_WIDENING = 0.01  # of the posterior's variance
 MAX_STEPS = 25
 
 
-def is_noiseless(residual: Callable[[Array], Array | None], start: Array, sizes: Sizes) -> bool:
+def is_noiseless(
+    residual: Callable[[Array], Array | None], start: Array, likelihood: Likelihood
+) -> bool:
     """Whether the model fits the data better than it could fit any noise.
 
     `residual` gives the whitened residual, or None where the model fails, for parameters that
     are scaled to lie between 0 and 1. No fit is made if `start` settles the question.
     """
-    n, freedom = sizes.realizations, sizes.freedom
+    n, freedom = likelihood.realizations, max(likelihood.points - likelihood.parameters, 0)
     first = residual(start)
     if n is None or freedom == 0 or first is None:
         return False
@@ -27,7 +30,7 @@ def is_noiseless(residual: Callable[[Array], Array | None], start: Array, sizes:
     threshold = chdtri(freedom, 1 - FALSE_ALARM)
     if first @ first < threshold:
         return True
-    if len(start) == 0 or sizes.expected_chi2() < IMMATERIAL_WIDENING * n:
+    if len(start) == 0 or expected_chi2(n, freedom) < IMMATERIAL_WIDENING * n:
         return False
 
     from scipy import optimize  # slow to load

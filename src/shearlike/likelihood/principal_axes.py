@@ -9,9 +9,15 @@ a decomposition of its own.
 import numpy as np
 
 from shearlike.errors import InputError
-from shearlike.likelihood.noise import Noise
+from shearlike.likelihood.covariance import Covariance
 from shearlike.numerics.arrays import Array
-from shearlike.numerics.matrices import eigen, matrix_power, orthonormaliser, with_fixed_signs
+from shearlike.numerics.matrices import (
+    correlation,
+    eigen,
+    matrix_power,
+    orthonormaliser,
+    with_fixed_signs,
+)
 
 FEWEST_TO_HOLD_OUT = 20
 NO_VARIANCE = 1e-13  # of the largest
@@ -21,18 +27,19 @@ CONTOUR_STEP = 0.7  # in ln Im z
 class PrincipalAxes:
     """`variances` are the components' in the mocks. `projection` has at least `rank` rows."""
 
-    def __init__(self, noise: Noise, *, standardise: bool) -> None:
-        self.standardised, self._residuals = standardise, noise.residuals
-        covariance = noise.covariance
-        self.scale = np.sqrt(np.diag(covariance)) if standardise else np.ones(len(covariance))
-        if noise.is_thin:
-            residuals = np.asarray(noise.residuals) / self.scale
+    def __init__(self, covariance: Covariance, *, standardise: bool) -> None:
+        self.standardised, self._residuals = standardise, covariance.residuals
+        self.scale = np.sqrt(covariance.variances) if standardise else np.ones(covariance.points)
+        if covariance.is_thin:
+            residuals = np.asarray(covariance.residuals) / self.scale
             _, singular, vectors = np.linalg.svd(residuals, full_matrices=False)
             self.variances = np.pad(
-                singular**2 / (len(residuals) - 1), (0, len(covariance) - len(singular))
+                singular**2 / (len(residuals) - 1), (0, covariance.points - len(singular))
             )
         else:
-            self.variances, vectors = eigen(covariance / self.scale / self.scale[:, None])
+            scaled = correlation(covariance.matrix, self.scale)
+            self.variances, vectors = eigen(scaled, overwrite=True)
+            del scaled
         if self.variances[-1] < -1e-10 * self.variances[0]:
             raise InputError(
                 "the covariance has a negative eigenvalue. Check its order of points, or cut the "
@@ -40,7 +47,9 @@ class PrincipalAxes:
             )
         self.projection = with_fixed_signs(vectors) / self.scale
         self.rank = int(np.sum(self.variances > NO_VARIANCE * self.variances[0]))
-        self._extra = None if noise.extra is None else noise.extra_through(self.projection)
+        self._extra = (
+            None if covariance.extra is None else covariance.projected_extra(self.projection)
+        )
         self._mocks = 0 if self._residuals is None else len(self._residuals)
         self._share = self._mocks / (self._mocks - 1) ** 2
 
@@ -52,47 +61,50 @@ class PrincipalAxes:
         """Those of fresh data along the leading components, as in Ledoit and Péché's formula."""
         total = self.variances[: self.rank]
         added = np.zeros(self.rank) if self._extra is None else np.diag(self._extra)[: self.rank]
-        own = (total - added).clip(0)
+        estimated = (total - added).clip(0)
         z = total[:count] * (1 + 1j / np.sqrt(self._mocks))
-        response = 1 - self._share * np.array([np.sum(own / (total - one)) for one in z])
-        return np.asarray(own[:count] / np.abs(response) ** 2 + added[:count])
+        response = 1 - self._share * np.array([np.sum(estimated / (total - one)) for one in z])
+        return np.asarray(estimated[:count] / np.abs(response) ** 2 + added[:count])
 
-    def calibrated(self, count: int, slopes: Array) -> tuple[Array, int]:
-        """The whitening for fresh data, and in how many directions its scatter was measured.
+    def calibrated(self, count: int, jacobian: Array) -> tuple[Array, int]:
+        """The whitening for fresh data, and in how many directions its covariance was measured.
 
         Fresh data are also correlated between components. That is far too much to measure in
         full, but it only matters where the parameters move the model.
         """
         sigma = np.sqrt(self.held_out_variances(count))
         whitening = self.projection[:count] / sigma[:, None]
-        mixing = orthonormaliser(slopes @ whitening.T)
+        mixing = orthonormaliser(jacobian @ whitening.T)
         if not (spanned := len(mixing)):
             return whitening, 0
-        moved = mixing @ slopes @ self.projection[: self.rank].T
+        derivatives = mixing @ jacobian @ self.projection[: self.rank].T
         if spanned == count:  # then any basis will do, and this one is well conditioned
-            moved = np.eye(count, self.rank) * sigma[:, None]
-        errors, directions = self._held_out_errors(moved, sigma**-2), moved[:, :count] / sigma
-        scatter = errors.T @ errors * self._share
+            derivatives = np.eye(count, self.rank) * sigma[:, None]
+        errors, directions = (
+            self._held_out_errors(derivatives, sigma**-2),
+            derivatives[:, :count] / sigma,
+        )
+        measured = errors.T @ errors * self._share
         if self._extra is not None:
-            scatter += directions / sigma @ self._extra[:count, :count] @ (directions / sigma).T
+            measured += directions / sigma @ self._extra[:count, :count] @ (directions / sigma).T
         # With hardly more components than directions, leaving out a mock turns those directions,
-        # and only the scatter's mean over them can be trusted.
+        # and only the mean variance along them can be trusted.
         trust, identity = 1 - (spanned / count) ** 2, np.eye(spanned)
-        scatter = trust * scatter + (1 - trust) * np.trace(scatter) / spanned * identity
-        change = directions.T @ (matrix_power(scatter, -0.5) - identity) @ directions
+        measured = trust * measured + (1 - trust) * np.trace(measured) / spanned * identity
+        change = directions.T @ (matrix_power(measured, -0.5) - identity) @ directions
         return whitening + change @ whitening, round(spanned * trust**2)
 
-    def _held_out_errors(self, moved: Array, weights: Array) -> Array:
+    def _held_out_errors(self, derivatives: Array, weights: Array) -> Array:
         """Each mock's best fit under the others' components, over the error bar they claim."""
         variances = self.variances[: self.rank]
         scores = np.asarray(self._residuals) @ self.projection[: self.rank].T
         nodes, measure = _contour(variances, weights)
         resolvents = 1 / (variances[:, None] - nodes)
         gains = measure / (1 - self._share * _product(scores**2, resolvents))
-        overlaps = np.array([_product(scores, row[:, None] * resolvents) for row in moved])
+        overlaps = np.array([_product(scores, row[:, None] * resolvents) for row in derivatives])
         overlaps = overlaps.transpose(1, 0, 2)
         gradients = (overlaps @ gains[..., None]).real
-        fishers = moved * (resolvents @ measure).real @ moved.T
+        fishers = derivatives * (resolvents @ measure).real @ derivatives.T
         fishers = fishers + self._share * (overlaps * gains[:, None] @ overlaps.mT).real
         values, vectors = np.linalg.eigh(fishers)
         return np.asarray(vectors @ (vectors.mT @ gradients / values.clip(1e-4)[..., None] ** 0.5))[

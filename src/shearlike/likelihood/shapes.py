@@ -7,10 +7,10 @@ from scipy.linalg import solve_triangular
 
 from shearlike.errors import InputError
 from shearlike.likelihood.copula import learn_copula
+from shearlike.likelihood.covariance import Covariance
 from shearlike.likelihood.density import Density, Gaussian
 from shearlike.likelihood.edgeworth import Edgeworth, sample_cumulants
 from shearlike.likelihood.neighbours import neighbour_ratios
-from shearlike.likelihood.noise import Noise
 from shearlike.likelihood.ratio import learn_ratio
 from shearlike.likelihood.spectral import spectral_ratios
 from shearlike.numerics.arrays import Array
@@ -25,7 +25,7 @@ def learn_density(
     name: DensityName,
     mocks: Array | None,
     whitening: Array,
-    noise: Noise,
+    covariance: Covariance,
     *,
     edgeworth_order: int = 2,
     of_points: bool = False,
@@ -44,21 +44,21 @@ def learn_density(
         )
     samples: Array = mocks @ whitening.T
     share = np.ones(len(whitening))
-    if noise.mocks is not None and noise.extra is not None:
-        own = samples.var(axis=0, ddof=1) * noise.area_ratio
-        share = own / (own + np.diag(noise.extra_through(whitening)))
+    if covariance.mocks is not None and covariance.extra is not None:
+        variances = samples.var(axis=0, ddof=1) * covariance.area_ratio
+        share = variances / (variances + np.diag(covariance.projected_extra(whitening)))
     if name == "edgeworth":
         order = np.arange(3, edgeworth_order + 3)[:, None]
-        dilution = noise.area_ratio ** (order / 2 - 1) * share ** (order / 2)
+        dilution = covariance.area_ratio ** (order / 2 - 1) * share ** (order / 2)
         return Edgeworth(sample_cumulants(samples, edgeworth_order + 2) * dilution)
 
-    if noise.area_ratio > 1:
+    if covariance.area_ratio > 1:
         raise InputError(
             f"density = {name} cannot be scaled to a survey smaller than the mocks. Use "
             "density = edgeworth, or mocks of the survey's area."
         )
     # These take samples, so they are mixed with as much Gaussian noise as gives the right κ3.
-    share *= noise.area_ratio ** (1 / 3)
+    share *= covariance.area_ratio ** (1 / 3)
     samples = standardised(samples)
     if np.any(share < 1):
         added = np.random.default_rng(0).standard_normal(samples.shape) * np.sqrt(1 - share)

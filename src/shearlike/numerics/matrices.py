@@ -8,12 +8,25 @@ from shearlike.numerics.arrays import Array
 
 SINGULAR = 1e-12  # the share of a point's variance that the points before it leave unexplained
 DEPENDENT = 1e-7  # likewise, the share of a vector's length that is its own
+ROWS_AT_ONCE = 256
 
 
 def cholesky(covariance: Array) -> Array:
-    """The lower factor, or a refusal that names the entry at fault."""
-    factor, failed_at = lapack.dpotrf(covariance, lower=True)
-    if not failed_at and np.any(lost := np.diag(factor) ** 2 < SINGULAR * np.diag(covariance)):
+    """The lower-triangular L with L Lᵀ = C. A refusal names the entry at fault."""
+    return _upper_factor(covariance, overwrite=False).T
+
+
+def inverse_cholesky(covariance: Array, *, overwrite: bool = False) -> Array:
+    """The lower-triangular W with W C Wᵀ = 1. With `overwrite`, it takes the place of C."""
+    upper = _upper_factor(covariance, overwrite=overwrite)
+    return np.asarray(lapack.dtrtri(upper, overwrite_c=True)[0].T)
+
+
+def _upper_factor(covariance: Array, *, overwrite: bool) -> Array:
+    """The transposed Cholesky factor. Transposes are in LAPACK's order, which saves a copy."""
+    variances = np.diag(covariance).copy()
+    factor, failed_at = lapack.dpotrf(covariance.T, overwrite_a=overwrite)
+    if not failed_at and np.any(lost := np.diag(factor) ** 2 < SINGULAR * variances):
         failed_at = np.argmax(lost) + 1
     if failed_at:
         raise InputError(
@@ -24,16 +37,29 @@ def cholesky(covariance: Array) -> Array:
     return np.asarray(factor)
 
 
-def inverse_cholesky(covariance: Array) -> Array:
-    """W with W C Wᵀ = 1."""
-    return np.ascontiguousarray(
-        lapack.dtrtri(cholesky(covariance), lower=True, overwrite_c=True)[0]
-    )
+def correlation(covariance: Array, sigma: Array) -> Array:
+    """A new matrix, C_ij / (σ_i σ_j)."""
+    scaled = covariance / sigma
+    scaled /= sigma[:, None]
+    return np.asarray(scaled)
 
 
-def eigen(symmetric: Array) -> tuple[Array, Array]:
-    """Eigenvalues from the largest down, and a row for each one's eigenvector."""
-    values, vectors = eigh(symmetric, driver="evd", check_finite=False)
+def symmetrise(matrix: Array) -> Array:
+    """Replace a matrix by the mean of itself and its transpose, in place, and return it."""
+    for start in range(0, len(matrix), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        mean = (matrix[rows, start:] + matrix[start:, rows].T) / 2
+        matrix[rows, start:], matrix[start:, rows] = mean, mean.T
+    return matrix
+
+
+def eigen(symmetric: Array, *, overwrite: bool = False) -> tuple[Array, Array]:
+    """Eigenvalues from the largest down, and a row for each one's eigenvector.
+
+    With `overwrite`, the matrix is used as work space and is left undefined.
+    """
+    given = symmetric.T if overwrite else symmetric
+    values, vectors = eigh(given, driver="evd", overwrite_a=overwrite, check_finite=False)
     return values[::-1], np.ascontiguousarray(vectors[:, ::-1].T)
 
 
@@ -60,7 +86,7 @@ def orthonormaliser(rows: Array) -> Array:
 
 
 def orthonormal(rows: Array) -> Array:
-    """Those rows."""
+    """Orthonormal rows that span the same space. There are fewer if the rows are dependent."""
     return np.asarray(orthonormaliser(rows) @ rows)
 
 

@@ -89,7 +89,7 @@ def best_fits(chain: Chain, settings: Recorded) -> dict[str, Fit]:
                 model.loaded.measurement,
                 settings.params.get(module.name, "like_name", fallback="shear"),
             )
-            errors = np.sqrt(np.diag(model.loaded.scatter.noise(data).covariance))
+            errors = np.sqrt(model.loaded.covariance.variances)
             chi2 = result.block["data_vector", f"{name}_chi2"]
             fits[module.name] = Fit(
                 data.layout, data.values, errors, model.theory(result.block), chi2

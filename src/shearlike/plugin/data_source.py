@@ -12,7 +12,7 @@ from shearlike.formats.covariances import read_covariance
 from shearlike.formats.data import read_data
 from shearlike.formats.fits_files import is_twopoint
 from shearlike.formats.twopoint import COVARIANCE
-from shearlike.likelihood.scatter import Scatter, Source
+from shearlike.likelihood.covariance import Covariance, Source
 from shearlike.numerics.arrays import Array, Mask
 from shearlike.plugin.data_file import FittedFile
 from shearlike.plugin.mock_source import MockSource
@@ -39,7 +39,7 @@ class Loaded(NamedTuple):
 
     measurement: Measurement
     kept: Mask
-    scatter: Scatter
+    covariance: Covariance
     notes: list[str]
     suffixes: Mapping[str, str] = {}
 
@@ -141,19 +141,21 @@ class DataSource(MockSource, FittedFile):
                 if self.use_mock is not None:
                     number = None if self.use_mock == "mean" else self.use_mock
                     measurement = measurement.with_mock_as_data(number)
-        scatter = Scatter(
-            source=self.covariance,
-            realizations=self.covariance_realizations,
-            area_ratio=area / self.survey_area if area and self.survey_area else 1.0,
-            extra=self._extra(data.layout, kept),
-        )
-        if not scatter.uses_mocks(measurement):
-            self._check_covariance(measurement, scatter)
-        notes = self._notes(measurement, scatter, area)
+        extra = self._extra(data.layout, kept)
+        files = [self.covariance_file or self.data_file, self.mocks_file]
+        with blame(" with ".join(filter(None, files))):
+            covariance = Covariance.of(
+                measurement,
+                source=self.covariance,
+                realizations=self.covariance_realizations,
+                area_ratio=area / self.survey_area if area and self.survey_area else 1.0,
+                extra=extra,
+            )
+        notes = self._notes(covariance, area)
         if len(self.suffixes) > 1:
             listed = (f"{name}: {suffix or 'none'}" for name, suffix in suffixes.items())
             notes.append(f"The suffixes are {', '.join(listed)}.")
-        return Loaded(measurement, kept, scatter, notes, suffixes)
+        return Loaded(measurement, kept, covariance, notes, suffixes)
 
     def theory_reader(self, loaded: Loaded) -> TheoryReader:
         """What gathers the theory for those points from a block."""
@@ -193,19 +195,6 @@ class DataSource(MockSource, FittedFile):
                 self.refuse("angle_unit", because="on a file without angles")
         return data
 
-    def _check_covariance(self, measurement: Measurement, scatter: Scatter) -> None:
-        """Compression would hide a fault in the components that it drops."""
-        with blame(self.covariance_file or self.data_file or self.mocks_file):
-            if (matrix := measurement.covariance) is None:
-                raise InputError("there is no covariance. Give covariance_file or mocks_file.")
-            total = replace(
-                measurement, covariance=matrix if scatter.extra is None else matrix + scatter.extra
-            )
-            total.check_covariance()
-            # From fewer realisations than points it is singular, and rounding decides the sign.
-            if (scatter.realizations or np.inf) > len(matrix):
-                total.check_definite()
-
     def _area(self, ensemble: Ensemble) -> float | None:
         area = ensemble.area or self.mocks_area
         if self.mocks_area not in (None, area):
@@ -229,17 +218,15 @@ class DataSource(MockSource, FittedFile):
             )
         return matrix
 
-    def _notes(self, measurement: Measurement, scatter: Scatter, area: float | None) -> list[str]:
+    def _notes(self, covariance: Covariance, area: float | None) -> list[str]:
         notes = []
         if area:
             use = f"scaled to {self.survey_area:g}" if self.survey_area else "taken as the survey's"
             notes.append(f"The mocks cover {area:g} square degrees, {use}.")
-        if comparison := scatter.compare(measurement):
-            notes.append(
-                f"The mocks' variances are {comparison.median:.2g} times the data file's (median), "
-                f"and {comparison.worst:.2g} times at {comparison.worst_point}."
-            )
-            if comparison.bad and self.covariance is None:
+        if comparison := covariance.compare_mocks_with_file():
+            sentence, conflict = comparison
+            notes.append(sentence)
+            if conflict and self.covariance is None:
                 raise InputError(
                     f"{self.mocks_file} and {self.covariance_file or self.data_file} disagree. "
                     f"{notes[-1]} Check that they have the same order of points, and set "

@@ -39,7 +39,7 @@ class FittedModel:
     def analytic_covariance(self) -> Array | None:
         """To set beside the mocks': the data file's, or the Gaussian one of our own light cones."""
         data = self.loaded.measurement
-        if not self.loaded.scatter.uses_mocks(data):
+        if self.loaded.covariance.mocks is None:
             return None
         try:
             found = self._gaussian_covariance() if data.covariance is None else data.covariance

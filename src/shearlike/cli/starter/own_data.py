@@ -62,7 +62,7 @@ def own_pipeline(given: dict[str, str], folder: Path) -> tuple[dict[str, str], l
         like["data_sets"] = " ".join(name for name in whole.kinds if name not in left_out)
     loaded, bins = LikeOptions.parse(like).load(), _redshifts(options["nz"], like["data_file"])
     data = loaded.measurement
-    if loaded.scatter.uses_mocks(data) and len(np.asarray(data.mocks)) < MOCKS_PER_POINT * len(
+    if loaded.covariance.mocks is not None and len(np.asarray(data.mocks)) < MOCKS_PER_POINT * len(
         data.values
     ):
         like.setdefault("compression", "moped")
@@ -142,7 +142,7 @@ def _findings(
             unknown.append(
                 "whether the mocks have the survey's area. If not, set survey_area in [like]."
             )
-    if loaded.scatter.uses_mocks(data):
+    if loaded.covariance.mocks is not None:
         found.append(
             f"The covariance is the mocks', with compression = {like.get('compression', 'none')}"
         )
