@@ -18,7 +18,6 @@ from threadpoolctl import threadpool_limits
 from shearlike.emulator.backend import OutsideTrainingWarning
 from shearlike.emulator.shifts import subsample
 from shearlike.formats.chains import read_chain
-from shearlike.inference.burn_in import settled
 from support import pipelines
 
 ROUNDS, CALLS = 5, 300
@@ -76,7 +75,7 @@ def differences(emulated, exact, points):
 
 def accuracy(name, path, count):
     emulated, exact = both(name, "test")
-    chain = settled(read_chain(path)).chain
+    chain = read_chain(path)
     draws = {
         "posterior": chain.samples[subsample(len(chain.samples), chain.weights, count)],
         "prior": np.array([from_prior(exact) for _ in range(count)]),

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from timing import run
 
-from shearlike.cli.reports.contours import getdist_samples, key, triangle
+from shearlike.cli.reports.contours import triangle
 from shearlike.cli.reports.page import save_figure
 from shearlike.formats.chains import read_chain
 from shearlike.numerics.regions import LEVELS
@@ -41,7 +41,7 @@ def regions(density, x, y):
 def overlap(first, second, names):
     """Intersection over union of the 68% and of the 95% regions, averaged over pairs."""
     found = []
-    for pair in combinations(map(key, names), 2):
+    for pair in combinations(names, 2):
         densities = [own.get2DDensity(*pair) for own in (first, second)]
         axes = (np.concatenate([getattr(own, axis) for own in densities]) for axis in "xy")
         grid = np.meshgrid(*(np.linspace(own.min(), own.max(), 300) for own in axes))
@@ -56,17 +56,10 @@ def example(name, folder):
         path = folder / f"{name}_{method}.txt"
         run("cosmosis", f"pipelines/{name}.ini", "-p", f"output.filename={path}", *options)
         chain, notes = read_chain(path), dict(re.findall(r"^#(\w+)=(.*)", path.read_text(), re.M))
-        names = [
-            next(n for n in chain.names if n == own or n.endswith(f"--{own}"))
-            for own in EXAMPLES[name]
-        ]
-        samples[method] = getdist_samples(
-            chain._replace(
-                names=names, samples=chain.samples[:, [chain.names.index(n) for n in names]]
-            )
-        )
+        samples[method] = chain.to_getdist(EXAMPLES[name])
+        names = samples[method].paramNames.list()
         inner, outer = overlap(samples["exact"], samples[method], names)
-        widths = " ".join(f"{samples[method].std(key(n)):.3g}" for n in names)
+        widths = " ".join(f"{samples[method].std(n):.3g}" for n in names)
         print(
             f"  {name:<11}{method:<9}{notes.get('expansion_calls', notes['evaluations']):>7}"
             f"{inner:7.2f}{outer:7.2f}"

@@ -8,7 +8,7 @@ import numpy as np
 from timing import run
 
 from shearlike.formats.chains import read_chain
-from shearlike.inference.convergence import convergence
+from shearlike.posterior.convergence import convergence, effective_size
 from support import pipelines
 
 WANTED = 10_000
@@ -25,7 +25,10 @@ def measure(folder, sampler):
     path = folder / f"{sampler}.txt"
     options = [f"runtime.sampler={sampler}", f"output.filename={path}", *OPTIONS[sampler]]
     seconds, _ = run("cosmosis", "pipelines/kids1000.ini", "-p", *options)
-    chain, notes = read_chain(path), dict(re.findall(r"^#(\w+)=(.*)", path.read_text(), re.M))
+    chain, notes = (
+        read_chain(path, burn_in=0),
+        dict(re.findall(r"^#(\w+)=(.*)", path.read_text(), re.M)),
+    )
     calls = int(notes["evaluations"])
     if chain.weights is not None:
         return chain, calls, seconds, chain.weights.sum() ** 2 / (chain.weights**2).sum()
@@ -35,7 +38,7 @@ def measure(folder, sampler):
     if sampler == "hmc":
         strict = found.effective_samples.min()
         print(f"HMC accepts {notes['acceptance']}; for widths as well it has {strict:.0f} samples")
-    return chain, calls, seconds, found.effective_for_means.min() / share
+    return chain, calls, seconds, effective_size(steps[burn_in:]).min() / share
 
 
 def moments(chain):

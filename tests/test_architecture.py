@@ -10,7 +10,7 @@ from support.pipelines import ROOT
 LAYERS = [
     {"errors", "messages"},
     {"numerics"},
-    {"jobs", "vectors"},
+    {"jobs", "posterior", "vectors"},
     {"theory"},
     {"formats", "likelihood"},
     {"mocks", "emulator", "inference"},

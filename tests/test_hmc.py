@@ -6,12 +6,12 @@ from scipy import stats
 
 from shearlike.errors import InputError
 from shearlike.inference.chains import hmc
-from shearlike.inference.convergence import convergence
 from shearlike.inference.expansion import Link
 from shearlike.inference.prior import Prior
 from shearlike.inference.problem import Problem
 from shearlike.inference.refit import refit
 from shearlike.inference.stored import load_expansion, save_expansion
+from shearlike.posterior.convergence import convergence
 
 
 def assert_matches(samples, means, widths):

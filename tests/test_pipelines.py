@@ -67,7 +67,9 @@ def test_samplers_recover_the_fiducial_cosmology(tmp_path, sampler):
     assert true_mean == pytest.approx(S_8, abs=0.5 * true_width)
 
     first, again = (CliRunner().invoke(app, ["plot", str(path)]) for _ in range(2))
-    assert first.exit_code == 0
+    assert first.exit_code == (0 if chain.converged else 1)
+    assert chain.verdict in first.output
+    assert chain.converged or sampler != "nautilus"
     assert "sigma_8" in first.output
     assert path.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
     assert again.exit_code != 0

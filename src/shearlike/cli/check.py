@@ -11,8 +11,8 @@ from shearlike.errors import InputError, blame
 
 if TYPE_CHECKING:
     from shearlike.emulator.shifts import Shifts
-    from shearlike.formats.chains import Chain
     from shearlike.numerics.arrays import Array
+    from shearlike.posterior.chain import Chain
 
 NEGLIGIBLE_SHIFT = 0.1  # standard deviations
 FEWEST_EFFECTIVE = 0.5  # of the samples
@@ -45,18 +45,15 @@ def _check(path: Path, count: int, run_modules: bool, workers: int | None, world
     from shearlike.emulator.shifts import mean_shifts, subsample
     from shearlike.emulator.store import cache_folder
     from shearlike.formats.chains import read_chain
-    from shearlike.inference.burn_in import settled
     from shearlike.jobs.parts import checksum
     from shearlike.jobs.sharing import SharedParts
     from shearlike.jobs.workers import affordable_workers
     from shearlike.plugin.exact_pipeline import exact_settings, exact_task
 
-    chain, modules = settled(read_chain(path)).chain, shipped_root() / "modules"
+    chain, modules = read_chain(path), shipped_root() / "modules"
     exact_settings(chain, modules, run_foreign=run_modules)  # refusals come before any work
     rows = subsample(len(chain.samples), chain.weights, count)
-    drawn = chain._replace(
-        samples=chain.samples[rows], posterior=chain.posterior[rows], weights=None
-    )
+    drawn = chain.select(rows)
 
     first = not (world and world.rank)
     parts = SharedParts(cache_folder() / "checks" / f"{checksum([path.expanduser()])}-{count}")

@@ -13,7 +13,7 @@ PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".ps", ".tif", ".ti
 
 
 def plot(
-    chains: Annotated[list[Path], typer.Argument(help="Chains that CosmoSIS wrote.")],
+    chains: Annotated[list[Path], typer.Argument(help="Chains from CosmoSIS or GetDist.")],
     out: Annotated[
         Path | None, typer.Option(help="The contours; by default the first chain's name as .png.")
     ] = None,
@@ -26,7 +26,10 @@ def plot(
     run_modules: RunModules = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Print constraints and convergence, overlay contours, and draw the best fit."""
+    """Print constraints and convergence, overlay contours, and draw the best fit.
+
+    The exit status is 1 if a chain is unfinished or has not converged. It is drawn all the same.
+    """
     from shearlike.cli.reports.summary import draw_fits, summarise
 
     figure = out or chains[0].with_suffix(".png")
@@ -35,9 +38,11 @@ def plot(
         if figure.suffix.lower() not in PICTURES:
             raise InputError(f"{figure}: end the name in one of {', '.join(PICTURES)}.")
         check_folder(figure.parent, [figure.name], overwrite=overwrite)
-        first, _ = summarise(chains, figure, parameter or ())
+        first, trusted = summarise(chains, figure, parameter or ())
     try:
-        if fit:
+        if fit and first.method not in ("fisher", "getdist"):  # these record no best sample
             draw_fits(first, figure, run_modules=run_modules, overwrite=overwrite)
     except InputError as error:
         print(f"The best fit of {chains[0]} is not drawn: {error}")
+    if not trusted:
+        raise typer.Exit(1)

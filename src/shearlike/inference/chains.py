@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from shearlike.errors import InputError
-from shearlike.inference.convergence import Convergence, convergence
 from shearlike.inference.expansion import Expansion
 from shearlike.inference.prior import Prior
 from shearlike.inference.problem import Problem
 from shearlike.inference.trajectories import Dynamics, acceptance, tuned
 from shearlike.inference.warm_up import Announce, warm_up
 from shearlike.numerics.arrays import Array
+from shearlike.posterior.convergence import Convergence, convergence, stray_walkers
 
 # From points to rows of: the point, any derived parameters, ln prior and ln posterior.
 Target = Callable[[Array], Array]
@@ -60,17 +60,21 @@ class Chains:
         self, *, effective_samples: float, r_hat: float, max_samples: int
     ) -> Iterator[tuple[Convergence, bool] | None]:
         """Add a step at a time. Now and then, and at the end, yield how far that has got."""
-        due = FEWEST_STEPS
+        targets = {"effective_samples": effective_samples, "r_hat": r_hat}
+        due, worst = FEWEST_STEPS, 0
         while True:
             while due < len(self.rows):
                 due = round(due * CHECK_GROWTH)
             full = len(self.rows) * len(self.current) >= max_samples and len(self.rows) >= 4
             if len(self.rows) == due or full:
-                found = convergence(self.samples)
-                enough = (
-                    found.effective_samples.min() >= effective_samples
-                    and found.r_hat.max() <= r_hat
-                )
+                # Ranking samples is slow, so all parameters are checked only once the worst passes.
+                samples = self.samples
+                found, enough = convergence(samples[..., [worst]]), False
+                if full or found.shortfall(**targets)[0] <= 1:
+                    found = convergence(samples)
+                    shortfall = found.shortfall(**targets)
+                    worst = int(shortfall.argmax())
+                    enough = shortfall[worst] <= 1 and not len(stray_walkers(samples))
                 yield found, bool(enough)
                 if enough or full:
                     return

@@ -7,11 +7,11 @@ import numpy as np
 from cosmosis import Inifile
 
 from shearlike.errors import InputError
-from shearlike.formats.chains import Chain
 from shearlike.formats.files import PARSING_ERRORS
 from shearlike.numerics.arrays import Array
 from shearlike.plugin.fitted_model import FittedModel
 from shearlike.plugin.ini_files import module_stems, quiet_pipeline
+from shearlike.posterior.chain import Chain
 from shearlike.vectors.layout import Layout
 
 

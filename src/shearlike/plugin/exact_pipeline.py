@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from shearlike.errors import InputError
-from shearlike.formats.chains import Chain
 from shearlike.jobs.parts import Task
 from shearlike.numerics.arrays import Array
 from shearlike.plugin.chain_pipeline import Recorded, recorded
 from shearlike.plugin.ini_files import module_stems, quiet_pipeline, use_camb
+from shearlike.posterior.chain import Chain
 
 
 def exact_settings(chain: Chain, modules: Path, *, run_foreign: bool) -> Recorded:

@@ -12,8 +12,8 @@ from shearlike.assessment.cross_validation import ComponentScan, Validation
 from shearlike.assessment.information import Information
 from shearlike.assessment.moments import Moments
 from shearlike.assessment.transcovariance import TransCovariance
-from shearlike.cli.labels import label
 from shearlike.cli.reports.page import COLOURS, panels
+from shearlike.posterior.labels import label
 
 DISTANCES = {"energy": "energy distance²", "mmd": "MMD"}
 GREY = "#888888"

@@ -1,52 +1,46 @@
 """What `shearlike plot` prints and draws."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+import numpy as np
 
 from shearlike.cli.outputs import check_folder
-from shearlike.cli.reports.contours import (
-    OMEGA_M,
-    S_8,
-    SIGMA_8,
-    getdist_samples,
-    key,
-    triangle,
-    with_s_8,
-)
+from shearlike.cli.reports.contours import triangle
 from shearlike.cli.reports.fit_figure import fit_figure
 from shearlike.cli.reports.page import save_figure
 from shearlike.cli.shipped import shipped_root
-from shearlike.errors import InputError, suggestion
-from shearlike.formats.chains import Chain, read_chain
-from shearlike.inference.burn_in import settled
-from shearlike.numerics.regions import LEVELS
+from shearlike.errors import InputError, blame
+from shearlike.formats.chains import read_chain
+from shearlike.posterior.chain import Chain
+from shearlike.posterior.names import full_name, matching, short_names
 
+LENSING = ("omega_m", "sigma_8", "s_8")
 MOST_BY_DEFAULT = 8
+FEWEST_DRAWN = 10  # distinct points that carry weight
 
 
 def summarise(
     paths: Sequence[Path], figure: Path, wanted: Sequence[str] = ()
 ) -> tuple[Chain, bool]:
-    """Print the constraints and save the contours. Returns the first chain, and if all converge."""
-    chains = [settled(read_chain(path)) for path in paths]
-    shown = [with_s_8(own.chain) for own in chains]
-    names = _plotted(shown, wanted)
-    samples = [getdist_samples(chain) for chain in shown]
-    for path, chain, own, diagnosis in zip(paths, shown, samples, chains, strict=True):
-        print(f"{path} ({chain.method})")
-        Console(width=200).print(_constraints(chain, own))  # wide enough never to shorten a name
-        print(diagnosis.verdict, end="\n\n")
-    stems = [path.stem for path in paths]
-    titles = stems if len(set(stems)) == len(stems) else list(map(str, paths))
-    save_figure(figure, triangle(samples, titles, names))
-    print(f"Contours: {figure}")
-    return chains[0].chain, all(own.converged for own in chains)
+    """Print the constraints and save the contours. Returns the first chain, and if none fails."""
+    # The numbered files of one run each give the whole run, which is shown once.
+    runs: dict[str, tuple[Path, Chain]] = {}
+    for path in paths:
+        chain = read_chain(path)
+        runs.setdefault(chain.metadata["files"], (path, chain))
+    for files, (_, chain) in runs.items():
+        print(f"{files} ({chain.method})\n{chain}\n")
+    chains = dict(runs.values())
+    if drawn := {path: chain for path, chain in chains.items() if _can_be_drawn(path, chain)}:
+        names = _plotted(drawn, wanted)
+        samples = [chain.to_getdist(names) for chain in drawn.values()]
+        stems = [path.stem for path in drawn]
+        titles = stems if len(set(stems)) == len(stems) else list(map(str, drawn))
+        save_figure(figure, triangle(samples, titles, samples[0].paramNames.list()))
+        print(f"Contours: {figure}")
+    return chains[paths[0]], not any(chain.failures for chain in chains.values())
 
 
 def draw_fits(chain: Chain, figure: Path, *, run_modules: bool, overwrite: bool) -> None:
@@ -62,36 +56,39 @@ def draw_fits(chain: Chain, figure: Path, *, run_modules: bool, overwrite: bool)
         print(f"Data against the best sample, where chi2 = {fit.chi2:.1f}: {path}")
 
 
-def _short_names(names: Sequence[str]) -> dict[str, str]:
-    """From each name without its section, where that leaves it clear, to the whole."""
-    short = [name.rpartition("--")[2] for name in names]
-    return {
-        own if short.count(own) == 1 and (len(own) > 1 or "cosmological" in name) else name: name
-        for own, name in zip(short, names, strict=True)
+def _can_be_drawn(path: Path, chain: Chain) -> bool:
+    if not chain.is_sample:
+        return False
+    weighty = slice(None) if chain.weights is None else chain.weights > 1e-3 * chain.weights.max()
+    if len(np.unique(chain.samples[weighty, : chain.varied][-10_000:], axis=0)) < FEWEST_DRAWN:
+        print(f"{path} has too few distinct points for contours.")
+        return False
+    return True
+
+
+def _plotted(chains: Mapping[Path, Chain], wanted: Sequence[str]) -> list[str]:
+    """Names that each mean one parameter in every chain."""
+    usable = [chain.informative for chain in chains.values()]
+    first = next(iter(chains.values()))
+    for (path, chain), names in zip(chains.items(), usable, strict=True):
+        for name in wanted:
+            with blame(path):
+                if full_name(name, chain.columns) not in names:
+                    raise InputError(f"'{name}' is constant or holds NaN. Choose another.")
+    if wanted:
+        return list({full_name(name, usable[0]): name for name in wanted}.values())
+
+    def in_all(name: str) -> bool:
+        return all(len(matching(name, names)) == 1 for names in usable)
+
+    if len(lensing := list(filter(in_all, LENSING))) > 1:
+        return lensing
+    shared = {
+        name: spelling
+        for name, short in short_names(usable[0]).items()
+        if (spelling := next(filter(in_all, (name, short)), None))
     }
-
-
-def _plotted(chains: Sequence[Chain], wanted: Sequence[str]) -> list[str]:
-    shared = [name for name in chains[0].names if all(name in chain.names for chain in chains)]
-    known = _short_names(shared)
     if not shared:
         raise InputError("the chains have no parameter in common. Plot them one at a time.")
-    for name in wanted:
-        if name.lower() not in (*known, *shared):
-            raise InputError(
-                f"'{name}' is not a parameter of every chain. {suggestion(name, known)}"
-            )
-    if wanted:
-        return list(dict.fromkeys(known.get(name.lower(), name.lower()) for name in wanted))
-    lensing = [name for name in (OMEGA_M, SIGMA_8, S_8) if name in shared]
-    varied = [name for name in chains[0].names[: chains[0].varied] if name in shared]
-    return lensing if len(lensing) > 1 else (varied or shared)[:MOST_BY_DEFAULT]
-
-
-def _constraints(chain: Chain, samples: Any) -> Table:
-    table = Table("parameter", "mean", "standard deviation", "68% interval", box=None)
-    for short, name in _short_names(chain.names).items():
-        low, high = samples.twoTailLimits(key(name), LEVELS[0])
-        mean, deviation = samples.mean(key(name)), samples.std(key(name))
-        table.add_row(Text(short), f"{mean:.4g}", f"{deviation:.2g}", f"{low:.4g} to {high:.4g}")
-    return table
+    varied = [shared[name] for name in first.names[: first.varied] if name in shared]
+    return (varied or list(shared.values()))[:MOST_BY_DEFAULT]
