@@ -82,7 +82,7 @@ def test_the_ring_is_a_ring():
     expansion, prior = ring()
     points = np.random.default_rng(0).uniform(-2, 2, (20, 2))
     expected = -50 / 4 * (np.sum(points**2, axis=1) - 1) ** 2
-    np.testing.assert_allclose(expansion(points) - expansion.link.peak, expected, rtol=1e-6)
+    np.testing.assert_allclose(expansion(points) - expansion.of_chi2.peak, expected, rtol=1e-6)
     x, y = expansion_chains(expansion, prior).run(2000).T
     assert np.std(x**2 + y**2) == pytest.approx(np.sqrt(2 / 50), rel=0.05)
     assert stats.kstest(np.arctan2(y, x)[::7], stats.uniform(-np.pi, 2 * np.pi).cdf).pvalue > 0.002

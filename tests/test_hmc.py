@@ -6,7 +6,7 @@ from scipy import stats
 
 from shearlike.errors import InputError
 from shearlike.inference.chains import hmc
-from shearlike.inference.expansion import Link
+from shearlike.inference.expansion import LikelihoodOfChi2
 from shearlike.inference.prior import Prior
 from shearlike.inference.problem import Problem
 from shearlike.inference.refit import refit
@@ -65,7 +65,9 @@ def test_a_power_law_is_learnt_in_logarithms(tmp_path):
 def test_a_straight_line_in_positive_parameters_stays_straight():
     points = np.random.default_rng(0).uniform(0.1, 5, (200, 2))
     logs = -np.sum((points - 2) ** 2, axis=1) / 2
-    assert not refit(points, points - 2, logs, Prior([[0.1, 9]] * 2), Link(0, 0)).logarithmic.any()
+    assert not refit(
+        points, points - 2, logs, Prior([[0.1, 9]] * 2), LikelihoodOfChi2(0, 0)
+    ).logarithmic.any()
 
 
 def test_a_truncated_gaussian_whose_published_covariance_and_data_are_wrong():

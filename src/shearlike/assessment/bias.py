@@ -7,11 +7,12 @@ from scipy import stats
 
 from shearlike.assessment.model import LocalModel
 from shearlike.likelihood.density import squared_length
-from shearlike.numerics.arrays import Array
+from shearlike.numerics.arrays import Array, Indices
+from shearlike.numerics.least_squares import gauss_newton
 from shearlike.numerics.polynomial import Monomials
 
 GAUSSIAN_DRAWS = 10_000
-STEPS, CONVERGED = 40, 1e-5
+NEGLIGIBLE_GAIN = 1e-7  # in ln P
 NUMBERS_AT_ONCE = 4_000_000
 
 
@@ -69,34 +70,27 @@ def biases(
 
 
 def best_fits(terms: Array, parameters: int, vectors: Array) -> Array:
-    """Fit a quadratic model to every vector, by Gauss–Newton steps that halve when they fail.
+    """The best-fit parameters of each whitened vector, for the quadratic model with these terms.
 
     A unit Gaussian prior holds the directions that the data do not constrain.
     """
     monomials = Monomials(parameters, 2)
-    slopes = monomials.slopes(terms).reshape(parameters + 1, -1)
+    first, *second = monomials.derivatives(terms).reshape(parameters + 1, -1)
 
-    def cost(x: Array, data: Array) -> Array:
-        return squared_length(data - monomials(x) @ terms) + squared_length(x)
+    def fit(data: Array) -> Array:
+        def cost(x: Array, rows: Indices) -> Array:
+            return (squared_length(data[rows] - monomials(x) @ terms) + squared_length(x)) / 2
 
-    found = np.zeros((len(vectors), parameters))
-    batch = max(NUMBERS_AT_ONCE // slopes.shape[1], 1)
-    for start in range(0, len(vectors), batch):
-        rows = np.arange(start, min(start + batch, len(vectors)))
-        lengths = np.ones((len(rows), 1))
-        for _ in range(STEPS):
-            x, data = found[rows], vectors[rows]
-            jacobian = (slopes[0] + x @ slopes[1:]).reshape(len(rows), parameters, -1)
-            pull = jacobian @ (data - monomials(x) @ terms)[..., None] - x[..., None]
-            step = np.linalg.solve(jacobian @ jacobian.mT + np.eye(parameters), pull)[..., 0]
-            better = cost(x + lengths * step, data) < cost(x, data)
-            found[rows[better]] += (lengths * step)[better]
-            lengths = np.where(better[:, None], np.minimum(2 * lengths, 1), lengths / 2)
-            moving = np.vecdot(step, pull[..., 0]) > CONVERGED
-            if not moving.any():
-                break
-            rows, lengths = rows[moving], lengths[moving]
-    return found
+        def derivatives(x: Array, rows: Indices) -> tuple[Array, Array]:
+            jacobian = (first + x @ second).reshape(len(rows), parameters, -1)
+            gradient = x - np.vecdot(jacobian, (data[rows] - monomials(x) @ terms)[:, None])
+            return gradient, jacobian @ jacobian.mT + np.eye(parameters)
+
+        starts = np.zeros((len(data), parameters))
+        return gauss_newton(cost, derivatives, starts, tolerance=NEGLIGIBLE_GAIN)[0]
+
+    batches = len(vectors) * len(first) // NUMBERS_AT_ONCE + 1
+    return np.vstack([fit(data) for data in np.array_split(vectors, min(batches, len(vectors)))])
 
 
 def _compare(name: str, jointly: bool, truth: float, mocks: Array, draws: Array) -> Bias:

@@ -7,22 +7,22 @@ import numpy as np
 from shearlike.inference.prior import REACH, Prior
 from shearlike.numerics.arrays import Array
 
-MISSED = 1.5  # in ln L
+MISSED = 1.5  # a point is missed if the surrogate's ln L is too low by this much
 
 
 class Agreement(NamedTuple):
     """How well an expansion's own samples suit the exact posterior.
 
-    `scatter` is the standard deviation of the error in ln L, and `efficiency` the share of the
+    `rms_error` is the standard deviation of the error in ln L, and `efficiency` the share of the
     samples that would count after importance weighting: 0 and 1 if the expansion is exact.
     """
 
-    scatter: float
+    rms_error: float
     efficiency: float
 
 
 def agreement(errors: Array) -> Agreement:
-    """From the exact ln L less the expansion's, which is −∞ where the model fails."""
+    """`errors` are the exact ln L minus the expansion's, and −∞ where the model fails."""
     if not (finite := np.isfinite(errors)).any():
         return Agreement(np.inf, 0.0)
     weights = np.exp(errors[finite] - errors[finite].max())
@@ -31,17 +31,23 @@ def agreement(errors: Array) -> Agreement:
     )
 
 
-def scouts(drawn: Array, prior: Prior, random: np.random.Generator, share: float = 0.25) -> Array:
-    """Draws pushed outward from other draws. A surrogate's own never show a tail that it lacks."""
+def tail_probes(
+    drawn: Array, prior: Prior, random: np.random.Generator, share: float = 0.25
+) -> Array:
+    """Points beyond the `drawn` samples of a surrogate, `share` times as many as those.
+
+    A surrogate's own samples can never reveal a tail of the posterior that it lacks. So each probe
+    starts at one sample and overshoots another.
+    """
     chosen = random.integers(len(drawn), size=(2, round(share * len(drawn))))
     inner, outer = prior.unbounded(drawn)[chosen]
     reach = 1 + 2 / np.sqrt(drawn.shape[1]) * random.random((len(inner), 1))
     return prior.bounded((inner + reach * (outer - inner)).clip(-REACH, REACH))
 
 
-def missed_share(errors: Array, heights: Array, parameters: int) -> float:
-    """Of the points whose exact ln P, `heights`, makes them likely, the share put far too low."""
-    likely = heights > heights.max() - bulk_depth(parameters) - 2
+def missed_share(errors: Array, log_posteriors: Array, parameters: int) -> float:
+    """The share of the truly likely points whose ln L the surrogate puts far too low."""
+    likely = log_posteriors > log_posteriors.max() - bulk_depth(parameters) - 2
     return (
         float(np.mean(errors[likely] > np.median(errors[likely]) + MISSED)) if likely.any() else 1.0
     )

@@ -10,7 +10,7 @@ from shearlike.inference.expansion import Expansion
 from shearlike.inference.prior import Prior
 from shearlike.inference.problem import Problem
 from shearlike.inference.trajectories import Dynamics, acceptance, tuned
-from shearlike.inference.warm_up import Announce, warm_up
+from shearlike.inference.warm_up import warm_up
 from shearlike.numerics.arrays import Array
 from shearlike.posterior.convergence import Convergence, convergence, stray_walkers
 
@@ -119,13 +119,10 @@ def hmc(
     seed: int = 0,
     order: int | None = None,
     refits: bool = True,
-    announce: Announce = lambda text: None,
 ) -> Chains:
     """Chains on the exact posterior, warmed up and ready to run."""
     random = np.random.default_rng([seed, 0])
-    dynamics, points, log_weights = warm_up(
-        problem, random, order=order, refits=refits, announce=announce
-    )
+    dynamics, points, log_weights = warm_up(problem, random, order=order, refits=refits)
     if not (usable := int(np.isfinite(log_weights).sum())):
         raise InputError("the model fails wherever its expansion leads. Narrow the priors.")
     # Gumbel noise on the ln weights draws by weight, without replacement.

@@ -12,8 +12,8 @@ from scipy.optimize import minimize_scalar
 
 from shearlike.errors import InputError
 from shearlike.inference.best_fit import find_centre
-from shearlike.inference.expansion import Expansion, Link
-from shearlike.inference.problem import Frame, Problem, first_look
+from shearlike.inference.expansion import Expansion, LikelihoodOfChi2
+from shearlike.inference.problem import Problem, Whitener, first_look
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.derivatives import taylor
 from shearlike.numerics.polynomial import term_count
@@ -25,23 +25,30 @@ LIGHT = 1e-6  # the weight of a derived parameter in the choice of steps
 
 
 class Dali(NamedTuple):
-    """`basis` takes `frame`'s residuals to the expansion's. `errors` are as in `Taylor`."""
+    """An expansion, and what is needed to compare exact evaluations with it.
+
+    `whitener` turns those into residuals, and `basis` projects the residuals onto the expansion's.
+    `errors` says, for each parameter, by what share its derivatives depend on their step.
+    """
 
     expansion: Expansion
-    frame: Frame
+    whitener: Whitener
     basis: Array
     errors: Array
 
 
 def expand(problem: Problem, order: int = 2, *, forecast: bool = False) -> Dali:
-    """Around the best fit; or for a `forecast`, around the start, whose theory is then the data."""
+    """Expand a likelihood around its best fit, to first (Fisher), second or third order.
+
+    A `forecast` is expanded around the start point, and takes the theory there as its data.
+    """
     first, varies = first_look(problem)
     centre = find_centre(problem, first, varies=varies, stay=forecast)
-    frame = Frame(centre.outcome, varies=varies, forecast=forecast)
+    whitener = Whitener(centre.outcome, varies=varies, forecast=forecast)
     count = len(centre.point)
-    if (terms := term_count(count, order)) > MOST_TERMS or terms * frame.size > MOST_NUMBERS:
+    if (terms := term_count(count, order)) > MOST_TERMS or terms * whitener.size > MOST_NUMBERS:
         raise InputError(
-            f"order {order} in {count} parameters has {terms} terms of {frame.size} numbers, "
+            f"order {order} in {count} parameters has {terms} terms of {whitener.size} numbers, "
             f"beyond the limits of {MOST_TERMS} terms and {MOST_NUMBERS:.0e} numbers. Lower "
             "the order."
         )
@@ -51,39 +58,48 @@ def expand(problem: Problem, order: int = 2, *, forecast: bool = False) -> Dali:
 
     def vectors(points: Array) -> Array:
         outcomes = problem(points, matrices=varies)
-        residuals, extras = frame(outcomes), np.zeros((len(points), len(units)))
+        residuals, extras = whitener(outcomes), np.zeros((len(points), len(units)))
         for row, outcome in enumerate(outcomes):
             if outcome.theory is not None:
                 extras[row] = np.where(np.isfinite(outcome.extras), outcome.extras, 0) / units
                 seen.append((residuals[row] @ residuals[row], outcome.log_likelihood))
         return np.hstack([residuals, extras])
 
-    found = taylor(vectors, centre.point, problem.prior.limits, order, SCALE * centre.widths)
-    residual, extras = np.split(found.coefficients, [frame.size], axis=1)
+    series = taylor(vectors, centre.point, problem.prior.limits, order, SCALE * centre.widths)
+    residual, extras = np.split(series.coefficients, [whitener.size], axis=1)
     # Only the span of the terms matters, which is often far smaller than the data vector.
     basis = np.linalg.qr(residual.T)[0]
-    link = Link(0.0, 0.0) if forecast else _link(*np.transpose(seen))
+    of_chi2 = (
+        LikelihoodOfChi2(0.0, 0.0) if forecast else _fitted_function_of_chi2(*np.transpose(seen))
+    )
     extras = extras * np.where(np.isfinite(centre.outcome.extras), units, np.nan)
     correction, logarithmic = np.zeros(terms), np.zeros(count, dtype=bool)
     expansion = Expansion(
-        centre.point, np.eye(count), order, residual @ basis, link, correction, extras, logarithmic
+        centre.point,
+        np.eye(count),
+        order,
+        residual @ basis,
+        of_chi2,
+        correction,
+        extras,
+        logarithmic,
     )
-    return Dali(expansion, frame, basis, found.errors)
+    return Dali(expansion, whitener, basis, series.errors)
 
 
-def _link(chi2: Array, log_likelihoods: Array) -> Link:
-    """The likelihood's own function of χ² if it is one, as with an estimated covariance.
+def _fitted_function_of_chi2(chi2: Array, log_likelihoods: Array) -> LikelihoodOfChi2:
+    """ln L as a function of χ²: the Student form if it fits these values, or else a Gaussian.
 
-    The first of the values is the centre's.
+    The first value of each array is that at the expansion's centre.
     """
-    plain = Link(float(log_likelihoods[0]), float(chi2[0]))
+    plain = LikelihoodOfChi2(float(log_likelihoods[0]), float(chi2[0]))
     drops = log_likelihoods - plain.peak
 
-    def fitted(log_bend: float) -> tuple[float, Link]:
-        link = plain._replace(bend=float(np.exp(log_bend)))
-        shape = link(chi2) - plain.peak
+    def fitted(log_bend: float) -> tuple[float, LikelihoodOfChi2]:
+        of_chi2 = plain._replace(bend=float(np.exp(log_bend)))
+        shape = of_chi2(chi2) - plain.peak
         slope = shape @ drops / (shape @ shape)
-        return float(np.sum((slope * shape - drops) ** 2) / (drops @ drops)), link._replace(
+        return float(np.sum((slope * shape - drops) ** 2) / (drops @ drops)), of_chi2._replace(
             slope=float(slope)
         )
 
@@ -95,5 +111,5 @@ def _link(chi2: Array, log_likelihoods: Array) -> Link:
         return plain
     bounds = (-25, -np.log(plain.chi2 + 1))
     best = minimize_scalar(lambda x: fitted(x)[0], bounds=bounds, options={"xatol": 1e-8})
-    misfit, link = fitted(best.x)
-    return link if misfit < 1e-10 and link.slope > 0 else plain
+    misfit, of_chi2 = fitted(best.x)
+    return of_chi2 if misfit < 1e-10 and of_chi2.slope > 0 else plain

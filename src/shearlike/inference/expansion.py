@@ -12,10 +12,11 @@ from shearlike.numerics.polynomial import Monomials
 NEGLIGIBLE_VARIANCE = 3e-3  # of a direction of the residual, in χ²
 
 
-class Link(NamedTuple):
-    """ln L = `peak` − `slope` ln(1 + `bend` x) / (2 `bend`), at x = χ² − `chi2`.
+class LikelihoodOfChi2(NamedTuple):
+    """ln L as a function of χ²: `peak` − `slope` ln(1 + `bend` x) / (2 `bend`), x = χ² − `chi2`.
 
-    With no bend that is a Gaussian; with one, the Student form of an estimated covariance.
+    With no bend this is a Gaussian likelihood. With one, it is the Student's t form that allows
+    for an estimated covariance.
     """
 
     peak: float
@@ -30,88 +31,99 @@ class Link(NamedTuple):
         return np.asarray(self.peak - self.slope / 2 * x)
 
     def derivative(self, chi2: Array) -> Array:
-        """Of ln L in χ²."""
+        """d ln L / dχ²."""
         return np.asarray(-self.slope / 2 / np.maximum(1 + self.bend * (chi2 - self.chi2), 1e-3))
 
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """ln L = link(|residual|²) + correction, each a polynomial in `offsets`(θ) @ `axes`.
+    """A polynomial surrogate for a likelihood: ln L = `of_chi2`(|residual|²) + correction.
 
-    The arrays have a row for each of `Monomials`' terms. A DALI expansion has no correction, so it
-    is a falling function of a sum of squares at any degree. `extras` are derived parameters.
+    The whitened `residual`, the `correction` and the derived parameters, `extras`, are polynomials
+    in `offsets`(θ) @ `axes`. Each array has a row of coefficients for each of `monomials`. A DALI
+    expansion has no correction, so at any degree it is a falling function of a sum of squares.
     """
 
     centre: Array
     axes: Array
     degree: int
     residual: Array
-    link: Link
+    of_chi2: LikelihoodOfChi2
     correction: Array
     extras: Array
     logarithmic: Mask
 
     @cached_property
     def monomials(self) -> Monomials:
-        """Its terms."""
+        """The products of powers of the parameters, up to `degree`."""
         return Monomials(len(self.centre), self.degree)
 
     def terms(self, points: Array) -> Array:
-        """Their values at points[n, parameter]."""
+        """The value of each monomial, of shape (n, terms), at points of shape (n, parameters)."""
         return self.monomials(offsets(points, self.centre, self.logarithmic) @ self.axes)
 
     def __call__(self, points: Array) -> Array:
-        """ln L at each."""
+        """ln L, of shape (n,), at points of shape (n, parameters)."""
         terms = self.terms(points)
         residual = terms @ self.residual
-        return np.asarray(self.link(np.vecdot(residual, residual)) + terms @ self.correction)
+        return np.asarray(self.of_chi2(np.vecdot(residual, residual)) + terms @ self.correction)
 
     def gradient(self, points: Array) -> Array:
-        """Of ln L, at each."""
+        """The gradient of ln L, of shape (n, parameters), at points of that shape."""
         terms = self.terms(points)
         residual = terms @ self.residual
-        pulls = residual * (2 * self.link.derivative(np.vecdot(residual, residual)))[:, None]
-        slopes = (terms[:, : len(self._slopes)] @ self._slopes).reshape(*points.shape, -1)
+        pulls = residual * (2 * self.of_chi2.derivative(np.vecdot(residual, residual)))[:, None]
+        jacobian = (terms[:, : len(self._derivatives)] @ self._derivatives).reshape(
+            *points.shape, -1
+        )
         stretch = np.divide(self.centre, points, out=np.ones(points.shape), where=self.logarithmic)
-        return np.asarray((np.vecdot(slopes[..., :-1], pulls[:, None]) + slopes[..., -1]) * stretch)
+        return np.asarray(
+            (np.vecdot(jacobian[..., :-1], pulls[:, None]) + jacobian[..., -1]) * stretch
+        )
 
     def for_steering(self, points: Array) -> "Expansion":
-        """A quicker one: linear along directions of the residual that `points` hardly move."""
+        """A quicker approximation, for trajectories near these points.
+
+        Its ln L is linear along the directions of the residual in which the points hardly differ.
+        """
         residuals = self.terms(points) @ self.residual
         mean = residuals.mean(axis=0)
         kept = moving_directions((residuals - mean) / np.sqrt(len(points)))
         rest = mean - mean @ kept.T @ kept
-        linear = 2 * self.link.derivative(mean @ mean) * self.residual @ rest
-        link = self.link._replace(chi2=self.link.chi2 - float(rest @ rest))
+        linear = 2 * self.of_chi2.derivative(mean @ mean) * self.residual @ rest
+        of_chi2 = self.of_chi2._replace(chi2=self.of_chi2.chi2 - float(rest @ rest))
         return replace(
-            self, residual=self.residual @ kept.T, link=link, correction=self.correction + linear
+            self,
+            residual=self.residual @ kept.T,
+            of_chi2=of_chi2,
+            correction=self.correction + linear,
         )
 
     def fisher(self) -> Array:
         """The Fisher matrix at the centre, without priors."""
-        slopes = self._slopes[0].reshape(len(self.centre), -1)[:, :-1]
-        weight = -2 * self.link.derivative(self.residual[0] @ self.residual[0])
-        return np.asarray(weight * slopes @ slopes.T)
+        jacobian = self._derivatives[0].reshape(len(self.centre), -1)[:, :-1]
+        weight = -2 * self.of_chi2.derivative(self.residual[0] @ self.residual[0])
+        return np.asarray(weight * jacobian @ jacobian.T)
 
     @cached_property
-    def _slopes(self) -> Array:
-        """The derivatives in the offsets of the residual and then the correction, by lower term."""
-        slopes = self.axes @ self.monomials.slopes(
+    def _derivatives(self) -> Array:
+        """The polynomials' derivatives, as coefficients of the monomials of one degree lower."""
+        jacobian = self.axes @ self.monomials.derivatives(
             np.column_stack([self.residual, self.correction])
         )
-        return slopes.reshape(len(slopes), -1)
+        return jacobian.reshape(len(jacobian), -1)
 
 
 def offsets(points: Array, centre: Array, logarithmic: Mask) -> Array:
     """θ − centre, or for `logarithmic` parameters centre × ln(θ / centre)."""
-    found = points - centre
+    shifts = points - centre
     if logarithmic.any():
         scale = centre[logarithmic]
-        found[..., logarithmic] = scale * np.log(points[..., logarithmic] / scale)
-    return np.asarray(found)
+        shifts[..., logarithmic] = scale * np.log(points[..., logarithmic] / scale)
+    return np.asarray(shifts)
 
 
 def moving_directions(deviations: Array) -> Array:
-    """The principal axes that matter, of rows whose squares sum to the residual's covariance."""
+    """The directions in which a residual varies. Its covariance is `deviations`ᵀ `deviations`."""
     _, spread, directions = np.linalg.svd(deviations, full_matrices=False)
     return np.asarray(directions[: max(int(np.sum(spread**2 > NEGLIGIBLE_VARIANCE)), 1)])

@@ -34,7 +34,11 @@ class Outcome(NamedTuple):
 
 @dataclass
 class Problem:
-    """`evaluate(points, matrices)` gives an Outcome for each row. `calls` counts those."""
+    """A posterior: a likelihood, a prior, and a point to start from.
+
+    `evaluate(points, matrices)` gives an Outcome for each row of `points`, with the inverse
+    covariance and the data if `matrices` is true. `calls` counts the points evaluated so far.
+    """
 
     evaluate: Callable[[Array, bool], list[Outcome]]
     prior: Prior
@@ -57,14 +61,16 @@ class Problem:
         log_likelihood: Callable[[Array, Array], float] | None = None,
         mapper: Callable[..., Iterable[Outcome]] = map,
     ) -> "Problem":
-        """A Gaussian likelihood, unless `log_likelihood(point, theory)` gives another.
+        """The problem of fitting `mean(point)` to data with this covariance.
 
-        `data` default to the mean at `start`. `mapper` may be a pool's `map`.
+        The covariance is a matrix, or a function of the point. The likelihood is Gaussian unless
+        `log_likelihood(point, theory)` gives another. `data` default to the mean at `start`, which
+        makes a forecast. `mapper` may be a pool's `map`.
         """
         point = np.array(start, dtype=float).ravel()
         observed = np.atleast_1d(np.asarray(mean(point) if data is None else data, dtype=float))
-        noise = covariance if callable(covariance) else _whitening(covariance)
-        one = partial(_outcome, mean, noise, observed, log_likelihood)
+        errors = covariance if callable(covariance) else _whitening(covariance)
+        one = partial(_outcome, mean, errors, observed, log_likelihood)
         return cls(
             lambda points, matrices: list(mapper(partial(one, matrices), points)), prior, point
         )
@@ -75,10 +81,10 @@ def _whitening(covariance: ArrayLike) -> Array:
 
 
 def _outcome(
-    mean: Any, noise: Any, data: Array, log_likelihood: Any, matrices: bool, point: Array
+    mean: Any, errors: Any, data: Array, log_likelihood: Any, matrices: bool, point: Array
 ) -> Outcome:
     theory = np.atleast_1d(np.asarray(mean(point), dtype=float))
-    whitening = _whitening(noise(point)) if callable(noise) else noise
+    whitening = _whitening(errors(point)) if callable(errors) else errors
     if not theory.shape == data.shape == whitening.shape[:1]:
         raise InputError(
             f"the mean has the shape {theory.shape}, the data {data.shape} and the covariance "
@@ -88,13 +94,13 @@ def _outcome(
         return Outcome(-np.inf)
     if log_likelihood is None:
         residual = whitening @ (data - theory)
-        value = -residual @ residual / 2 + callable(noise) * np.log(np.diag(whitening)).sum()
+        value = -residual @ residual / 2 + callable(errors) * np.log(np.diag(whitening)).sum()
     else:
         value = log_likelihood(point, theory)
     return Outcome(float(value), theory, whitening.T @ whitening if matrices else None, data)
 
 
-class Frame:
+class Whitener:
     """Turns outcomes into residuals whose squared length stands in for −2 ln L.
 
     If the covariance `varies`, its whitened change δ adds ¼ tr(δ − zzᵀ + 1)² to −ln L, where z is
@@ -118,11 +124,13 @@ class Frame:
             z, identity = self._whitening @ (self._data - theory), np.eye(self.size)
             self._upper = np.triu_indices(self.size)
             self._weights = np.sqrt(1 - identity / 2)[self._upper]
-            self._scatter = identity if forecast or reference.data is None else np.outer(z, z)
+            self._data_covariance = (
+                identity if forecast or reference.data is None else np.outer(z, z)
+            )
             self.size += len(self._weights)
 
     def __call__(self, outcomes: list[Outcome]) -> Array:
-        """A row for each, NaN where the model failed."""
+        """The residuals, of shape (outcomes, `size`). A row is NaN where the model failed."""
         rows = np.full((len(outcomes), self.size), np.nan)
         for row, outcome in zip(rows, outcomes, strict=True):
             if outcome.theory is None:
@@ -130,19 +138,22 @@ class Frame:
             row[: len(self._data)] = self._whitening @ (self._data - outcome.theory)
             if self.varies:
                 white = self._white_covariance(outcome)
-                row[len(self._data) :] = (self._scatter - white)[self._upper] * self._weights
+                row[len(self._data) :] = (self._data_covariance - white)[
+                    self._upper
+                ] * self._weights
         return rows
 
     def forecast_log_likelihood(self, outcome: Outcome) -> float:
-        """The Gaussian ln L, averaged over data that scatter as the reference says."""
+        """The Gaussian ln L, averaged over data drawn from the reference's mean and covariance."""
         if outcome.theory is None:
             return -np.inf
         residual = self._whitening @ (self._data - outcome.theory)
         if not self.varies:
             return float(-residual @ residual / 2)
         white = self._white_covariance(outcome)
-        scatter = np.outer(residual, residual) + np.eye(len(white))
-        return float(-(np.trace(np.linalg.solve(white, scatter)) + np.linalg.slogdet(white)[1]) / 2)
+        second_moment = np.outer(residual, residual) + np.eye(len(white))
+        mean_chi2 = np.trace(np.linalg.solve(white, second_moment))
+        return float(-(mean_chi2 + np.linalg.slogdet(white)[1]) / 2)
 
     def _white_covariance(self, outcome: Outcome) -> Array:
         precision = np.asarray(outcome.precision)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 
 from shearlike.inference.agreement import bulk_depth
-from shearlike.inference.expansion import Expansion, Link, moving_directions, offsets
+from shearlike.inference.expansion import Expansion, LikelihoodOfChi2, moving_directions, offsets
 from shearlike.inference.prior import Prior
 from shearlike.numerics.arrays import Array, Indices, Mask
 from shearlike.numerics.polynomial import Monomials, term_count
@@ -18,15 +18,15 @@ RIDGE, REWEIGHTINGS = 1e-9, 4
 
 
 def affordable_degrees(parameters: int) -> list[int]:
-    """Those that are cheap enough for a trajectory."""
+    """The polynomial degrees that are cheap enough to evaluate at every step of a trajectory."""
     degrees = range(1, HIGHEST_DEGREE + 1)
     return [n for n in degrees if n == 1 or term_count(parameters, n) <= MOST_TERMS]
 
 
 def refit(
-    points: Array, residuals: Array, log_likelihoods: Array, prior: Prior, link: Link
+    points: Array, residuals: Array, log_likelihoods: Array, prior: Prior, of_chi2: LikelihoodOfChi2
 ) -> Expansion | None:
-    """The form that best predicts every sixth point from the rest, or None if they are too few.
+    """The surrogate that best predicts every sixth point from the rest; None if they are too few.
 
     The residual is a polynomial, as in DALI. What is left of ln L, such as the departure of its
     density from a Gaussian, is a second one. Physical models are often near power laws, so the
@@ -35,16 +35,16 @@ def refit(
     count, parameters = points.shape
     if count < 6:
         return None
-    heights = log_likelihoods + prior(points)
+    log_posteriors = log_likelihoods + prior(points)
     # Points far down the slope are only there to stay unlikely, which takes less accuracy.
-    weights = 1 / (1 + (heights.max() - heights - bulk_depth(parameters)).clip(0) / 2)
+    weights = 1 / (1 + (log_posteriors.max() - log_posteriors - bulk_depth(parameters)).clip(0) / 2)
     testing, errors = np.arange(count) % 6 == 0, {}
-    training = [own[~testing] for own in (points, residuals, log_likelihoods, weights)]
+    training = [array[~testing] for array in (points, residuals, log_likelihoods, weights)]
     positive = prior.low > 0
     scales = [np.zeros_like(positive), positive] if positive.any() else [positive]
     for degree, logarithmic in product(affordable_degrees(parameters), scales):
         if POINTS_PER_TERM * term_count(parameters, degree) + 4 < np.sum(weights[~testing] > 0.1):
-            trial = _fit(*training, degree=degree, logarithmic=logarithmic, link=link)
+            trial = _fit(*training, degree=degree, logarithmic=logarithmic, of_chi2=of_chi2)
             misses = np.minimum(
                 np.abs(trial(points[testing]) - log_likelihoods[testing]) * weights[testing], 3
             )
@@ -59,7 +59,7 @@ def refit(
         weights,
         degree=best.degree,
         logarithmic=best.logarithmic,
-        link=link,
+        of_chi2=of_chi2,
     )
 
 
@@ -71,9 +71,9 @@ def _fit(
     *,
     degree: int,
     logarithmic: Mask,
-    link: Link,
+    of_chi2: LikelihoodOfChi2,
 ) -> Expansion:
-    centre, mean = (np.average(own, axis=0, weights=weights**2) for own in (points, residuals))
+    centre, mean = (np.average(rows, axis=0, weights=weights**2) for rows in (points, residuals))
     spread = offsets(points, centre, logarithmic)
     axes = np.diag(np.average(spread**2, axis=0, weights=weights**2) ** -0.5)
     monomials = Monomials(len(centre), degree)
@@ -83,11 +83,11 @@ def _fit(
     residual, factor = _sparse_fit(
         design, residuals @ kept.T * weights[:, None], monomials.exponents.sum(axis=1)
     )
-    link = link._replace(chi2=link.chi2 - float(mean @ mean - np.sum((kept @ mean) ** 2)))
-    rest = log_likelihoods - link(np.sum((terms @ residual) ** 2, axis=1))
+    of_chi2 = of_chi2._replace(chi2=of_chi2.chi2 - float(mean @ mean - np.sum((kept @ mean) ** 2)))
+    rest = log_likelihoods - of_chi2(np.sum((terms @ residual) ** 2, axis=1))
     correction = cho_solve(factor, design.T @ (rest * weights))
     extras = np.empty((len(residual), 0))
-    return Expansion(centre, axes, degree, residual, link, correction, extras, logarithmic)
+    return Expansion(centre, axes, degree, residual, of_chi2, correction, extras, logarithmic)
 
 
 def _sparse_fit(design: Array, targets: Array, degrees: Indices) -> tuple[Array, Any]:

@@ -9,20 +9,20 @@ import numpy as np
 
 from shearlike.errors import InputError
 from shearlike.formats.files import reading
-from shearlike.inference.expansion import Expansion, Link
+from shearlike.inference.expansion import Expansion, LikelihoodOfChi2
 from shearlike.jobs.parts import atomic
 from shearlike.numerics.polynomial import term_count
 
 FORMAT, VERSION = "shearlike-expansion", 1
+# The name of each array in the file, and of the attribute of Expansion that it holds.
+FIELDS = {"link" if name == "of_chi2" else name: name for name in Expansion.__dataclass_fields__}
 
 
 def save_expansion(
     path: str | Path, expansion: Expansion, notes: Mapping[str, Any] | None = None
 ) -> None:
     """`notes` are anything that JSON can hold."""
-    arrays: dict[str, Any] = {
-        name: getattr(expansion, name) for name in Expansion.__dataclass_fields__
-    }
+    arrays: dict[str, Any] = {key: getattr(expansion, name) for key, name in FIELDS.items()}
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with atomic(Path(path)) as stream:
         np.savez(stream, format=FORMAT, version=VERSION, notes=json.dumps(notes or {}), **arrays)
@@ -37,9 +37,11 @@ def load_expansion(path: str | Path) -> tuple[Expansion, dict[str, Any]]:
             raise InputError(
                 f"its format is version {version}, newer than {VERSION}. Upgrade shearlike."
             )
-        found = {name: arrays[name] for name in Expansion.__dataclass_fields__}
-        found |= {"degree": int(found["degree"]), "link": Link(*found["link"].tolist())}
+        found = {name: arrays[name] for name in FIELDS}
+        found |= {"degree": int(found["degree"]), "link": LikelihoodOfChi2(*found["link"].tolist())}
         terms = term_count(len(found["centre"]), found["degree"])
         if any(len(found[name]) != terms for name in ("residual", "correction", "extras")):
             raise InputError(f"its arrays do not all have {terms} terms. Make it again.")
-        return Expansion(**found), json.loads(str(arrays["notes"]))
+        return Expansion(**{FIELDS[key]: found[key] for key in FIELDS}), json.loads(
+            str(arrays["notes"])
+        )

@@ -29,10 +29,11 @@ class Proposal(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dynamics:
-    """`root` is the Cholesky factor of the inverse mass matrix, in unbounded coordinates.
+    """Hamiltonian trajectories of `legs` legs, each with `steps` leapfrog steps of size `step`.
 
-    A `cautious` share of trajectories is shorter, and most of those ignore the expansion: they get
-    in and out of places where it, or the step, is wrong.
+    They move in the prior's unbounded coordinates u, in which `root` is the Cholesky factor of the
+    inverse mass matrix. A `cautious` share of trajectories is shorter, and most of those ignore the
+    expansion, so that chains can enter and leave places where it, or the step, is wrong.
     """
 
     expansion: Expansion
@@ -44,11 +45,11 @@ class Dynamics:
     cautious: float = 0.1
 
     def log_posterior(self, points: Array) -> Array:
-        """The expansion's."""
+        """ln P at each point, by the expansion rather than the exact likelihood."""
         return np.asarray(self.expansion(points) + self.prior(points))
 
     def propose(self, points: Array, random: np.random.Generator) -> Proposal:
-        """One trajectory from each point. Any force keeps it reversible, and its volume."""
+        """One trajectory from each point. Whatever the force, it is reversible and keeps volume."""
         count = len(points)
         u = self.prior.unbounded(points)
         log_ratio = np.sum(u * u, axis=1) / 2
@@ -104,10 +105,13 @@ class Dynamics:
         return np.vstack(rounds)[-count:]
 
     def highest_frequency(self, u: Array) -> float:
-        """Of small oscillations around any of these places."""
+        """The fastest small oscillation around any of these points, which limits the step."""
         here = self._force(u)
         hessians = (
-            np.stack([here - self._force(u + 1e-4 * way) for way in self.root.T], axis=1) / 1e-4
+            np.stack(
+                [here - self._force(u + 1e-4 * direction) for direction in self.root.T], axis=1
+            )
+            / 1e-4
         )
         return float(np.sqrt(np.abs(np.linalg.eigvalsh(hessians + hessians.mT)).max() / 2))
 
@@ -115,12 +119,14 @@ class Dynamics:
         """As many steps as it takes the slowest parameter to forget where it started."""
         start = np.tile(self.prior.unbounded(points), (3, 1))
         path = self._leapfrog(start, random.standard_normal(start.shape), self.step)
-        before, memories = _standard(start), []
+        before, correlations = _standardised(start), []
         for u, _ in islice(path, MOST_STEPS):
-            memories.append(np.mean(before * _standard(u.clip(-REACH, REACH)), axis=0).max())
-            if memories[-1] < DECORRELATED:
+            correlations.append(
+                np.mean(before * _standardised(u.clip(-REACH, REACH)), axis=0).max()
+            )
+            if correlations[-1] < DECORRELATED:
                 break
-        steps = max(int(np.argmax(memories <= min(memories) + 0.05)) + 1, 3)
+        steps = max(int(np.argmax(correlations <= min(correlations) + 0.05)) + 1, 3)
         if MOST_LEGS * OVERSHOOT * steps <= MOST_STEPS_IN_ALL:
             # An odd number of longer swings tends to end on the far side, which steadies the means.
             return replace(self, steps=round(OVERSHOOT * steps), legs=MOST_LEGS)
@@ -128,7 +134,7 @@ class Dynamics:
 
 
 def acceptance(log_ratio: Array) -> Array:
-    """Metropolis's."""
+    """Metropolis's probability of acceptance, min(1, ratio). It is 0 where the ratio is NaN."""
     return np.asarray(np.exp(np.minimum(np.nan_to_num(log_ratio, nan=-np.inf), 0)))
 
 
@@ -170,5 +176,5 @@ def tuned(
     return dynamics.with_length_tuned(points, random), points
 
 
-def _standard(values: Array) -> Array:
+def _standardised(values: Array) -> Array:
     return np.asarray((values - values.mean(axis=0)) / (values.std(axis=0) + 1e-300))

@@ -20,7 +20,7 @@ AGREEMENT = 1e-3
 
 
 class Taylor(NamedTuple):
-    """coefficients[term, entry] of `Monomials` in the offset from the centre.
+    """A Taylor series, as coefficients[term, entry] of `Monomials` in the offset from the centre.
 
     `errors` says, for each parameter, by what share its terms changed with a step 3 times smaller.
     """
@@ -31,22 +31,23 @@ class Taylor(NamedTuple):
 
 
 def secants(function: Batch, centre: Array, limits: Array, step: float = 5e-3) -> Array:
-    """slopes[parameter, entry] per range of the parameter, from one step in each.
+    """The Jacobian, of shape (parameters, entries), from one finite difference in each parameter.
 
-    Unlike a central difference, this sees a parameter that enters squared and starts at zero.
+    Each row is multiplied by its parameter's range, of which `step` is a share. Unlike a central
+    difference, this sees a parameter that enters squared and starts at zero.
     """
     low, high = limits.T
     shares = np.where(high - centre >= centre - low, step, -step)
     moves = np.diag(shares * (high - low))
     values = function(centre + np.vstack([np.zeros(len(centre)), moves]))
-    slopes = (values[1:] - values[0]) / shares[:, None]
-    if (failed := ~np.isfinite(slopes).all(axis=1)).any():
+    jacobian = (values[1:] - values[0]) / shares[:, None]
+    if (failed := ~np.isfinite(jacobian).all(axis=1)).any():
         turned = failed & (np.minimum(high - centre, centre - low) >= np.abs(np.diag(moves)))
         if turned.any():
-            slopes[turned] = (values[0] - function(centre - moves[turned])) / shares[turned, None]
-    if not np.isfinite(slopes).all():
+            jacobian[turned] = (values[0] - function(centre - moves[turned])) / shares[turned, None]
+    if not np.isfinite(jacobian).all():
         raise InputError("the model fails right beside the start point. Start further inside.")
-    return np.asarray(slopes)
+    return np.asarray(jacobian)
 
 
 def taylor(
@@ -98,7 +99,8 @@ def _along_axes(
 ) -> tuple[Array, Array, Array]:
     """Each parameter's nodes, its pure terms to one order more than needed, and their error.
 
-    Steps shrink until two in a row agree, or until noise makes them agree less.
+    Each finite-difference step is divided by 3 until two successive estimates agree to 0.1%, or
+    until numerical noise makes them agree less.
     """
     count, powers = len(centre), np.arange(1, order + 2)
     nodes, pure = np.zeros((count, order + 2)), np.zeros((count, order + 1, len(value)))
@@ -107,23 +109,26 @@ def _along_axes(
     active = list(range(count))
     for share in STEPS:
         tried = [_nodes(centre[n], limits[n], share * scales[n], order + 1) for n in active]
-        moves = [np.outer(own[1:], np.eye(count)[n]) for n, own in zip(active, tried, strict=True)]
+        moves = [
+            np.outer(offsets[1:], np.eye(count)[n])
+            for n, offsets in zip(active, tried, strict=True)
+        ]
         rises = function(centre + np.vstack(moves)).reshape(len(active), order + 1, -1) - value
-        for n, own, rise in zip(list(active), tried, rises, strict=True):
+        for n, offsets, rise in zip(list(active), tried, rises, strict=True):
             if not np.isfinite(rise).all():
                 continue
             reach = REACH * scales[n]
-            terms = np.linalg.solve((own[1:, None] / reach) ** powers, rise)
+            terms = np.linalg.solve((offsets[1:, None] / reach) ** powers, rise)
             if n in previous:
                 error = _difference(previous[n][1], terms, value)
                 worse = error > errors[n]
                 if not worse:
                     # The finer step is the better only once noise is known not to matter.
-                    nodes[n], best = (own, terms) if error < AGREEMENT else previous[n]
+                    nodes[n], best = (offsets, terms) if error < AGREEMENT else previous[n]
                     pure[n], errors[n] = best / reach ** powers[:, None], error
                 if error < AGREEMENT or (worse and errors[n] < 100 * AGREEMENT):
                     active.remove(n)
-            previous[n] = own, terms
+            previous[n] = offsets, terms
         if not active:
             break
     if np.isinf(errors).any():
@@ -132,6 +137,6 @@ def _along_axes(
 
 
 def _difference(coarse: Array, fine: Array, value: Array) -> float:
-    """Between two sets of terms[power, entry], as a share of their size, but for the last."""
+    """The relative difference of two estimates of terms[power, entry], without the last power."""
     size = np.linalg.norm(coarse, axis=1).sum() + 1e-7 * np.linalg.norm(value) + 1e-300
     return float(np.linalg.norm((fine - coarse)[:-1], axis=1).sum() / size)

@@ -42,7 +42,7 @@ class Monomials:
             terms *= padded.take(column, axis=-1)
         return np.asarray(terms)
 
-    def slopes(self, coefficients: Array) -> Array:
+    def derivatives(self, coefficients: Array) -> Array:
         """From coefficients[term, …] to those of each derivative: [lower term, variable, …]."""
         lower = term_count(self.variables, self.degree - 1)
         place = {tuple(row): n for n, row in enumerate(self.factors[:lower].tolist())}

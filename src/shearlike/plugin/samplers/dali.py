@@ -3,11 +3,11 @@
 import numpy as np
 
 from shearlike.errors import InputError, blame
-from shearlike.inference.agreement import agreement, missed_share, scouts
+from shearlike.inference.agreement import agreement, missed_share, tail_probes
 from shearlike.inference.chains import expansion_chains
 from shearlike.inference.dali import ORDERS, expand
 from shearlike.inference.expansion import Expansion
-from shearlike.inference.problem import Frame, first_look
+from shearlike.inference.problem import Whitener, first_look
 from shearlike.inference.stored import load_expansion, save_expansion
 from shearlike.numerics.arrays import Array
 from shearlike.plugin.samplers.base import Sampling
@@ -28,22 +28,22 @@ class DaliSampling(Sampling[DaliOptions]):
         options = self.options
         self.check_vectors(all_of_them=True)
         if options.load is None:
-            expansion, frame = self._expand()
+            expansion, whitener = self._expand()
         else:
             options.refuse("save", because="beside load")
             with blame(options.load):
-                expansion, frame = self._load(options.load)
+                expansion, whitener = self._load(options.load)
         calls = self.problem.calls
         chains = expansion_chains(expansion, self.problem.prior, seed=self.seed)
         self.run_chains(chains, writing=False)
         rows = np.vstack(chains.rows)
-        checked = self._check(rows, expansion, frame) if options.checks else {}
+        checked = self._check(rows, expansion, whitener) if options.checks else {}
         self.write(rows)
         self.finish(expansion_calls=calls, **checked)
 
-    def _expand(self) -> tuple[Expansion, Frame]:
+    def _expand(self) -> tuple[Expansion, Whitener]:
         options = self.options
-        expansion, frame, _, errors = expand(
+        expansion, whitener, _, errors = expand(
             self.problem, ORDERS[options.order], forecast=options.forecast
         )
         if errors.max() > UNSTEADY:
@@ -63,9 +63,9 @@ class DaliSampling(Sampling[DaliOptions]):
                 **self._fingerprint(expansion.centre),
             }
             save_expansion(options.save, expansion, notes)
-        return expansion, frame
+        return expansion, whitener
 
-    def _load(self, path: str) -> tuple[Expansion, Frame]:
+    def _load(self, path: str) -> tuple[Expansion, Whitener]:
         expansion, notes = load_expansion(path)
         if notes.get("names") != self.names or "forecast" not in notes:
             raise InputError(
@@ -79,13 +79,13 @@ class DaliSampling(Sampling[DaliOptions]):
                 )
         self.problem.start = expansion.centre
         outcome, varies = first_look(self.problem)
-        frame = Frame(outcome, varies=varies, forecast=notes["forecast"])
+        whitener = Whitener(outcome, varies=varies, forecast=notes["forecast"])
         found = self._fingerprint(expansion.centre)
         if not all(np.isclose(own, notes[key], rtol=1e-6, atol=1e-3) for key, own in found.items()):
             raise InputError(
                 "the pipeline's data, covariance or model have changed since. Remove load."
             )
-        return expansion, frame
+        return expansion, whitener
 
     def _fingerprint(self, centre: Array) -> dict[str, float]:
         """Two numbers that change with the data, the covariance or the model."""
@@ -96,25 +96,27 @@ class DaliSampling(Sampling[DaliOptions]):
             "signal": float(theory @ outcome.precision @ theory),
         }
 
-    def _check(self, rows: Array, expansion: Expansion, frame: Frame) -> dict[str, float]:
+    def _check(self, rows: Array, expansion: Expansion, whitener: Whitener) -> dict[str, float]:
         """Compare with exact evaluations, and blank derived parameters that expand badly."""
         count = len(expansion.centre)
         chosen = rows[np.linspace(0, len(rows) - 1, self.options.checks).astype(int)]
         prior, random = self.problem.prior, np.random.default_rng([self.seed, 2])
-        points = np.vstack([chosen[:, :count], scouts(chosen[:, :count], prior, random, share=2)])
-        outcomes = self.problem(points, matrices=frame.varies)
+        points = np.vstack(
+            [chosen[:, :count], tail_probes(chosen[:, :count], prior, random, share=2)]
+        )
+        outcomes = self.problem(points, matrices=whitener.varies)
         exact = np.array([outcome.log_likelihood for outcome in outcomes])
-        if frame.forecast:
-            exact = np.array([frame.forecast_log_likelihood(outcome) for outcome in outcomes])
+        if whitener.forecast:
+            exact = np.array([whitener.forecast_log_likelihood(outcome) for outcome in outcomes])
         errors = exact - expansion(points)
         match, missed = (
             agreement(errors[: len(chosen)]),
             missed_share(errors, exact + prior(points), count),
         )
         self.say(
-            f"At {len(chosen)} of its samples the expansion is off by {match.scatter:.2g} in ln L "
-            f"(rms), and importance weights would keep {match.efficiency:.0%} of them. It makes "
-            f"{missed:.0%} of the likely points among and around them far too unlikely."
+            f"At {len(chosen)} of its samples the expansion is off by {match.rms_error:.2g} in "
+            f"ln L (rms), and importance weights would keep {match.efficiency:.0%} of them. It "
+            f"makes {missed:.0%} of the likely points among and around them far too unlikely."
         )
         if match.efficiency < POOR_EFFICIENCY or missed > POOR_TAILS:
             self.say("Its contours may be misshapen or too tight. sampler = hmc is exact.")
@@ -125,7 +127,7 @@ class DaliSampling(Sampling[DaliOptions]):
                 self.say(f"{self.names[column]} does not expand well, and is written as NaN.")
                 rows[:, column] = np.nan
         return {
-            "log_likelihood_error": round(match.scatter, 4),
+            "log_likelihood_error": round(match.rms_error, 4),
             "efficiency": round(match.efficiency, 4),
             "missed": round(missed, 4),
         }

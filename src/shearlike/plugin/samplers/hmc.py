@@ -9,6 +9,7 @@ from shearlike.inference.chains import Chains, exact_target, hmc
 from shearlike.inference.dali import ORDERS
 from shearlike.inference.stored import load_expansion, save_expansion
 from shearlike.inference.trajectories import Dynamics
+from shearlike.messages import labelled
 from shearlike.numerics.arrays import Array
 from shearlike.plugin.internals import chain_path, truncate_chain
 from shearlike.plugin.samplers.base import Sampling
@@ -40,14 +41,14 @@ class HmcSampling(Sampling[HmcOptions]):
 
     def _warmed_up(self) -> Chains:
         options, ranks = self.options, self.sampler.pool.size if self.sampler.pool else 1
-        chains = hmc(
-            self.problem,
-            chains=options.chains or -(-CHAINS // ranks) * ranks,
-            seed=self.seed,
-            order=ORDERS[options.order] if options.order else None,
-            refits=options.refit,
-            announce=self.say,
-        )
+        with labelled(self.name):
+            chains = hmc(
+                self.problem,
+                chains=options.chains or -(-CHAINS // ranks) * ranks,
+                seed=self.seed,
+                order=ORDERS[options.order] if options.order else None,
+                refits=options.refit,
+            )
         dynamics = chains.dynamics
         self.say(
             f"Warm-up took {self.problem.calls} calls. Trajectories have "
