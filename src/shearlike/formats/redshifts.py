@@ -10,7 +10,7 @@ from shearlike.errors import InputError, blame
 from shearlike.formats.cosmolike import listed_distributions
 from shearlike.formats.files import is_dataset, is_fits, is_sacc
 from shearlike.formats.fits_files import holds_sacc, opened
-from shearlike.formats.sacc import read_sacc_nz
+from shearlike.formats.sacc_redshifts import read_sacc_nz
 from shearlike.formats.samples import SOURCE, Choice
 from shearlike.formats.tables import Table, read_table
 from shearlike.formats.twopoint import distributions_in

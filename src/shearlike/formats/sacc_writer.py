@@ -7,13 +7,13 @@ import numpy as np
 
 from shearlike.errors import InputError
 from shearlike.formats.files import is_hdf5, writing
-from shearlike.formats.sacc import CLUSTERING, KINDS, LENSING, OF_CONVERGENCE
+from shearlike.formats.sacc import OF_CONVERGENCE
+from shearlike.formats.sacc_tracers import CLUSTERING, KINDS, LENSING, QUANTITIES
 from shearlike.theory.redshift import RedshiftBins
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.measurement import Measurement
 
 DATA_TYPES = {kind: name for name, kind in KINDS.items()}
-QUANTITIES = {"source": "galaxy_shear", "lens": "galaxy_density"}
 
 
 def write_sacc(

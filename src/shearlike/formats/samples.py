@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from shearlike.errors import InputError
 
-SOURCE = "source"
+SOURCE, LENS = "source", "lens"
 
 
 class Choice(NamedTuple):
@@ -14,8 +14,13 @@ class Choice(NamedTuple):
     name: str | None = None
     sample: str = SOURCE
 
-    def among(self, offered: Collection[str], shear: Collection[str]) -> str:
-        """The named set, or the only one, or the sample's own, or else that of the `shear` data."""
+    def among(
+        self, offered: Collection[str], shear: Collection[str], lenses: Collection[str] = ()
+    ) -> str:
+        """The named set, or the only one, or the sample's own, or else the one in that role.
+
+        `shear` are the sets that the file's shear was measured on, and `lenses` its lenses.
+        """
 
         def called(name: str) -> list[str]:
             return [own for own in offered if own.lower() in (name.lower(), f"nz_{name.lower()}")]
@@ -25,7 +30,7 @@ class Choice(NamedTuple):
         elif len(offered) == 1:
             found = list(offered)
         elif self.sample.lower() != SOURCE:
-            found = called(self.sample)
+            found = called(self.sample) or list(lenses if self.sample.lower() == LENS else ())
         else:
             found = list(shear)
         if len(found) != 1 or found[0] not in offered:

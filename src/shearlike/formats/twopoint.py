@@ -43,7 +43,7 @@ SPIN_FACTOR = "SPINFACT"  # our own keyword: T for spectra of the shear's modes,
 
 
 def _name(extension: Any) -> str:
-    return str(extension.header["EXTNAME"])
+    return str(extension.header.get("EXTNAME", "unnamed"))
 
 
 def _column(table: Any, name: str) -> Array:
@@ -147,10 +147,22 @@ def _covariance(image: Any, layout: Layout) -> Array:
 
 def distributions_in(extensions: Any, choice: Choice) -> RedshiftBins:
     """One of the n(z) tables of a file that is open."""
-    tables = {_name(table).lower(): table for table in flagged(extensions, "NZDATA")}
-    if not tables:
-        raise InputError("no table has NZDATA = T. Point nz_file to the survey's n(z).")
-    table = tables[choice.among(tables, _shear_kernels(extensions))]
+    # Some releases leave out NZDATA. The standard library finds their tables by name all the same.
+    unflagged = [
+        table
+        for table in extensions
+        if not table.is_image and {"Z_MID", "BIN1"} <= set(map(str.upper, table.columns.names))
+    ]
+    marked = flagged(extensions, "NZDATA")
+    offered, kernels = marked + unflagged, _shear_kernels(extensions)
+    if choice == Choice() and not kernels & {_name(table).lower() for table in offered}:
+        offered = marked or unflagged
+    if not (tables := {_name(table).lower(): table for table in offered}):
+        raise InputError(
+            "no table has NZDATA = T, or the columns Z_MID, BIN1, BIN2, …. Point nz_file to the "
+            "survey's n(z)."
+        )
+    table = tables[choice.among(tables, kernels)]
     bins = sum(column.upper().startswith("BIN") for column in table.columns.names)
     densities = np.array([_column(table, f"BIN{n}") for n in range(1, bins + 1)])
     centres = _column(table, "Z_MID")

@@ -97,6 +97,9 @@ class Layout:
     file_names : mapping from str to str, optional
         What the data file calls a statistic, where that differs: {"xip": "xiP"} for KiDS.
         Cuts accept either name.
+    renumbered : mapping from str to tuple of str, optional
+        For "source" or "lens", the file's names for bins 1, 2, …, if those names do not show that
+        no bin is missing. See `check_bin_count`.
 
     Examples
     --------
@@ -115,6 +118,7 @@ class Layout:
     windows: Sequence[Window | None] = ()
     spin_factor: bool = False
     file_names: Mapping[str, str] = field(default_factory=dict)
+    renumbered: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -200,6 +204,21 @@ class Layout:
             self.x, other.x, SAME_ANGLE, 0
         )
 
+    def check_bin_count(self, bins: int, holder: str, sample: str = "source") -> None:
+        """Refuse n(z), mocks or a covariance with `bins` redshift bins, if those may be others.
+
+        Tracers called source_1 to source_4 may be all four bins, or the last four of five. They
+        are numbered 1 to 4, which is safe only beside something that has four bins as well.
+        """
+        names = self.renumbered.get(sample)
+        if names and bins != len(names):
+            raise InputError(
+                f"{holder} has {bins} {sample} bins, but the data have {len(names)}, called "
+                f"{', '.join(names)}, and those names do not say which of the {bins} they are. Use "
+                f"only the data's bins in it. Or keep all tracers in the data file, from "
+                f"{sample}_0 on, and drop the unwanted bins with cuts."
+            )
+
     def check_distinct(self) -> None:
         """Refuse a scale that is not in its own bin, and two points with one label."""
         inside = (self.x > 0) & np.isfinite(self.x)
@@ -236,6 +255,7 @@ class Layout:
             windows=windows if any(windows) else (),
             spin_factor=any(conventions or [part.spin_factor for part in parts]),
             file_names={name: old for part in parts for name, old in part.file_names.items()},
+            renumbered={role: bins for part in parts for role, bins in part.renumbered.items()},
         )
 
     @classmethod
