@@ -1,5 +1,6 @@
 """The emulator from Python. Only the last test trains on CAMB itself."""
 
+import errno
 import multiprocessing
 import os
 import subprocess
@@ -213,9 +214,9 @@ def test_work_that_another_process_holds_is_skipped_and_then_taken_over(tmp_path
     assert order == [1, 2, 0]
 
     def unsupported(*_):
-        raise OSError("No locks available")
+        raise OSError(errno.ENOSYS, "Function not implemented")
 
-    monkeypatch.setattr(sharing.fcntl, "flock", unsupported)
+    monkeypatch.setattr("fcntl.flock", unsupported)
     parts.complete(lambda: task, range(5), workers=1, title="")
     assert order[3:] == [3, 4]
 
@@ -278,7 +279,8 @@ def test_a_damaged_or_unwritable_cache_is_named(tmp_path):
 
 def test_camb_gets_one_thread_on_each_mpi_rank():
     script = (
-        "from shearlike.jobs.workers import limit_threads; limit_threads(); import camb, sys; "
+        "from shearlike.jobs.workers import one_openmp_thread_per_rank as limit; limit(); "
+        "import camb, sys; "
         "from threadpoolctl import threadpool_info as info; "
         "sys.exit({n['num_threads'] for n in info() if n['user_api'] == 'openmp'} != {1})"
     )

@@ -1,10 +1,18 @@
 """One test for each private part of CosmoSIS that we use, so that a change there is noticed."""
 
+import contextlib
+import multiprocessing
+import subprocess
+import sys
+from pathlib import Path
+
+import cosmosis.main
 import numpy as np
 import pytest
-from cosmosis import Inifile, LikelihoodPipeline
+from cosmosis import Inifile, LikelihoodPipeline, run_cosmosis
 from cosmosis.datablock import DataBlock
 from cosmosis.output import TextColumnOutput
+from cosmosis.runtime.process_pool import Pool
 
 from shearlike.errors import InputError
 from shearlike.plugin import internals
@@ -104,3 +112,112 @@ def test_a_resumed_chain_is_found_and_cut(tmp_path):
     output.parameters(3)
     output.close()
     assert path.read_text() == "#x\n1\n3\n"
+
+
+def test_options_may_hold_any_letter():
+    internals.allow_any_text()
+    ini = Inifile.from_lines(["[s]", "data_file = données/ξ.fits"])
+    assert internals.typed_section(ini, "s") == {"data_file": "données/ξ.fits"}
+
+
+@pytest.fixture
+def toy(tmp_path, monkeypatch):
+    """Runs a Gaussian, and gives each step of the run that `intercept_runs` was called at."""
+    module = tmp_path / "gaussian_module.py"
+    module.write_text(
+        "def execute(block):\n"
+        "    block['likelihoods', 'g_like'] = -50 * (block['p', 'x'] ** 2 + block['p', 'y'] ** 2)\n"
+        "    return 0\n"
+    )
+    (tmp_path / "values.ini").write_text("[p]\nx = -1 0 1\ny = -1 0 1\n")
+    lines = f"""[output]\nfilename = {tmp_path}/out/c.txt
+        [pipeline]\nmodules = g\nvalues = {tmp_path}/values.ini\n[g]\nfile = {module}
+        [emcee]\nwalkers = 6\nsamples = 2\nnsteps = 2\n[metropolis]\nsamples = 4\nnsteps = 4
+        [nautilus]\nn_live = 60\nn_networks = 0\nn_like_max = 100
+        [multinest]\nlive_points = 20\nmax_iterations = 20\nmultinest_outfile_root = {tmp_path}/m_
+        [polychord]\nlive_points = 10\nnum_repeats = 2\ntolerance = 0.5\nfeedback = 0
+        base_dir = {tmp_path}\npolychord_outfile_root = p""".splitlines()
+    (tmp_path / "toy.ini").write_text("\n".join(map(str.strip, lines)))
+    for name in ("setup_output", "sampler_main_loop"):
+        monkeypatch.setattr(cosmosis.main, name, getattr(cosmosis.main, name))
+
+    def run(sampler, **more):
+        steps = []
+
+        def sample(run, loop, output):
+            steps.append(("sample", run, (tmp_path / "out").exists()))
+            loop()
+
+        internals.intercept_runs(
+            lambda run: steps.append(("open", run, (tmp_path / "out").exists())), sample
+        )
+        run_cosmosis(str(tmp_path / "toy.ini"), override={("runtime", "sampler"): sampler}, **more)
+        return steps
+
+    return run
+
+
+def test_a_run_is_intercepted_before_its_output_exists(toy):
+    steps = toy("metropolis emcee")
+    order = [(step, run.number) for step, run, _ in steps]
+    assert order == [("open", 0), ("sample", 0), ("open", 1), ("sample", 1)]
+    assert [opened for *_, opened in steps] == [False, True, True, True]
+
+
+def test_the_present_run_is_described(toy):
+    run = toy("emcee")[0][1]
+    assert (run.pipeline.nvaried, run.ini.get("runtime", "sampler")) == (2, "emcee")
+    assert [sampler.name for sampler in run.samplers] == ["emcee"]
+    assert (run.to_files, run.is_root, run.mpi, run.from_command) == (True, True, False, False)
+    assert not toy("emcee", output="in_memory")[0][1].to_files
+    assert internals.current_run() is None
+
+
+def test_the_command_is_told_from_a_python_program(toy, tmp_path):
+    (probe := tmp_path / "probe.py").write_text(
+        "from shearlike.plugin.internals import current_run\n"
+        "raise SystemExit(f'from the command: {current_run().from_command}')\n"
+    )
+    command = [Path(sys.executable).parent / "cosmosis", tmp_path / "toy.ini", "-p"]
+    ended = subprocess.run([*command, f"g.file={probe}"], capture_output=True, text=True)
+    assert "from the command: True" in ended.stderr
+
+
+def test_the_names_of_a_run_s_chains_are_foreseen(toy, tmp_path):
+    run = toy("emcee test metropolis emcee emcee")[0][1]
+    foreseen = [path for number in range(5) for path in internals.chain_paths(run, number)]
+    assert sorted(foreseen) == sorted((tmp_path / "out").glob("*.txt")) and len(foreseen) == 4
+
+
+@pytest.mark.parametrize("sampler", ["metropolis", "nautilus", "multinest", "polychord"])
+def test_the_file_that_a_sampler_resumes_from_is_foreseen(toy, sampler):
+    assert internals.state_path(toy(sampler)[0][1], 0).is_file()
+
+
+def test_the_compiled_samplers_are_those_with_callbacks():
+    files = Path(cosmosis.samplers.__file__).parent.glob("*/*_sampler.py")
+    with_callbacks = {path.parent.name for path in files if "CFUNCTYPE" in path.read_text()}
+    assert with_callbacks == set(internals.COMPILED_SAMPLERS)
+
+
+def test_the_lock_on_another_process_s_chain_is_seen(tmp_path):
+    fork = multiprocessing.get_context("fork")
+    opened, seen = fork.Event(), fork.Event()
+
+    def write():
+        with contextlib.closing(TextColumnOutput(str(tmp_path / "chain.txt"))):
+            opened.set()
+            seen.wait(60)
+
+    (writer := fork.Process(target=write)).start()
+    opened.wait(60)
+    while_running = internals.locked_by_cosmosis(tmp_path / "chain.txt")
+    seen.set()
+    writer.join()
+    assert (while_running, internals.locked_by_cosmosis(tmp_path / "chain.txt")) == (True, False)
+
+
+def test_a_run_under_smp_can_finish(toy, tmp_path):
+    internals.let_smp_finish(pool := Pool(2))
+    toy("emcee", pool=pool)
+    assert (tmp_path / "out/c.txt").read_text().endswith("#complete=1\n")

@@ -8,6 +8,7 @@ from shearlike.cli.fetch import fetch
 from shearlike.cli.init import init
 from shearlike.cli.mocks import measure, mocks
 from shearlike.cli.plot import plot
+from shearlike.cli.running import plain_errors
 from shearlike.cli.shipped import shipped_root
 
 app = typer.Typer(
@@ -24,4 +25,4 @@ def path() -> None:
 
 
 for command in (init, fetch, mocks, measure, assess, plot, check, reproduce, path):
-    app.command()(command)
+    app.command()(plain_errors()(command))

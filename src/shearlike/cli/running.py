@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from shearlike.errors import InputError
+from shearlike.jobs.faults import exit_now, user_message
+from shearlike.jobs.mpi import communicator, running_world
 
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes; by default, all cores.")]
 Mpi = Annotated[bool, typer.Option("--mpi", help="Share the work among MPI ranks.")]
@@ -14,22 +15,22 @@ Mpi = Annotated[bool, typer.Option("--mpi", help="Share the work among MPI ranks
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """End with the message of an InputError, and no traceback."""
+    """End with a message and no traceback, if an error is the user's to fix."""
     try:
         yield
-    except InputError as error:
-        raise SystemExit(str(error)) from None
+    except Exception as error:
+        if (message := user_message(error)) is None:
+            raise
+        raise SystemExit(message) from None
 
 
 @contextmanager
 def ranks(requested: bool) -> Iterator[Any]:
     """MPI's world or None. A failure on one rank ends them all, where they would otherwise wait."""
-    from shearlike.jobs.workers import communicator, stop
-
     world = communicator(requested)
     try:
         yield world
     except Exception as error:
-        if world and world.size > 1:
-            stop(str(error))
+        if running_world():
+            exit_now(error)
         raise

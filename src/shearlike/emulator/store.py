@@ -57,8 +57,7 @@ class Store:
 
     def table(self, number: int) -> Array:
         """The results of one run."""
-        with _intact(self.runs.path(number)):
-            return self.runs.load(number)
+        return self.runs.load(number)
 
     def fit_path(self, runs: int) -> Path:
         """A fit corrects shearlike's own analytic model, so any change to that makes a new one."""

@@ -13,8 +13,9 @@ from shearlike.emulator.runs import Solver, make_task, samples
 from shearlike.emulator.spectra import Fit, Spectra
 from shearlike.emulator.store import Store
 from shearlike.errors import InputError
-from shearlike.jobs.sharing import locked
-from shearlike.jobs.workers import affordable_workers, is_first_rank, under_mpi
+from shearlike.jobs.locks import locked
+from shearlike.jobs.mpi import is_first_rank, under_mpi
+from shearlike.jobs.workers import affordable_workers
 
 ROUNDS = tuple(HELD_OUT + fitted for fitted in (32, 48, 64, 96, 128, 192, 256, 384, 512, 768))
 FEWEST_FAMILIES = 8

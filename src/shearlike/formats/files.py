@@ -1,6 +1,5 @@
 """Opening users' files, with errors that name them."""
 
-import os
 from collections.abc import Iterator
 from configparser import Error as IniError
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from zipfile import BadZipFile
 
 from shearlike.errors import InputError, blame
 from shearlike.formats.sources import VARIABLE, locate, source_of
+from shearlike.jobs.parts import replacing
 
 MAX_BYTES = 4 * 2**30
 PARSING_ERRORS = (
@@ -63,17 +63,14 @@ def reading(path: str | Path, expected: str) -> Iterator[Path]:
 def writing(path: str | Path) -> Iterator[Path]:
     """A temporary name to write to, which becomes `path` if all goes well. `path` must be new."""
     file = locate(path)
-    partial = file.with_name(f".{os.getpid()}.{file.name}")
     with blame(path):
         if file.exists():
             raise InputError("it exists already. Remove it, or choose another name.")
         try:
-            yield partial
-            partial.replace(file)
+            with replacing(file) as partial:
+                yield partial
         except OSError as error:
             raise InputError(f"it cannot be written ({error}). Choose another folder.") from error
-        finally:
-            partial.unlink(missing_ok=True)
 
 
 def check_bytes(size: float) -> None:

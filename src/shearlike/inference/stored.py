@@ -21,11 +21,33 @@ FIELDS = {"link" if name == "of_chi2" else name: name for name in Expansion.__da
 def save_expansion(
     path: str | Path, expansion: Expansion, notes: Mapping[str, Any] | None = None
 ) -> None:
-    """`notes` are anything that JSON can hold."""
+    """Write the expansion to `path`, with `notes` that are anything that JSON can hold.
+
+    An earlier expansion there is replaced. Any other file is left, and an InputError raised.
+    """
+    _check_is_expansion(Path(path))
     arrays: dict[str, Any] = {key: getattr(expansion, name) for key, name in FIELDS.items()}
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with atomic(Path(path)) as stream:
         np.savez(stream, format=FORMAT, version=VERSION, notes=json.dumps(notes or {}), **arrays)
+
+
+def check_save_target(path: str | Path) -> None:
+    """Refuse, before any work, a name that belongs to another file or to a chain's own state."""
+    if str(path).endswith(".hmc.npz"):
+        raise InputError(f"{path}: hmc resumes from files with this ending. Choose another name.")
+    _check_is_expansion(Path(path))
+
+
+def _check_is_expansion(path: Path) -> None:
+    try:
+        if path.exists():
+            load_expansion(path)
+    except InputError:
+        raise InputError(
+            f"{path} exists and is not a saved expansion, so it is left as it is. Save under "
+            "another name."
+        ) from None
 
 
 def load_expansion(path: str | Path) -> tuple[Expansion, dict[str, Any]]:

@@ -1,13 +1,14 @@
 """Numbered results kept on disk as they arrive, so that an interrupted run can resume."""
 
 import hashlib
+import io
 import json
 import math
 import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,17 +23,28 @@ SAME_SETTING = 1e-6  # relative: machines differ in the last digits of a compute
 
 
 @contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary name to write to, with the same ending, which becomes `path` if all goes well."""
+    partial = path.with_name(f".{uuid.uuid4().hex[:12]}.{path.name}")
+    try:
+        yield partial
+        with partial.open("rb") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    except OSError as error:
+        if error.errno and str(error.filename) in ("None", str(partial)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[IO[bytes]]:
     """Write a file that appears whole or not at all."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
-    try:
-        with partial.open("wb") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as partial, partial.open("wb") as stream:
+        yield stream
 
 
 def checksum(paths: Iterable[Path]) -> str:
@@ -70,7 +82,14 @@ class Parts:
         """Create the folder, or check that it belongs to these settings."""
         record = self.folder / "settings.json"
         if record.exists() and self.done():
-            refuse_changes(self.folder, json.loads(record.read_text()), settings)
+            try:
+                stored = dict(json.loads(record.read_bytes()))
+            except (ValueError, TypeError):
+                raise InputError(
+                    f"{record} is damaged, so there is no telling which settings made the results "
+                    f"beside it. Restore it, or delete {self.folder} to make them again."
+                ) from None
+            refuse_changes(self.folder, stored, settings)
             return
         if self.folder.exists() and not record.exists() and any(self.folder.glob("[!.]*")):
             raise InputError(f"{self.folder} holds other files. Move it, or choose another --out.")
@@ -80,7 +99,7 @@ class Parts:
 
     def done(self) -> set[int]:
         """The numbers of the results so far."""
-        return {int(path.stem) for path in self.folder.glob("[0-9]*.npy")}
+        return {int(path.stem) for path in self.folder.glob("[0-9]*.npy") if path.stem.isdecimal()}
 
     def path(self, number: int) -> Path:
         """The file of one result."""
@@ -93,11 +112,20 @@ class Parts:
     def save(self, number: int, result: Array) -> None:
         """Keep one result."""
         with atomic(self.path(number)) as stream:
-            np.save(stream, result)
+            # NumPy's own writing to a file hides the cause, such as a full disk, of a failure.
+            np.save(content := io.BytesIO(), result)
+            stream.write(content.getvalue())
 
     def load(self, number: int) -> Array:
         """One result."""
-        return np.asarray(np.load(self.path(number), allow_pickle=False))
+        path = self.path(number)
+        try:
+            return np.asarray(np.load(path, allow_pickle=False))
+        except (ValueError, EOFError) as error:
+            raise InputError(
+                f"{path} is damaged ({error}). Delete it and run again: only this result will be "
+                "made anew."
+            ) from None
 
     def remove(self) -> None:
         """Delete the folder, once its results are safe elsewhere."""

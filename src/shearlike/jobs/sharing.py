@@ -4,32 +4,13 @@ Locks only save effort. Results are written atomically and are the same whoever 
 all is still right on a file system that has no locks.
 """
 
-import fcntl
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
+from shearlike.jobs.locks import locked
 from shearlike.jobs.parts import Parts, Task
 from shearlike.jobs.progress import progress_bar
 from shearlike.jobs.workers import run_tasks
-
-
-@contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
-    """Hold a lock, which ends with the process. False if another has it and `wait` is off."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-    try:
-        free = True
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            free = False
-        except OSError:
-            pass  # this file system has no locks
-        yield free
-    finally:
-        os.close(descriptor)
 
 
 class SharedParts(Parts):

@@ -5,18 +5,29 @@ own methods spend several microseconds converting each value. For the 165 keys o
 analysis that is many times the cost of the physics.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+import inspect
+import os
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from ctypes import CFUNCTYPE, addressof, c_char_p, c_int, c_void_p, cast
+from functools import partial, wraps
 from pathlib import Path
-from typing import Any
+from types import FrameType
+from typing import Any, NamedTuple
 
+import cosmosis.main
 import numpy as np
 from cosmosis.datablock import BlockError, DataBlock
 from cosmosis.datablock.cosmosis_py import lib
+from cosmosis.output import OutputBase, output_registry
+from cosmosis.runtime.mpi_pool import MPIPool
 from cosmosis.runtime.pipeline import LikelihoodPipeline, config_to_block
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
+
+# They call the pipeline from C or Fortran, through which no exception can pass.
+COMPILED_SAMPLERS = ("minuit", "multinest", "polychord")
 
 
 def _by_address(name: str, *extra: type) -> Any:
@@ -148,3 +159,139 @@ def truncate_chain(output: Any, length: int) -> None:
     """Keep the first `length` bytes of a sampler's text output, and write on from there."""
     output._file.truncate(length)
     output._file.seek(length)
+
+
+def allow_any_text() -> None:
+    """Let options hold letters such as é. CosmoSIS reads text as UTF-8, but writes only ASCII."""
+
+    def put_string(block: DataBlock, section: str, name: str, value: Any) -> None:
+        try:
+            text = str(value).encode()
+        except UnicodeEncodeError:
+            raise InputError(
+                f"[{section}] {name}: this is not valid text in the present locale. Set "
+                "PYTHONUTF8=1, or rename the file."
+            ) from None
+        if status := lib.c_datablock_put_string(block._ptr, section.encode(), name.encode(), text):
+            raise BlockError.exception_for_status(status, section, name)
+
+    DataBlock.put_string = put_string
+
+
+class Run(NamedTuple):
+    """A call of `run_cosmosis`, as far as it has got."""
+
+    ini: Any
+    pipeline: Any
+    pool: Any
+    samplers: list[Any]  # their classes, in the order in which they run
+    number: int  # of the present sampler
+    to_files: bool  # whether [output] says where the results go
+    from_command: bool  # whether the process exists only for this run, as `cosmosis` does
+
+    @property
+    def mpi(self) -> bool:
+        """Whether the run is shared among MPI ranks."""
+        return isinstance(self.pool, MPIPool)
+
+    @property
+    def is_root(self) -> bool:
+        """Whether this process directs the run."""
+        return self.pool is None or bool(self.pool.is_master())
+
+
+def _frame_of_run() -> FrameType | None:
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    wanted = ("run_cosmosis", cosmosis.main.run_cosmosis.__code__.co_filename)
+    return next((f for f in frames if (f.f_code.co_name, f.f_code.co_filename) == wanted), None)
+
+
+def current_run() -> Run | None:
+    """The call of `run_cosmosis` that we are inside, if any, from its local variables."""
+    if (frame := _frame_of_run()) is None:
+        return None
+    local, caller = frame.f_locals, frame.f_back
+    script = caller.f_back if caller and caller.f_globals is frame.f_globals else None
+    return Run(
+        local["ini"],
+        local["pipeline"],
+        local["pool"],
+        local.get("sampler_classes", []),
+        local.get("sampler_number", 0),
+        to_files=local["output_original"] is None,
+        from_command=bool(script and (not script.f_back or script.f_globals is frame.f_globals)),
+    )
+
+
+def intercept_runs(
+    before_output: Callable[[Run], None], sample: Callable[[Run, Callable[[], None], Any], None]
+) -> None:
+    """Step into `run_cosmosis` twice for each sampler.
+
+    `before_output(run)` is called before the sampler's output is opened, and
+    `sample(run, loop, output)` in place of the `loop()` that samples.
+    """
+    frame = _frame_of_run()  # `python -m cosmosis.main` has a copy of the module
+    names = frame.f_globals if frame else vars(cosmosis.main)
+    open_output, loop = (inspect.unwrap(names[n]) for n in ("setup_output", "sampler_main_loop"))
+
+    @wraps(open_output)
+    def checked(*arguments: Any, **named: Any) -> Any:
+        if run := current_run():
+            before_output(run)
+        return open_output(*arguments, **named)
+
+    @wraps(loop)
+    def watched(sampler: Any, output: Any, *arguments: Any, **named: Any) -> None:
+        sampling, run = partial(loop, sampler, output, *arguments, **named), current_run()
+        if run:
+            sample(run, sampling, output)
+        else:
+            sampling()
+
+    names.update(setup_output=checked, sampler_main_loop=watched)
+
+
+def chain_paths(run: Run, number: int) -> list[Path]:
+    """The files that the run's sampler of this number writes its chain to."""
+    sampler, name = run.samplers[number], run.ini.get("output", "filename", fallback="")
+    kind = output_registry.get(run.ini.get("output", "format", fallback="text"))
+    ending = getattr(kind, "FILE_EXTENSION", None)
+    if not (run.to_files and sampler.needs_output and name and ending):
+        return []
+    if number < len(run.samplers) - 1:
+        stem, extension = os.path.splitext(name)  # noqa: PTH122
+        repeat = f".{run.samplers[:number].count(sampler)}" * (run.samplers.count(sampler) > 1)
+        name = f"{stem}.{sampler.name}{repeat}{extension}"
+    files = run.pool.size if run.pool and sampler.parallel_output else 1
+    ranks = [f"_{rank + 1}" for rank in range(files if run.mpi else 1)] if files > 1 else [""]
+    return [Path(f"{name.removesuffix(ending)}{rank}{ending}") for rank in ranks]
+
+
+def state_path(run: Run, number: int) -> Path | None:
+    """The file, other than its chain, that one of CosmoSIS's own samplers resumes from."""
+    name, chains = run.samplers[number].name, chain_paths(run, number)
+    root = run.ini.get(name, f"{name}_outfile_root", fallback="")
+    if name == "polychord":
+        return Path(f"{run.ini.get(name, 'base_dir', fallback='.')}/{root}.resume")
+    if name == "multinest" and root:
+        return Path(f"{root}resume.dat")
+    if name in ("nautilus", "metropolis", "zeus", "poco") and chains:
+        return chains[0].with_suffix(".sampler_status" + ".hdf5" * (name == "nautilus"))
+    return None
+
+
+def locked_by_cosmosis(path: Path) -> bool:
+    """Whether another process has this chain open. CosmoSIS only looks after it has erased it."""
+    if path.is_file():
+        with path.open("r+b") as stream:
+            try:
+                OutputBase.lock_file(stream)
+            except OSError as error:
+                return isinstance(error, BlockingIOError | PermissionError)
+    return False
+
+
+def let_smp_finish(pool: Any) -> None:
+    """Under --smp CosmoSIS crashes after sampling, as it adds up counts that were never kept."""
+    pool.allreduce = lambda count: "unknown"

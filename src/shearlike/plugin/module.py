@@ -7,10 +7,14 @@ from typing import Any, cast
 from cosmosis.datablock import DataBlock
 from cosmosis.runtime import logs
 
-from shearlike.errors import InputError, UnphysicalError, blame
-from shearlike.jobs.workers import limit_threads, stop
+from shearlike.errors import UnphysicalError, blame
+from shearlike.jobs.threads import one_blas_thread
 from shearlike.plugin.host import Host
 from shearlike.plugin.options import Options
+from shearlike.plugin.supervision import module_failed, setting_up, supervise
+
+# CosmoSIS imports every module before it sets any up, so this also covers other people's set-ups.
+supervise()
 
 READ_BY_COSMOSIS = ("file", "setup", "function", "cleanup")
 
@@ -18,8 +22,8 @@ READ_BY_COSMOSIS = ("file", "setup", "function", "cleanup")
 class Module(ABC):
     """Subclasses read their files in `__init__(options, host)`, and move arrays in `run`.
 
-    CosmoSIS turns an exception during sampling into ln L = −∞ and carries on, so each module is
-    also run once at set-up, at the values file's start point, where an error stops everything.
+    Each module is also run once at set-up, at the values file's start point, so that most faults
+    show before sampling begins.
     """
 
     options_type: type[Options]
@@ -42,9 +46,8 @@ class Module(ABC):
     @classmethod
     def setup(cls, settings: DataBlock) -> "Module":
         """CosmoSIS's `setup`."""
-        limit_threads()
         host = Host(settings, execute)
-        with blame(f"[{host.name}]"):
+        with setting_up(), blame(f"[{host.name}]"):
             create: Callable[[Any, Host], Module] = cast(Any, cls)
             given = host.options(host.name, cls.options_type)
             options = {name: given[name] for name in given if name not in READ_BY_COSMOSIS}
@@ -62,16 +65,14 @@ class Module(ABC):
 def execute(block: DataBlock, module: Module) -> int:
     """CosmoSIS's `execute`. Status 1 marks a point at which the model does not exist."""
     try:
-        if module.prepared:
-            module.run(block)
-        else:
-            module._first_run(block)
+        with one_blas_thread():
+            if module.prepared:
+                module.run(block)
+            else:
+                module._first_run(block)
     except UnphysicalError as error:
         logs.warning(f"[{module.host.name}] {error}")
         return 1
-    except InputError as error:
-        if module.host.pipeline is None:
-            raise
-        # As −∞, a faulty set-up would quietly cut a piece out of the posterior.
-        stop(f"[{module.host.name}]: {error}")
+    except Exception as error:
+        module_failed(error, module.host.name, module.host.pipeline)
     return 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from shearlike.errors import InputError, blame
 from shearlike.inference.chains import Chains
-from shearlike.jobs.workers import limit_threads, stop
+from shearlike.jobs.faults import stop
 from shearlike.plugin.ini_files import section_options
 from shearlike.plugin.samplers.options import ChainOptions
 from shearlike.plugin.samplers.pipeline_problem import likelihoods_without_vectors, pipeline_problem
@@ -26,7 +26,6 @@ class Sampling(Generic[OptionsT]):
     options_type: type[OptionsT]
 
     def __init__(self, sampler: Any) -> None:
-        limit_threads()
         self.sampler, self.output, self.name = sampler, sampler.output, sampler.name
         pipeline = sampler.pipeline
         self.names = [name.lower() for name in pipeline.output_names()]
@@ -52,7 +51,7 @@ class Sampling(Generic[OptionsT]):
             with blame(f"[{self.name}]"):
                 yield
         except InputError as error:
-            stop(str(error))
+            stop(error)
 
     def check_vectors(self, *, all_of_them: bool) -> None:
         """Refuse likelihoods that cannot be expanded."""

@@ -30,7 +30,6 @@ class DaliSampling(Sampling[DaliOptions]):
         if options.load is None:
             expansion, whitener = self._expand()
         else:
-            options.refuse("save", because="beside load")
             with blame(options.load):
                 expansion, whitener = self._load(options.load)
         calls = self.problem.calls

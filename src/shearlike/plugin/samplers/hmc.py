@@ -73,7 +73,7 @@ class HmcSampling(Sampling[HmcOptions]):
         )
         if notes["names"] != self.names or notes["limits"] != self.problem.prior.limits.tolist():
             raise changed
-        rows, length = _whole_steps(path, notes["chains"], notes["seed"])
+        rows, length = _whole_steps(path, notes["chains"], notes["seed"], self.output.delimiter)
         target, last = exact_target(self.problem), rows[-1]
         if not np.allclose(
             target(last[:, : len(expansion.centre)])[:, -1], last[:, -1], rtol=1e-7, atol=1e-4
@@ -90,7 +90,7 @@ class HmcSampling(Sampling[HmcOptions]):
         return chains
 
 
-def _whole_steps(path: Path, chains: int, seed: int) -> tuple[Array, int]:
+def _whole_steps(path: Path, chains: int, seed: int, delimiter: str) -> tuple[Array, int]:
     """rows[step, chain, column], and the length of the file up to the last of them."""
     lines = path.read_bytes().splitlines(keepends=True)
     if not {b"#method=hmc\n", f"#seed={seed}\n".encode()} <= set(lines):
@@ -100,5 +100,5 @@ def _whole_steps(path: Path, chains: int, seed: int) -> tuple[Array, int]:
     ]
     if not (numbers := numbers[: len(numbers) // chains * chains]):
         raise InputError("it holds no whole step to resume from. Set resume = F.")
-    rows = np.loadtxt([lines[n] for n in numbers], ndmin=2)
+    rows = np.loadtxt([lines[n].replace(delimiter.encode(), b" ") for n in numbers], ndmin=2)
     return rows.reshape(-1, chains, rows.shape[1]), sum(map(len, lines[: numbers[-1] + 1]))
