@@ -13,7 +13,7 @@ from shearlike.likelihood.covariance import Covariance, unmasked_part
 from shearlike.likelihood.leave_one_out import leave_one_out
 from shearlike.likelihood.principal_axes import PrincipalAxes
 from shearlike.numerics.arrays import Array
-from shearlike.numerics.matrices import cholesky, correlation, eigen, inverse_cholesky, orthonormal
+from shearlike.numerics.matrices import cholesky, eigen, inverse_cholesky, orthonormal
 from shearlike.vectors.layout import XI_MINUS, XI_PLUS, Layout
 
 # Raw components ignore whatever has a small variance, however informative it is.
@@ -224,10 +224,10 @@ class Moped:
             span = np.linalg.qr((rows / sigma if whitening is None else rows @ whitening.T).T)[0].T
             whitening = span / sigma if whitening is None else span @ whitening
         if whitening is None:
-            variances, axes = eigen(correlation(covariance.matrix, sigma), overwrite=True)
+            variances, axes = eigen(covariance.matrix, sigma)
             axes /= sigma
             return variances.clip(0), axes
-        variances, axes = eigen(covariance.projected(whitening), overwrite=True)
+        variances, axes = eigen(covariance.projected(whitening))
         return variances.clip(0), axes @ whitening
 
     def _target_whitening(self, covariance: Covariance) -> Array:

@@ -48,32 +48,32 @@ def learn_copula(samples: Array, colouring: Array | None) -> Density:
 
 
 class Copula:
-    """`gain` is the mean `log_ratio` of the `values` that it was fitted to."""
+    """A copula fitted to standardised `values`. `gain` is their mean ln L over the Gaussian's."""
 
     def __init__(self, values: Array, ratios: Array, colouring: Array | None) -> None:
         tree, shapes = _shapes()
         self._skew, self._tail, self._mean, self._sigma = shapes[tree.query(ratios)[1]].T.copy()
         self._colouring = colouring
-        normal, log_slope = self._normal(values)
+        normal, log_jacobian = self._normal(values)
         self._centre = normal.mean(axis=0)
         self._whitening = inverse_cholesky(np.atleast_2d(np.cov(normal.T)))
         self._constant = np.log(np.diag(self._whitening) * self._tail * self._sigma).sum()
         if colouring is not None:
             self._constant += np.log(np.diag(colouring)).sum()
-        self.gain = float(log_slope.mean() + self._constant)
+        self.gain = float(log_jacobian.mean() + self._constant)
 
     def _normal(self, values: Array) -> tuple[Array, Array]:
-        """z, and the part of ln |dz/dx| that varies."""
+        """The values mapped to normal variables z, and the part of ln |dz/dx| that varies."""
         x = values * self._sigma + self._mean
         normal = np.sinh(self._tail * np.arcsinh(x) - self._skew)
         return normal, np.log((1 + normal * normal) / (1 + x * x)).sum(axis=-1) / 2
 
     def log_ratio(self, residual: Array) -> Array:
         values = residual if self._colouring is None else residual @ self._colouring.T
-        normal, log_slope = self._normal(values)
+        normal, log_jacobian = self._normal(values)
         white = (normal - self._centre) @ self._whitening.T
         quadratic = (squared_length(residual) - squared_length(white)) / 2
-        return np.asarray(quadratic + log_slope + self._constant)
+        return np.asarray(quadratic + log_jacobian + self._constant)
 
     def sample(self, random: np.random.Generator, count: int) -> Array:
         white = random.standard_normal((len(self._centre), count))

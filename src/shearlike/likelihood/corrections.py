@@ -34,7 +34,7 @@ class Correction(Protocol):
         """What the reported χ² is multiplied by, as in the standard library."""
 
     def log_likelihood(self, deviance: Any) -> Any:
-        """Of a number or an array."""
+        """ln L for a deviance, which is χ² if the density is Gaussian: a number or an array."""
 
     def credibility(self, chi2: Array, drop: Array, parameters: int) -> Array:
         """The posterior mass above a point whose `chi2` a linear model's fit lowers by `drop`."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,7 +10,8 @@ from scipy.linalg import issymmetric
 
 from shearlike.errors import InputError, check_choice, check_count
 from shearlike.numerics.arrays import Array, Mask
-from shearlike.numerics.matrices import correlation, eigen, symmetrise
+from shearlike.numerics.matrices import eigen, symmetrise
+from shearlike.numerics.memory import require_memory
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.measurement import Measurement
 
@@ -66,7 +68,7 @@ class Covariance:
             check_choice("source", source, Source)
         if realizations is not None:
             check_count("realizations", realizations, least=1)
-        if not 0 < area_ratio < np.inf:
+        if not (isinstance(area_ratio, Real) and 0 < area_ratio < np.inf):
             raise InputError(f"area_ratio = {area_ratio!r} must be a positive number.")
         unmasked = measurement.unmasked
         if unmasked is None or unmasked.all():
@@ -103,6 +105,8 @@ class Covariance:
     @cached_property
     def matrix(self) -> Array:
         """The (p, p) matrix. That of mocks is not formed until it is asked for."""
+        if self.mocks is not None or self.extra is not None:
+            self._require_one_matrix()
         if self.mocks is None:
             total = np.asarray(self.measurement.covariance, dtype=float)
             if self.extra is not None:
@@ -117,7 +121,10 @@ class Covariance:
         replace(self.measurement, covariance=total).check_covariance()
         if issymmetric(total):
             return total
-        return symmetrise(total.copy() if self.extra is None else total)
+        if self.extra is None:  # then it is still the caller's own array
+            self._require_one_matrix()
+            total = total.copy()
+        return symmetrise(total)
 
     @cached_property
     def variances(self) -> Array:
@@ -139,7 +146,10 @@ class Covariance:
             return np.asarray(centred)
         if self.realizations is None or self.realizations > AMPLE * self.points:
             return None
-        estimated = self.matrix if self.extra is None else self.matrix - self.extra
+        estimated = self.matrix
+        if self.extra is not None:
+            self._require_one_matrix()
+            estimated = estimated - self.extra
         return _realizations_of(estimated, self.realizations)
 
     @property
@@ -151,7 +161,7 @@ class Covariance:
     def projected(self, weights: Array) -> Array:
         """The covariance of `weights @ data`, for weights of shape (m, p)."""
         if not self.is_thin:
-            return np.asarray(weights @ self.matrix @ weights.T)
+            return _projected(self.matrix, weights)
         numbers = np.asarray(self.residuals) @ weights.T
         return np.asarray(numbers.T @ numbers / (len(numbers) - 1))
 
@@ -159,7 +169,7 @@ class Covariance:
         """The part of `projected` that comes from `extra`."""
         if self.extra is None:
             return np.zeros((len(weights),) * 2)
-        return np.asarray(weights @ self.extra @ weights.T)
+        return _projected(self.extra, weights)
 
     def compare_mocks_with_file(self) -> tuple[str, bool] | None:
         """A sentence comparing the mocks' variances with the file's, and whether they conflict.
@@ -194,7 +204,11 @@ class Covariance:
             # Compression would hide a fault in the components that it drops. But an estimate from
             # fewer realisations than points is singular, and rounding decides the sign.
             if self.mocks is None and (self.realizations or np.inf) > self.points:
+                self._require_one_matrix()
                 total.check_definite()
+
+    def _require_one_matrix(self) -> None:
+        require_memory(self.points**2, f"the covariance of {self.points} points")
 
     def _check_mocks(self, mocks: Array) -> None:
         if mocks.ndim != 2 or mocks.shape[1] != self.points or len(mocks) < 2:
@@ -239,6 +253,12 @@ def unmasked_part(
     )
 
 
+def _projected(matrix: Array, weights: Array) -> Array:
+    task = f"compressing the covariance of {len(matrix)} points"
+    require_memory(weights.size + len(weights) ** 2, task)
+    return np.asarray(weights @ matrix @ weights.T)
+
+
 def _realizations_of(covariance: Array, count: int) -> Array:
     """Gaussian realisations that have exactly this sample covariance.
 
@@ -246,7 +266,7 @@ def _realizations_of(covariance: Array, count: int) -> Array:
     So these stand in exactly for the mocks that a file's covariance was estimated from.
     """
     sigma = np.sqrt(np.diag(covariance))
-    variances, axes = eigen(correlation(covariance, sigma), overwrite=True)
+    variances, axes = eigen(covariance, sigma)
     variances, axes = variances[: count - 1], axes[: count - 1]
     draws = np.random.default_rng(0).standard_normal((count, len(axes)))
     rotation = np.linalg.qr(draws - draws.mean(axis=0))[0]

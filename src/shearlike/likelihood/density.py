@@ -14,7 +14,7 @@ class Density(Protocol):
         """ln of the density over the standard normal one, for residual[..., component]."""
 
     def sample(self, random: np.random.Generator, count: int) -> Array:
-        """Draws, in a row each."""
+        """Random residuals, of shape (count, components)."""
 
 
 class Gaussian:
@@ -31,5 +31,5 @@ class Gaussian:
 
 
 def squared_length(vectors: Array) -> Array:
-    """Along the last axis."""
+    """The sum of squares along the last axis, which is χ² for whitened residuals."""
     return np.asarray(np.vecdot(vectors, vectors))

@@ -93,9 +93,9 @@ class Edgeworth:
         nearest = np.rint(position).clip(0, len(GRID) - 1)
         position -= nearest
         start = nearest.astype(np.intp) + self._row_starts
-        before, own, after = (self._table[offset:].take(start) for offset in range(3))
-        bend = before + after - 2 * own
-        return np.asarray(own + bend / 8 + position * (after - before + position * bend) / 2)
+        before, middle, after = (self._table[offset:].take(start) for offset in range(3))
+        bend = before + after - 2 * middle
+        return np.asarray(middle + bend / 8 + position * (after - before + position * bend) / 2)
 
     def log_ratio(self, residual: Array) -> Array:
         logs = self.log_densities(residual).sum(axis=-1)
@@ -106,7 +106,7 @@ class Edgeworth:
         edges = np.arange(len(GRID) + 1) - 0.5
         weights = np.exp(self._table.reshape(len(levels), -1)[:, 1:-1])
         positions = [
-            np.interp(own, np.append(0, np.cumsum(cells) / cells.sum()), edges)
-            for own, cells in zip(levels, weights, strict=True)
+            np.interp(quantiles, np.append(0, np.cumsum(cells) / cells.sum()), edges)
+            for quantiles, cells in zip(levels, weights, strict=True)
         ]
         return np.asarray((np.transpose(positions) - self._shift) / self._scale)

@@ -7,7 +7,7 @@ import numpy as np
 from shearlike.numerics.arrays import Array
 
 
-class Fits(NamedTuple):
+class HeldOutFits(NamedTuple):
     """For each mock: its errors in the parameters, χ² at the truth, and how far a fit lowers it."""
 
     errors: Array
@@ -15,18 +15,19 @@ class Fits(NamedTuple):
     drop: Array
 
 
-def leave_one_out(residuals: Array, slopes: Array) -> Fits:
-    """Both are whitened, by the centred `residuals`' sample covariance plus any fixed matrix.
+def leave_one_out(residuals: Array, jacobian: Array) -> HeldOutFits:
+    """Fit a linear model to each of the centred mocks, which are the rows of `residuals`.
 
-    Taking one mock out changes that by a matrix of rank one (Sherman and Morrison).
+    They and the `jacobian` must be whitened by the mocks' sample covariance, plus any fixed matrix.
+    Taking one mock out changes that covariance by a matrix of rank one (Sherman and Morrison).
     """
     count = len(residuals)
     share = count / (count - 1) ** 2
     leverage = share * np.einsum("ij,ij->i", residuals, residuals)
-    scores = residuals @ slopes.T
-    errors = np.linalg.solve(slopes @ slopes.T, scores.T).T
+    scores = residuals @ jacobian.T
+    errors = np.linalg.solve(jacobian @ jacobian.T, scores.T).T
     fitted = share * np.einsum("ij,ij->i", errors, scores)
     # The others have one degree of freedom fewer, and their mean has an error of its own.
     errors *= np.sqrt(count / (count - 1)) / (1 - leverage + fitted)[:, None]
     scale = (count - 2) / (1 - leverage)
-    return Fits(errors, scale * leverage, scale * fitted / (1 - leverage + fitted))
+    return HeldOutFits(errors, scale * leverage, scale * fitted / (1 - leverage + fitted))

@@ -14,6 +14,7 @@ from shearlike.likelihood.density import Gaussian, squared_length
 from shearlike.likelihood.shapes import DensityName, learn_density
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.matrices import inverse_cholesky
+from shearlike.numerics.memory import require_memory
 from shearlike.vectors.measurement import Measurement
 
 EdgeworthOrder = Literal[2, 4]
@@ -217,6 +218,7 @@ class Likelihood:
     @property
     def covariance(self) -> Array:
         """The (m, m) covariance of `data`, widened so that a Gaussian matches the correction."""
+        require_memory(self.points**2, f"a copy of the covariance of {self.points} points")
         matrix = np.eye(self.points) if self._matrix is None else self._matrix
         return matrix / self.correction.precision_factor
 
@@ -232,6 +234,7 @@ class Likelihood:
 
     @cached_property
     def _precision(self) -> Array:
+        require_memory(2 * self.points**2, f"inverting the covariance of {self.points} points")
         return np.eye(self.points) if self._compressed else self.whitening.T @ self.whitening
 
     def _whitened_residuals(self, theories: Array) -> Array:

@@ -21,13 +21,15 @@ PAIRS_AT_ONCE = 200_000
 
 
 def neighbour_ratios(mocks: Array, judges: int, nodes: Array) -> Iterator[Candidate]:
-    """A candidate for each k."""
+    """A candidate ratio for each number of neighbours, k."""
     mocks = mocks[:MOST_MOCKS]
     anchors = np.vstack([-2 * mocks.T, squared_length(mocks)]).astype(np.float32)
     counts = sorted({max(round(share * len(mocks)), 5) for share in NEIGHBOURS})
     held_out = _ratios(anchors, counts, mocks[:judges], among_them=True)
-    for k, own, at_nodes in zip(counts, held_out, _ratios(anchors, counts, nodes), strict=True):
-        yield Candidate(partial(_ratio, anchors, k), own, at_nodes)
+    for k, at_mocks, at_nodes in zip(
+        counts, held_out, _ratios(anchors, counts, nodes), strict=True
+    ):
+        yield Candidate(partial(_ratio, anchors, k), at_mocks, at_nodes)
 
 
 def _ratio(anchors: Array, k: int, points: Array) -> Array:
@@ -39,9 +41,9 @@ def _ratios(anchors: Array, counts: list[int], points: Array, among_them: bool =
     dimensions, mocks, skip = points.shape[1], anchors.shape[1], int(among_them)
     ratios, batch = np.empty((len(counts), len(points))), max(PAIRS_AT_ONCE // mocks, 1)
     for start in range(0, len(points), batch):
-        own = points[start : start + batch].clip(-1e3, 1e3)
-        radii = squared_length(own)
-        squares = own.astype(np.float32) @ anchors[:-1]
+        chunk = points[start : start + batch].clip(-1e3, 1e3)
+        radii = squared_length(chunk)
+        squares = chunk.astype(np.float32) @ anchors[:-1]
         squares += anchors[-1]
         squares += radii[:, None].astype(np.float32)
         nearest = squares
@@ -49,9 +51,9 @@ def _ratios(anchors: Array, counts: list[int], points: Array, among_them: bool =
             nearest = np.partition(nearest, k + skip - 1, axis=1)[:, : k + skip]
             width2 = nearest.sum(axis=1) / (k * dimensions) + np.float32(1e-4)
             exponents = np.maximum(squares * (-0.5 / width2)[:, None], np.float32(-60))
-            found = np.exp(exponents, out=exponents).sum(axis=1) - skip
+            counted = np.exp(exponents, out=exponents).sum(axis=1) - skip
             expected = np.exp(-radii / (2 + 2 * width2)) * (1 + 1 / width2) ** (-dimensions / 2)
-            ratios[row, start : start + batch] = (found + PSEUDO_COUNT) / (
+            ratios[row, start : start + batch] = (counted + PSEUDO_COUNT) / (
                 (mocks - skip) * expected + PSEUDO_COUNT
             )
     return ratios

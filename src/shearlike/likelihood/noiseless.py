@@ -36,8 +36,8 @@ def is_noiseless(
     from scipy import optimize  # slow to load
 
     def misfit(point: Array) -> Array:
-        found = residual(point - 1)
-        return 10 * first if found is None else found
+        value = residual(point - 1)
+        return 10 * first if value is None else value
 
     # Shifted by one, because SciPy's finite-difference step is relative to the parameter.
     fit = optimize.least_squares(

@@ -12,7 +12,6 @@ from shearlike.errors import InputError
 from shearlike.likelihood.covariance import Covariance
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.matrices import (
-    correlation,
     eigen,
     matrix_power,
     orthonormaliser,
@@ -25,7 +24,11 @@ CONTOUR_STEP = 0.7  # in ln Im z
 
 
 class PrincipalAxes:
-    """`variances` are the components' in the mocks. `projection` has at least `rank` rows."""
+    """A covariance's principal components, from the largest variance down.
+
+    `variances` has shape (p,), and its first `rank` entries are not zero. Each row of `projection`
+    gives one component of a data vector; for few mocks there are fewer than p rows.
+    """
 
     def __init__(self, covariance: Covariance, *, standardise: bool) -> None:
         self.standardised, self._residuals = standardise, covariance.residuals
@@ -37,15 +40,14 @@ class PrincipalAxes:
                 singular**2 / (len(residuals) - 1), (0, covariance.points - len(singular))
             )
         else:
-            scaled = correlation(covariance.matrix, self.scale)
-            self.variances, vectors = eigen(scaled, overwrite=True)
-            del scaled
+            self.variances, vectors = eigen(covariance.matrix, self.scale)
         if self.variances[-1] < -1e-10 * self.variances[0]:
             raise InputError(
                 "the covariance has a negative eigenvalue. Check its order of points, or cut the "
                 "scales on which it is not reliable."
             )
         self.projection = with_fixed_signs(vectors) / self.scale
+        del vectors  # as large as the covariance
         self.rank = int(np.sum(self.variances > NO_VARIANCE * self.variances[0]))
         self._extra = (
             None if covariance.extra is None else covariance.projected_extra(self.projection)
@@ -58,7 +60,7 @@ class PrincipalAxes:
         return self._mocks >= FEWEST_TO_HOLD_OUT and count <= min(self.rank, self._mocks - 5)
 
     def held_out_variances(self, count: int) -> Array:
-        """Those of fresh data along the leading components, as in Ledoit and Péché's formula."""
+        """The variances that fresh data have along the leading components (Ledoit and Péché)."""
         total = self.variances[: self.rank]
         added = np.zeros(self.rank) if self._extra is None else np.diag(self._extra)[: self.rank]
         estimated = (total - added).clip(0)

@@ -35,7 +35,8 @@ class Candidate(NamedTuple):
     at_nodes: Array
 
 
-# From sphered mocks, how many of the first of them are judges, and nodes, to every setting tried.
+# Given whitened mocks, how many of them to hold out in turn, and integration nodes, an estimator
+# yields a candidate for each setting that it tries.
 Estimator = Callable[[Array, int, Array], Iterable[Candidate]]
 
 
@@ -73,10 +74,10 @@ class RatioDensity:
         self._constant = np.linalg.slogdet(self._root)[1] - np.log(weights.sum())
 
     def log_ratio(self, residual: Array) -> Array:
-        own = residual.take(self._chosen, axis=-1)
-        moved = own @ self._root + self._mean
+        components = residual.take(self._chosen, axis=-1)
+        moved = components @ self._root + self._mean
         ratio = self._ratio(moved.reshape(-1, len(self._chosen))).reshape(moved.shape[:-1])
-        gaussian = (squared_length(own) - squared_length(moved)) / 2
+        gaussian = (squared_length(components) - squared_length(moved)) / 2
         return np.asarray(np.log(_tempered(ratio, self._strength)) + gaussian + self._constant)
 
     def sample(self, random: np.random.Generator, count: int) -> Array:
@@ -89,7 +90,7 @@ class RatioDensity:
 
 
 def _tempered(ratio: Array, strength: float) -> Array:
-    """Drawn toward 1, and kept smoothly above zero."""
+    """The ratio, moved toward 1 unless `strength` is 1, and kept smoothly above zero."""
     mixed = 1 + strength * (np.asarray(ratio, dtype=float) - 1) - FLOOR
     return np.asarray(FLOOR + (mixed + np.hypot(mixed, FLOOR)) / 2)
 

@@ -30,7 +30,9 @@ def learn_density(
     edgeworth_order: int = 2,
     of_points: bool = False,
 ) -> Density:
-    """With `of_points`, `whitening` is triangular and a copula's marginals are the points'.
+    """The density of whitened residuals that these mocks show, scaled to the survey.
+
+    With `of_points`, `whitening` is triangular, and a copula's marginals are those of the points.
 
     A survey is taken to be the mean of independent patches like the mocks, so the standardised
     cumulant κ_n goes as area^(1 − n/2). Added Gaussian variance dilutes it too.

@@ -30,10 +30,10 @@ def spectral_ratios(mocks: Array, judges: int, nodes: Array) -> Iterator[Candida
     top = max(n for n, size in enumerate(sizes) if size <= MOST_TERMS)
     for stretch in STRETCHES:
         basis = _basis(dimensions, top, stretch)
-        excess = sum(basis(own).sum(axis=0) for own in _batches(mocks)) / count - basis.means
+        excess = sum(basis(batch).sum(axis=0) for batch in _batches(mocks)) / count - basis.means
         at_mocks, at_nodes = basis(mocks[:judges]), basis(nodes)
-        without_own = excess + (excess + basis.means - at_mocks) / (count - 1)
-        held_out = 1 + np.cumsum(at_mocks * without_own, axis=1)
+        without_self = excess + (excess + basis.means - at_mocks) / (count - 1)
+        held_out = 1 + np.cumsum(at_mocks * without_self, axis=1)
         at_nodes = 1 + np.cumsum(at_nodes * excess, axis=1)
         for degree, size in list(enumerate(sizes))[3 : top + 1]:
             ratio = partial(_ratio, _basis(dimensions, degree, stretch), excess[:size])
@@ -41,7 +41,7 @@ def spectral_ratios(mocks: Array, judges: int, nodes: Array) -> Iterator[Candida
 
 
 class Eigenfunctions:
-    """Those of the kernel in order of their eigenvalues, with their `means` under the Gaussian."""
+    """The kernel's eigenfunctions, by falling eigenvalue, and their `means` under the Gaussian."""
 
     def __init__(self, dimensions: int, degree: int, stretch: float) -> None:
         self._degree, self._stretch = degree, stretch
@@ -69,4 +69,6 @@ def _batches(points: Array) -> Iterator[Array]:
 
 
 def _ratio(basis: Eigenfunctions, coefficients: Array, points: Array) -> Array:
-    return np.asarray(1 + np.concatenate([basis(own) @ coefficients for own in _batches(points)]))
+    return np.asarray(
+        1 + np.concatenate([basis(batch) @ coefficients for batch in _batches(points)])
+    )

@@ -5,6 +5,7 @@ from scipy.linalg import eigh, lapack
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
+from shearlike.numerics.memory import require_memory
 
 SINGULAR = 1e-12  # the share of a point's variance that the points before it leave unexplained
 DEPENDENT = 1e-7  # likewise, the share of a vector's length that is its own
@@ -24,6 +25,8 @@ def inverse_cholesky(covariance: Array, *, overwrite: bool = False) -> Array:
 
 def _upper_factor(covariance: Array, *, overwrite: bool) -> Array:
     """The transposed Cholesky factor. Transposes are in LAPACK's order, which saves a copy."""
+    if not overwrite:
+        require_memory(covariance.size, f"factorising the covariance of {len(covariance)} points")
     variances = np.diag(covariance).copy()
     factor, failed_at = lapack.dpotrf(covariance.T, overwrite_a=overwrite)
     if not failed_at and np.any(lost := np.diag(factor) ** 2 < SINGULAR * variances):
@@ -37,13 +40,6 @@ def _upper_factor(covariance: Array, *, overwrite: bool) -> Array:
     return np.asarray(factor)
 
 
-def correlation(covariance: Array, sigma: Array) -> Array:
-    """A new matrix, C_ij / (σ_i σ_j)."""
-    scaled = covariance / sigma
-    scaled /= sigma[:, None]
-    return np.asarray(scaled)
-
-
 def symmetrise(matrix: Array) -> Array:
     """Replace a matrix by the mean of itself and its transpose, in place, and return it."""
     for start in range(0, len(matrix), ROWS_AT_ONCE):
@@ -53,13 +49,18 @@ def symmetrise(matrix: Array) -> Array:
     return matrix
 
 
-def eigen(symmetric: Array, *, overwrite: bool = False) -> tuple[Array, Array]:
+def eigen(symmetric: Array, scale: Array | None = None) -> tuple[Array, Array]:
     """Eigenvalues from the largest down, and a row for each one's eigenvector.
 
-    With `overwrite`, the matrix is used as work space and is left undefined.
+    With a `scale` for each point, they are those of C_ij / (scale_i scale_j).
     """
-    given = symmetric.T if overwrite else symmetric
-    values, vectors = eigh(given, driver="evd", overwrite_a=overwrite, check_finite=False)
+    # One copy becomes the eigenvectors, and LAPACK works in two more.
+    require_memory(3 * symmetric.size, f"diagonalising the covariance of {len(symmetric)} points")
+    copy = np.array(symmetric, dtype=float, order="F")
+    if scale is not None:
+        copy /= scale
+        copy /= scale[:, None]
+    values, vectors = eigh(copy, driver="evd", overwrite_a=True, check_finite=False)
     return values[::-1], np.ascontiguousarray(vectors[:, ::-1].T)
 
 
