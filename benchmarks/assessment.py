@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from timing import run
 
 from shearlike.assessment.cross_validation import DENSITIES
-from shearlike.assessment.folds import Training
+from shearlike.assessment.folds import MockSet
 from shearlike.likelihood.compression import Pca
 from shearlike.vectors.layout import Layout
 from support import shipped_ensemble
@@ -32,7 +32,7 @@ def densities():
         (932, 770, None),
         (10_000, 12, None),
     ):
-        training, times = Training(Layout.unlabelled(points), skewed(count, points)), []
+        training, times = MockSet(Layout.unlabelled(points), skewed(count, points)), []
         for setting in DENSITIES.values():
             like = training.likelihood(setting._replace(compression=compression))
             theory = training.mocks[0]

@@ -12,12 +12,14 @@ from typer.testing import CliRunner
 from shearlike.assessment.assess import assess as assess_arrays
 from shearlike.assessment.bias import best_fits
 from shearlike.assessment.calibration import quadratics
-from shearlike.assessment.distances import distances, ks_p_values
-from shearlike.assessment.folds import Training
+from shearlike.assessment.folds import MockSet, Setting
 from shearlike.assessment.model import LocalModel
 from shearlike.assessment.moments import moments
+from shearlike.assessment.offset import offset_from_theory
 from shearlike.assessment.transcovariance import trans_covariance
+from shearlike.assessment.two_sample import distances, ks_p_values
 from shearlike.cli.main import app
+from shearlike.likelihood.compression import Moped
 from shearlike.numerics.polynomial import Monomials
 from shearlike.vectors.layout import Layout
 from support import files, pipelines, verdicts
@@ -33,7 +35,7 @@ def test_energy_distance_matches_dcor():
 
     for seed in range(5):
         first, second = two_samples(seed)
-        assert distances(first, second).energy == pytest.approx(dcor.energy_distance(first, second))
+        assert distances(first, second)[0] == pytest.approx(dcor.energy_distance(first, second))
 
 
 @given(st.integers(0, 10**6))
@@ -43,7 +45,7 @@ def test_mmd_is_equation_21(seed):
     xx, xy, yy = (
         np.exp(-cdist(*p, "sqeuclidean") / (2 * width2)).mean() for p in ((x, x), (x, y), (y, y))
     )
-    assert distances(x, y).mmd == pytest.approx(xx - 2 * xy + yy)
+    assert distances(x, y)[1] == pytest.approx(xx - 2 * xy + yy)
 
 
 def test_ks_matches_scipy():
@@ -76,7 +78,7 @@ def test_gaussian_ensembles_are_seldom_called_non_gaussian():
 
 def test_t_squared_follows_hotellings_law():
     mocks = files.mocks(400)
-    found = quadratics(Training(Layout.unlabelled(60), mocks), files.survey().covariance)
+    found = quadratics(MockSet(Layout.unlabelled(60), mocks), files.survey().covariance)
     assert found.expected_means["H²"] == pytest.approx(60)
     for name, mean in found.means.items():
         assert mean == pytest.approx(found.expected_means[name], rel=0.03)
@@ -91,6 +93,46 @@ def test_best_fits_match_a_general_optimiser():
             lambda x, v=vector: np.append(v - monomials(x) @ terms, x), [0, 0]
         )
         np.testing.assert_allclose(found, fit.x, atol=2e-3)
+
+
+def line_fit(random, count, points):
+    """Correlated mocks around a theory with a signal-to-noise of 20, and a model a + b x of it."""
+    x = np.linspace(-1, 1, points)
+    covariance = 0.7 ** np.abs(np.subtract.outer(*[np.arange(points)] * 2))
+    theory = np.full(points, 20 / np.sqrt(np.linalg.inv(covariance).sum()))
+    mocks = theory + random.standard_normal((count, points)) @ np.linalg.cholesky(covariance).T
+    terms = np.vstack([theory, theory, x, np.zeros((3, points))])
+    return mocks, LocalModel(["a", "b"], np.array([1.0, 0]), np.full(2, 10.0), terms)
+
+
+def offset_of(mocks, model):
+    whole = MockSet(Layout.unlabelled(mocks.shape[1]), mocks, model.jacobian)
+    return offset_from_theory(whole, model, Setting(Moped()))
+
+
+@pytest.mark.parametrize(("count", "points"), [(60, 150), (200, 20)])
+def test_unbiased_mocks_are_not_condemned_by_chance(count, points):
+    random = np.random.default_rng(0)
+    offsets = [offset_of(*line_fit(random, count, points)) for _ in range(100)]
+    assert not any(offset.matters for offset in offsets)
+    assert np.mean([offset.p_value < 0.1 for offset in offsets]) < 0.18
+    assert np.std([o.amplitude / o.amplitude_error for o in offsets]) == pytest.approx(1, abs=0.2)
+
+
+def test_the_offset_is_measured_in_standard_errors_and_in_the_parameters():
+    mocks, model = line_fit(np.random.default_rng(1), 4000, 20)
+    theory = model.coefficients[0]
+    offset = offset_of(mocks + 0.3 * theory, model)
+    assert offset.matters
+    assert offset.amplitude == pytest.approx(0.3, abs=0.003)
+    assert offset.amplitude_error == pytest.approx(1 / 20 / np.sqrt(4000), rel=0.04)
+    assert offset.rms == pytest.approx(0.3 * theory[0] * np.sqrt(4000), rel=0.04)
+    assert offset.shifts == pytest.approx({"a": 0.3 * 20, "b": 0}, abs=0.25)
+    assert offset.joint_shift == pytest.approx(0.3 * 20, abs=0.25)
+    assert not offset_of(mocks + 0.3 * theory, model._replace(fiducial=1.3 * theory)).significant
+    slight = offset_of(mocks + 0.007 * theory, model)
+    assert (slight.significant, slight.matters) == (True, False)
+    assert offset_of(mocks + 0.5 * (-1) ** np.arange(20), model).matters  # though no fit moves
 
 
 def assess(mocks, out, *options):
@@ -142,9 +184,26 @@ def test_the_recommended_lines_run_in_the_pipeline_that_they_came_from(tmp_path)
     assert summary["coverages"][summary["recommended_label"]]["inner"] == pytest.approx(
         0.68, abs=0.07
     )
+    assert not summary["offset"]["significant"]
     assert [abs(bias["shift"]) < 0.1 for bias in summary["biases"]] == [True] * 4
     options = dict(line.split(" = ") for line in summary["ini"].splitlines()[1:])
     assert files.result(path, "n", like=options) == 2
+
+
+def test_mocks_with_30_per_cent_too_much_signal_get_no_clean_verdict(tmp_path):
+    path, ini = files.written(tmp_path), tmp_path / "pipeline.ini"
+    settings = pipelines.settings(nz={"nbin": 3}, xi={"data_file": path}, like={"data_file": path})
+    with ini.open("w") as stream:
+        settings.write(stream)
+    mocks = files.saved(tmp_path, files.mocks(70) + 0.3 * files.survey().values)
+    printed = assess(mocks, tmp_path, "--pipeline", ini).output
+    offset = json.loads((tmp_path / "summary.json").read_text())["offset"]
+    assert offset["matters"]
+    assert offset["amplitude"] == pytest.approx(0.3, abs=3 * offset["amplitude_error"])
+    for text in (printed, (tmp_path / "report.html").read_text()):
+        assert "mean disagrees with the theory" in text
+        assert f"off by {offset['amplitude']:+.1%}" in text
+        assert "can be trusted" not in text
 
 
 def test_the_n_body_spectra_are_called_non_gaussian(surveys):

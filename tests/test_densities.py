@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from shearlike.assessment.cross_validation import DENSITIES
-from shearlike.assessment.folds import Training, folds
+from shearlike.assessment.folds import MockSet, folds
 from shearlike.errors import InputError
 from shearlike.likelihood.covariance import Covariance
 from shearlike.likelihood.model import Likelihood
@@ -28,7 +28,7 @@ def skewed(count, seed):
 
 
 def learned(name, mocks):
-    return Training(Layout.unlabelled(mocks.shape[1]), mocks).likelihood(DENSITIES[name])
+    return MockSet(Layout.unlabelled(mocks.shape[1]), mocks).likelihood(DENSITIES[name])
 
 
 @cache
@@ -127,7 +127,7 @@ def test_a_copula_of_more_points_than_mocks_is_refused():
 
 
 def test_the_copula_beats_the_gaussian_on_held_out_n_body_spectra(surveys):
-    whole = Training(Layout.unlabelled(11), np.load(surveys / "nbody_cl/Cls.npy").astype(float))
+    whole = MockSet(Layout.unlabelled(11), np.load(surveys / "nbody_cl/Cls.npy").astype(float))
     trained = [(own.likelihood(DENSITIES["copula"]), errors) for own, errors in folds(whole)]
     gains = np.concatenate([like.log_ratio(errors @ like.whitening.T) for like, errors in trained])
     assert gains.mean() > 5 * stats.sem(gains)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from shearlike.assessment.assess import judge_gaussianity
-from shearlike.assessment.folds import Training
+from shearlike.assessment.folds import MockSet
 from shearlike.vectors.layout import Layout
 
 
 def verdict(mocks):
-    return judge_gaussianity(Training(Layout.unlabelled(mocks.shape[1]), mocks))
+    return judge_gaussianity(MockSet(Layout.unlabelled(mocks.shape[1]), mocks))
 
 
 def false_alarms(covariance, count, *, seeds):

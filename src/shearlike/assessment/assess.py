@@ -1,6 +1,5 @@
 """The whole assessment of an ensemble, and the likelihood that it recommends."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +16,15 @@ from shearlike.assessment.cross_validation import (
     scan_components,
     validate,
 )
-from shearlike.assessment.folds import Setting, Training, training_size
+from shearlike.assessment.folds import MockSet, Setting, training_size
 from shearlike.assessment.information import Information, information
 from shearlike.assessment.model import LocalModel
-from shearlike.assessment.moments import Gaussianity, Moments, gaussianity, moments
+from shearlike.assessment.moments import Gaussianity, SkewnessAndKurtosis, gaussianity, moments
+from shearlike.assessment.offset import Offset, offset_from_theory
 from shearlike.assessment.transcovariance import TransCovariance, trans_covariance
 from shearlike.errors import InputError
 from shearlike.likelihood.compression import Moped, Pca
+from shearlike.messages import say
 from shearlike.numerics.arrays import Array
 from shearlike.vectors.layout import Layout
 
@@ -41,14 +42,15 @@ class Assessment(NamedTuple):
     recommended: dict[str, str]
     recommended_label: str
     gaussianity: Gaussianity
-    point_moments: Moments
-    component_moments: Moments
+    point_moments: SkewnessAndKurtosis
+    component_moments: SkewnessAndKurtosis
     components_for_99_9: int
     trans_covariance: TransCovariance
     component_scan: ComponentScan
     validation: Validation
     quadratics: Quadratics
     information: Information | None
+    offset: Offset | None
     biases: list[Bias]
     coverages: dict[str, Coverage]
 
@@ -59,9 +61,13 @@ def assess(
     model: LocalModel | None = None,
     *,
     seed: int = 0,
-    announce: Callable[[str], None] = lambda step: None,
 ) -> Assessment:
-    """`announce` is told each step as it starts."""
+    """Test an ensemble for Gaussianity, and find the likelihood that suits it best.
+
+    `mocks` has a row for each realisation and a column for each point of `layout`. A `model` adds
+    the information that each compression keeps, the offset from the theory, the bias of the best
+    fit, and the coverage of the error bars. `seed` fixes the random draws.
+    """
     count, points = mocks.shape
     if count < FEWEST_MOCKS or points > MOST_POINTS:
         raise InputError(
@@ -69,12 +75,12 @@ def assess(
             f"mocks, in a row each, and at most {MOST_POINTS} points."
         )
     random = np.random.default_rng(seed)
-    whole = Training(layout, mocks, None if model is None else model.slopes)
+    whole = MockSet(layout, mocks, None if model is None else model.jacobian)
     axes, scores = Pca().axes(whole.covariance), component_scores(whole)
 
-    announce("Moments and pairs of points")
+    say("Measuring skewness, kurtosis and pairs of points...")
     tested, pairs = judge_gaussianity(whole), trans_covariance(mocks, random)
-    announce("The number of components")
+    say("Choosing the number of components...")
     scan, curves = scan_components(scores, random), None
     if model is not None:
         curves, best = information(whole, model)
@@ -83,29 +89,32 @@ def assess(
     else:
         best = Setting(Pca(components=max(scan.choice, min(count // MOCKS_PER_NUMBER, axes.rank))))
 
-    announce("Cross-validation of the densities")
+    say("Cross-validating the densities...")
     validation = validate(whole, scan.choice, best, random)
     if not tested.gaussian:
         best = _best_density(validation.held_out_recommended)._replace(compression=best.compression)
 
-    moved, covered = [], {}
+    offset, bias_tests, covered = None, [], {}
     if model is not None:
-        announce("Bias and coverage")
+        say("Testing the offset from the theory, the bias and the coverage...")
+        offset = offset_from_theory(whole, model, best)
         whole_vector = count > points + 6 and axes.rank == points
         fewer = Pca(components=min(max(scan.choice, count // MOCKS_PER_NUMBER), axes.rank))
         papers = Setting(None if whole_vector else fewer, correction="hartlap")
         residuals = mocks - whole.data.values
-        moved = biases(model, residuals, whole.likelihood(papers).whitening, random)
+        bias_tests = biases(model, residuals, whole.likelihood(papers).whitening, random)
         settings = [papers, papers._replace(correction="auto")]
         if (fewer.components or 0) < min(points, training_size(count) - 5):
             settings += [Setting(fewer, correction="hartlap"), Setting(fewer)]
         settings += [Setting(Moped(model.covariance)), best]
-        covered = coverages(whole, list({own.label(): own for own in settings}.values()))
+        covered = coverages(
+            whole, list({setting.label(): setting for setting in settings}.values())
+        )
     # Points that the others determine cannot all be inverted.
-    spread = (
+    independent = (
         whole
         if axes.rank >= min(points, count - 1)
-        else Training(Layout.unlabelled(axes.rank), scores)
+        else MockSet(Layout.unlabelled(axes.rank), scores)
     )
     return Assessment(
         count,
@@ -119,23 +128,24 @@ def assess(
         pairs,
         scan,
         validation,
-        quadratics(spread, model.covariance if model and spread is whole else None),
+        quadratics(independent, model.covariance if model and independent is whole else None),
         curves,
-        moved,
+        offset,
+        bias_tests,
         covered,
     )
 
 
-def judge_gaussianity(whole: Training) -> Gaussianity:
-    """The verdict, from the points and the leading components."""
+def judge_gaussianity(whole: MockSet) -> Gaussianity:
+    """Whether the points, and the leading principal components, have Gaussian moments."""
     return gaussianity(whole.mocks, component_scores(whole)[:, : leading_components(whole)])
 
 
 def _best_density(held_out: dict[str, HeldOut]) -> Setting:
     """The Gaussian, unless another beats it by a worthwhile margin and two standard errors."""
     clear = {
-        name: own.gain
-        for name, own in held_out.items()
-        if own.gain > max(WORTHWHILE_GAIN, 2 * own.gain_error)
+        name: score.gain
+        for name, score in held_out.items()
+        if score.gain > max(WORTHWHILE_GAIN, 2 * score.gain_error)
     }
     return DENSITIES[max(clear, key=clear.__getitem__, default="gaussian")]

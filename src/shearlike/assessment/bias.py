@@ -19,7 +19,8 @@ NUMBERS_AT_ONCE = 4_000_000
 class Bias(NamedTuple):
     """One parameter's best fits to the mocks, against those to Gaussian draws.
 
-    `shift` is between the two means and `offset` from the truth, both in the draws' scatter.
+    `shift` is between the two means and `offset` from the truth, both in units of the
+    standard deviation of the draws' fits.
     """
 
     parameter: str
@@ -55,17 +56,17 @@ def biases(
         terms @ directions.T,
     )
 
-    alone = [best_fits(terms[powers.sum(axis=1) == own], 1, vectors)[:, 0] for own in powers.T]
+    alone = [best_fits(terms[powers.sum(axis=1) == power], 1, vectors)[:, 0] for power in powers.T]
     fits = [(False, alone)] + (
         [(True, list(best_fits(terms, count, vectors).T))] if count > 1 else []
     )
     return [
-        _compare(name, jointly, centre, *np.split(centre + width * own, [len(residuals)]))
+        _compare(name, jointly, centre, *np.split(centre + width * offsets, [len(residuals)]))
         for jointly, columns in fits
-        for name, centre, width, own in zip(
+        for name, centre, width, offsets in zip(
             model.names, model.centre, model.prior_widths, columns, strict=True
         )
-        if np.ptp(own) > 1e-6  # else the theory does not move with it
+        if np.ptp(offsets) > 1e-6  # else the theory does not move with it
     ]
 
 
@@ -105,5 +106,5 @@ def _compare(name: str, jointly: bool, truth: float, mocks: Array, draws: Array)
         float(stats.ttest_ind(mocks, draws, equal_var=False).pvalue),
         float(stats.ks_2samp(mocks, draws, method="asymp").pvalue),
         edges,
-        *(np.histogram(own, edges, density=True)[0] for own in (mocks, draws)),
+        *(np.histogram(fits, edges, density=True)[0] for fits in (mocks, draws)),
     )

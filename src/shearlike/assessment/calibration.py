@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from shearlike.assessment.credibility import coverage, credibility
-from shearlike.assessment.folds import Setting, Training, folds
+from shearlike.assessment.folds import MockSet, Setting, folds
 from shearlike.likelihood.corrections import make_correction
 from shearlike.likelihood.density import squared_length
 from shearlike.likelihood.leave_one_out import leave_one_out
@@ -44,32 +44,35 @@ class Quadratics(NamedTuple):
     expected_means: dict[str, float]
 
 
-def coverages(whole: Training, settings: Sequence[Setting]) -> dict[str, Coverage]:
-    """By each setting's label. An uncompressed Gaussian leaves out one mock at a time.
+def coverages(whole: MockSet, settings: Sequence[Setting]) -> dict[str, Coverage]:
+    """The coverage of each setting, by its label, from ten-fold cross-validation.
 
-    With p near N, nine tenths of the mocks would make quite another likelihood of it.
+    An uncompressed Gaussian leaves out one mock at a time instead: with nearly as many points as
+    mocks, nine tenths of the mocks would give quite a different likelihood.
     """
-    slopes, found = np.asarray(whole.slopes), {}
+    jacobian, by_label = np.asarray(whole.jacobian), {}
     folded = [s for s in settings if s.compression is not None or s.density != "gaussian"]
     masses = defaultdict(list)
     for training, errors in folds(whole) if folded else ():
         for setting in folded:
             tried = errors if setting.density == "gaussian" else errors[:MOST_SAMPLED]
-            masses[setting.label()].append(credibility(training.likelihood(setting), slopes, tried))
+            masses[setting.label()].append(
+                credibility(training.likelihood(setting), jacobian, tried)
+            )
     for setting in settings:
         if setting in folded:
-            method, own = "10-fold", np.concatenate(masses[setting.label()])
+            method, levels = "10-fold", np.concatenate(masses[setting.label()])
         else:
-            method, own = "leave-one-out", _left_out_masses(whole, setting)
-        curve = np.mean(own[:, None] < CURVE, axis=0)
-        inner, outer = coverage(own)
-        found[setting.label()] = Coverage(method, len(own), inner, outer, curve)
-    return found
+            method, levels = "leave-one-out", _left_out_masses(whole, setting)
+        curve = np.mean(levels[:, None] < CURVE, axis=0)
+        inner, outer = coverage(levels)
+        by_label[setting.label()] = Coverage(method, len(levels), inner, outer, curve)
+    return by_label
 
 
-def _left_out_masses(whole: Training, setting: Setting) -> Array:
+def _left_out_masses(whole: MockSet, setting: Setting) -> Array:
     whitening = inverse_cholesky(whole.covariance.matrix)
-    directions = orthonormal(np.asarray(whole.slopes) @ whitening.T)
+    directions = orthonormal(np.asarray(whole.jacobian) @ whitening.T)
     fits = leave_one_out((whole.mocks - whole.data.values) @ whitening.T, directions)
     correction = make_correction(
         setting.correction, len(whole.mocks) - 1, len(whitening), len(directions)
@@ -77,7 +80,7 @@ def _left_out_masses(whole: Training, setting: Setting) -> Array:
     return correction.credibility(fits.chi2, fits.drop, len(directions))
 
 
-def quadratics(whole: Training, analytic: Array | None) -> Quadratics:
+def quadratics(whole: MockSet, analytic: Array | None) -> Quadratics:
     """Each mock against all the others; on evenly spaced points, if there are too many for that."""
     mocks, size = whole.mocks.shape
     n, p = mocks - 2, size if mocks > size + 5 else mocks // 2
@@ -94,15 +97,15 @@ def quadratics(whole: Training, analytic: Array | None) -> Quadratics:
         "H²": stats.f(p, n - p + 1, scale=hartlap * scale),
         "T²": stats.f(p, n - p + 1, scale=scale),
     }
-    ends = [np.quantile(own, [0.002, 0.998]) for own in values.values()]
+    ends = [np.quantile(sample, [0.002, 0.998]) for sample in values.values()]
     ends += [law.ppf([0.002, 0.998]) for law in laws.values()]
     edges = np.geomspace(np.min(ends), np.max(ends), 121)
     return Quadratics(
         p,
         n + 1,
         edges,
-        {name: np.histogram(own, edges)[0] / mocks for name, own in values.items()},
+        {name: np.histogram(sample, edges)[0] / mocks for name, sample in values.items()},
         {name: np.diff(law.cdf(edges)) for name, law in laws.items()},
-        {name: float(own.mean()) for name, own in values.items()},
+        {name: float(sample.mean()) for name, sample in values.items()},
         {name: float(law.mean()) for name, law in laws.items()},
     )

@@ -12,13 +12,13 @@ DRAWS, TRIALS_AT_ONCE = 300, 16
 PROPOSAL_WIDTH = 1.15
 
 
-def credibility(likelihood: Likelihood, slopes: Array, errors: Array) -> Array:
+def credibility(likelihood: Likelihood, jacobian: Array, errors: Array) -> Array:
     """For data that are off by each row of `errors`, the posterior mass higher than the truth.
 
     The priors are flat and wide. It is uniform from 0 to 1 if the likelihood is calibrated.
     """
     residuals = errors @ likelihood.whitening.T
-    directions = orthonormal(slopes @ likelihood.whitening.T)
+    directions = orthonormal(jacobian @ likelihood.whitening.T)
     fits = residuals @ directions.T
     if likelihood.is_gaussian:
         chi2, drop = squared_length(residuals), squared_length(fits)
@@ -28,10 +28,10 @@ def credibility(likelihood: Likelihood, slopes: Array, errors: Array) -> Array:
     random, masses = np.random.default_rng(0), []
     width = PROPOSAL_WIDTH / np.sqrt(likelihood.correction.precision_factor)
     for start in range(0, len(errors), TRIALS_AT_ONCE):
-        own, best = (rows[start : start + TRIALS_AT_ONCE, None] for rows in (residuals, fits))
-        draws = random.standard_normal((len(own), DRAWS, len(directions)))
-        logs = likelihood.log_likelihood_of_residuals(own - (best + width * draws) @ directions)
-        higher = logs > likelihood.log_likelihood_of_residuals(own)
+        truth, best = (rows[start : start + TRIALS_AT_ONCE, None] for rows in (residuals, fits))
+        draws = random.standard_normal((len(truth), DRAWS, len(directions)))
+        logs = likelihood.log_likelihood_of_residuals(truth - (best + width * draws) @ directions)
+        higher = logs > likelihood.log_likelihood_of_residuals(truth)
         logs += squared_length(draws) / 2
         weights = np.exp(logs - logs.max(axis=1, keepdims=True))
         masses.append(np.average(higher, axis=1, weights=weights))
@@ -43,10 +43,17 @@ def coverage(masses: Array) -> list[float]:
     return [float(np.mean(masses < level)) for level in LEVELS]
 
 
-def log_volume(likelihood: Likelihood, slopes: Array, prior_widths: Array | None = None) -> float:
-    """ln √det of the posterior's covariance, with Gaussian priors of these widths or none."""
-    moved = slopes @ likelihood.whitening.T
-    fisher = moved @ moved.T * likelihood.correction.precision_factor
+def posterior_precision(
+    likelihood: Likelihood, jacobian: Array, prior_widths: Array | None = None
+) -> Array:
+    """The Fisher matrix, plus that of Gaussian priors with these widths if there are any."""
+    white = jacobian @ likelihood.whitening.T
+    fisher = white @ white.T * likelihood.correction.precision_factor
     if prior_widths is not None:
         fisher += np.diag(prior_widths**-2.0)
-    return float(-np.linalg.slogdet(fisher)[1] / 2)
+    return np.asarray(fisher)
+
+
+def log_volume(likelihood: Likelihood, jacobian: Array, prior_widths: Array | None = None) -> float:
+    """ln √det of the posterior's covariance, with Gaussian priors of these widths or none."""
+    return float(-np.linalg.slogdet(posterior_precision(likelihood, jacobian, prior_widths))[1] / 2)

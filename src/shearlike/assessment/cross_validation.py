@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shearlike.assessment.distances import distances, ks_p_values
-from shearlike.assessment.folds import FOLDS, Setting, Training, folds, ladder, split, training_size
+from shearlike.assessment.folds import FOLDS, MockSet, Setting, folds, ladder, split, training_size
+from shearlike.assessment.two_sample import distances, ks_p_values
 from shearlike.likelihood.compression import Pca
 from shearlike.likelihood.density import squared_length
 from shearlike.likelihood.model import Likelihood
@@ -68,36 +68,36 @@ class Validation(NamedTuple):
     held_out_recommended: dict[str, HeldOut]
 
 
-def component_scores(whole: Training) -> Array:
+def component_scores(whole: MockSet) -> Array:
     """The mocks along all the principal axes that they span, which keeps their distances."""
     axes = Pca().axes(whole.covariance)
     return np.asarray((whole.mocks - whole.data.values) @ axes.projection[: axes.rank].T)
 
 
-def leading_components(whole: Training) -> int:
-    """How many hold 99.9% of the variance."""
+def leading_components(whole: MockSet) -> int:
+    """How many principal components hold 99.9% of the variance."""
     return Pca(variance_fraction=0.999).count(Pca().axes(whole.covariance).variances)
 
 
 def scan_components(scores: Array, random: np.random.Generator) -> ComponentScan:
-    """Fig. 8."""
+    """How many components a Gaussian needs for its draws to resemble held-out mocks (Fig. 8)."""
     counts = ladder(min(scores.shape[1], training_size(len(scores)) - 5))
-    found = np.empty((2, len(counts), FOLDS))
+    statistics = np.empty((2, len(counts), FOLDS))
     for fold, (training, testing) in enumerate(split(scores)):
         variances, axes = eigen(np.atleast_2d(np.cov(training.T)))
         testing = (testing[:MOST_COMPARED] - training.mean(axis=0)) @ axes.T
         draws = random.standard_normal(testing.shape) * np.sqrt(variances.clip(0))
         for row, count in enumerate(counts):
-            found[:, row, fold] = distances(testing, draws * (np.arange(len(axes)) < count))
-    limit = found[:, -1].mean(axis=1) + found[:, -1].std(axis=1, ddof=1) / np.sqrt(FOLDS)
-    enough = np.all(found.mean(axis=2) <= limit[:, None], axis=0)
-    return ComponentScan(counts, found[0], found[1], counts[int(np.argmax(enough))])
+            statistics[:, row, fold] = distances(testing, draws * (np.arange(len(axes)) < count))
+    limit = statistics[:, -1].mean(axis=1) + statistics[:, -1].std(axis=1, ddof=1) / np.sqrt(FOLDS)
+    enough = np.all(statistics.mean(axis=2) <= limit[:, None], axis=0)
+    return ComponentScan(counts, statistics[0], statistics[1], counts[int(np.argmax(enough))])
 
 
 def validate(
-    whole: Training, components: int, recommended: Setting | None, random: np.random.Generator
+    whole: MockSet, components: int, recommended: Setting | None, random: np.random.Generator
 ) -> Validation:
-    """Every density on that many components, as in the paper, and on the recommended summary."""
+    """Test every density on that many components, as in the paper, and as recommended."""
     compared, p_values = defaultdict(list), defaultdict(list)
     logs: list[dict[str, list[Array]]] = [defaultdict(list), defaultdict(list)]
     scale = Pca().axes(whole.covariance).scale
@@ -132,16 +132,16 @@ def validate(
 
 
 def _log_densities(likelihood: Likelihood, errors: Array) -> Array:
-    """Of whitened residuals: the Gaussian's, and what the shape adds to it."""
+    """Two rows: the Gaussian ln density of each whitened residual, and what the shape adds."""
     residuals = errors @ likelihood.whitening.T
     gaussian = -(squared_length(residuals) + residuals.shape[1] * np.log(2 * np.pi)) / 2
     return np.array([gaussian, likelihood.log_ratio(residuals)])
 
 
 def _held_out(logs: dict[str, list[Array]]) -> dict[str, HeldOut]:
-    found = {}
+    scores = {}
     for name, parts in logs.items():
         gaussian, gains = np.hstack(parts)
         error = gains.std() / np.sqrt(len(gains))
-        found[name] = HeldOut(float(np.mean(gaussian + gains)), float(gains.mean()), float(error))
-    return found
+        scores[name] = HeldOut(float(np.mean(gaussian + gains)), float(gains.mean()), float(error))
+    return scores

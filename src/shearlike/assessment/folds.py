@@ -26,7 +26,7 @@ class Setting(NamedTuple):
     edgeworth_order: Literal[2, 4] = 2
 
     def options(self) -> dict[str, str]:
-        """Those options."""
+        """The setting as lines of `[like]`, by option."""
         options = {"compression": "none"}
         if isinstance(self.compression, Moped):
             options["compression"] = "moped"
@@ -38,28 +38,28 @@ class Setting(NamedTuple):
         return options | {"correction": self.correction}
 
     def label(self) -> str:
-        """Those options in a few words."""
+        """The setting in a few words, such as "MOPED, gaussian, auto"."""
         options = self.options()
         start = {"none": "all points", "moped": "MOPED"}.get(options["compression"])
         density = self.density + " 4" * (self.edgeworth_order == 4)
         return f"{start or options['components'] + ' components'}, {density}, {self.correction}"
 
 
-class Training:
+class MockSet:
     """Mocks to learn likelihoods from. Their mean stands for the truth."""
 
-    def __init__(self, layout: Layout, mocks: Array, slopes: Array | None = None) -> None:
-        self.data, self.slopes = Measurement(layout, mocks.mean(axis=0), mocks=mocks), slopes
+    def __init__(self, layout: Layout, mocks: Array, jacobian: Array | None = None) -> None:
+        self.data, self.jacobian = Measurement(layout, mocks.mean(axis=0), mocks=mocks), jacobian
         self.mocks, self.covariance = mocks, Covariance.of(self.data)
 
     def likelihood(self, setting: Setting) -> Likelihood:
-        """The likelihood of that setting."""
+        """The likelihood that these mocks give under that setting, with their mean as its data."""
         return Likelihood(
-            self.data, covariance=self.covariance, slopes=self.slopes, **setting._asdict()
+            self.data, covariance=self.covariance, slopes=self.jacobian, **setting._asdict()
         )
 
     def errors(self, fresh: Array) -> Array:
-        """Other mocks' offsets from the truth, without the scatter that the mean's error adds."""
+        """Other mocks' offsets from the truth, without the variance that the mean's error adds."""
         count = len(self.mocks)
         return np.asarray((fresh - self.data.values) * np.sqrt(count / (count + 1)))
 
@@ -71,10 +71,10 @@ def split(mocks: Array) -> Iterator[tuple[Array, Array]]:
         yield mocks[~testing], mocks[testing]
 
 
-def folds(whole: Training) -> Iterator[tuple[Training, Array]]:
-    """Each fold's training, and the errors of the mocks that it leaves out."""
+def folds(whole: MockSet) -> Iterator[tuple[MockSet, Array]]:
+    """Each fold's training mocks, and the offsets from their mean of those that it leaves out."""
     for mocks, testing in split(whole.mocks):
-        training = Training(whole.data.layout, mocks, whole.slopes)
+        training = MockSet(whole.data.layout, mocks, whole.jacobian)
         yield training, training.errors(testing)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shearlike.assessment.credibility import log_volume
-from shearlike.assessment.folds import Setting, Training, ladder, training_size
+from shearlike.assessment.folds import MockSet, Setting, ladder, training_size
 from shearlike.assessment.model import LocalModel
 from shearlike.likelihood.compression import Moped, Pca
 
@@ -25,11 +25,11 @@ class Information(NamedTuple):
     others: dict[str, float]
 
 
-def information(whole: Training, model: LocalModel) -> tuple[Information, Setting]:
+def information(whole: MockSet, model: LocalModel) -> tuple[Information, Setting]:
     """The curves, and the compression with the smallest calibrated posterior."""
 
     def volume(setting: Setting) -> float:
-        return log_volume(whole.likelihood(setting), model.slopes, model.prior_widths)
+        return log_volume(whole.likelihood(setting), model.jacobian, model.prior_widths)
 
     mocks, points = whole.mocks.shape
     counts = ladder(min(Pca().axes(whole.covariance).rank, mocks - 5))
@@ -48,13 +48,13 @@ def information(whole: Training, model: LocalModel) -> tuple[Information, Settin
         [(others["all points"], volumes["all points"])] if counts[-1] == points <= usable else []
     )
     if within := [n for n, count in enumerate(counts) if count < points and count <= usable]:
-        ranked.append(min(((scanned[n], calibrated[n]) for n in within), key=lambda own: own[1]))
+        ranked.append(min(((scanned[n], calibrated[n]) for n in within), key=lambda pair: pair[1]))
     ranked.append((others["MOPED"], volumes["MOPED"]))
-    limit = min(own for _, own in ranked) + SIMPLER_WINS * len(model.names)
+    limit = min(size for _, size in ranked) + SIMPLER_WINS * len(model.names)
     curves = Information(
         counts,
         np.exp(claimed[-1] - claimed).tolist(),
         np.exp(best - calibrated).tolist(),
-        {name: float(np.exp(best - own)) for name, own in volumes.items()},
+        {name: float(np.exp(best - size)) for name, size in volumes.items()},
     )
-    return curves, next(setting for setting, own in ranked if own <= limit)
+    return curves, next(setting for setting, size in ranked if size <= limit)

@@ -12,6 +12,8 @@ class LocalModel(NamedTuple):
     """The theory to second order around `centre`, as coefficients[term, point] of `Monomials`.
 
     `prior_widths` are standard deviations. `covariance` is an analytic one, if there is any.
+    `fiducial` is the theory at the cosmology that the ensemble records, if it records one. The
+    mocks' mean is tested against that, or else against the theory at `centre`.
     """
 
     names: list[str]
@@ -19,15 +21,16 @@ class LocalModel(NamedTuple):
     prior_widths: Array
     coefficients: Array
     covariance: Array | None = None
+    fiducial: Array | None = None
 
     @property
-    def slopes(self) -> Array:
-        """A row for each parameter."""
+    def jacobian(self) -> Array:
+        """The theory's first derivatives, of shape (parameters, points)."""
         return self.coefficients[1 : len(self.names) + 1]
 
 
 def expand(predict: Batch, centre: Array, limits: Array, mocks: Array) -> Array:
-    """`LocalModel.coefficients`, with steps that are judged against the mocks' scatter."""
+    """`LocalModel.coefficients`, with steps that are judged against the mocks' errors."""
     sigma = mocks.std(axis=0)
     expansion = taylor(lambda points: predict(points) / sigma, centre, limits, order=2)
     return np.asarray(expansion.coefficients * sigma)

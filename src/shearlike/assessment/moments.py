@@ -13,8 +13,8 @@ FALSE_ALARM = 0.02
 COLUMNS_AT_ONCE = 256
 
 
-class Moments(NamedTuple):
-    """For each column, with standard errors that do not assume a Gaussian."""
+class SkewnessAndKurtosis(NamedTuple):
+    """The skewness and excess kurtosis of each column, with errors that assume no Gaussian."""
 
     skewness: Array
     skewness_error: Array
@@ -30,8 +30,8 @@ class Gaussianity(NamedTuple):
     gaussian: bool
 
 
-def moments(samples: Array) -> Moments:
-    """The errors are the scatter of each mock's influence on the estimate."""
+def moments(samples: Array) -> SkewnessAndKurtosis:
+    """The moments of each column. Their errors come from each mock's influence on the estimate."""
     parts = []
     for start in range(0, samples.shape[1], COLUMNS_AT_ONCE):
         x = stats.zscore(samples[:, start : start + COLUMNS_AT_ONCE])
@@ -40,7 +40,7 @@ def moments(samples: Array) -> Moments:
         on_third = square * (x - 1.5 * third) - 3 * x
         on_fourth = square * (square - 2 * fourth) - 4 * third * x
         parts.append([third, stats.sem(on_third), fourth - 3, stats.sem(on_fourth)])
-    return Moments(*np.hstack(parts))
+    return SkewnessAndKurtosis(*np.hstack(parts))
 
 
 def gaussianity(points: Array, components: Array) -> Gaussianity:
@@ -58,16 +58,20 @@ def gaussianity(points: Array, components: Array) -> Gaussianity:
         ):
             blocks = np.array_split(samples, samples.shape[1] // COLUMNS_AT_ONCE + 1, axis=1)
             total = sum(np.sum(test(block).statistic ** 2) for block in blocks)
-            p_values[f"{moment} of the {name}"] = _tail(total, among_scores)
+            p_values[f"{moment} of the {name}"] = chance_of_squares(total, among_scores)
     overall = min(len(p_values) * min(p_values.values()), 1.0)
     return Gaussianity(p_values, overall, overall >= FALSE_ALARM)
 
 
-def _tail(total: float, correlation: Array) -> float:
-    """Of a sum of squares of correlated normal scores, as the χ² with the same three cumulants."""
+def chance_of_squares(total: float, correlation: Array) -> float:
+    """The chance that the squares of normal scores with this correlation sum to `total` or more.
+
+    The sum is taken to follow the χ² distribution that has the same first three cumulants.
+    """
     second, third = (
         np.vdot(correlation, correlation),
         np.vdot(correlation @ correlation, correlation),
     )
     freedom = second**3 / third**2
-    return float(stats.chi2.sf((total - len(correlation)) * second / third + freedom, freedom))
+    excess = total - np.trace(correlation)
+    return float(stats.chi2.sf(excess * second / third + freedom, freedom))

@@ -14,10 +14,10 @@ from shearlike.assessment.cross_validation import (
     scan_components,
     validate,
 )
-from shearlike.assessment.distances import ks_p_values
-from shearlike.assessment.folds import Setting, Training, split
+from shearlike.assessment.folds import MockSet, Setting, split
 from shearlike.assessment.information import Information, information
 from shearlike.assessment.model import LocalModel, expand
+from shearlike.assessment.two_sample import ks_p_values
 from shearlike.likelihood.compression import Moped, Pca
 from shearlike.likelihood.model import Likelihood
 from shearlike.numerics.arrays import Array
@@ -47,7 +47,7 @@ class Posterior(NamedTuple):
 class Reproduction(NamedTuple):
     """`sets` holds the 770 points after Eq. 7. `ks` is p[component] by density and then sample."""
 
-    sets: dict[str, Training]
+    sets: dict[str, MockSet]
     for_99_9: dict[str, int]
     information: Information
     biases: dict[str, list[Bias]]
@@ -74,16 +74,16 @@ def reproduce(ensemble: Ensemble) -> Reproduction:
         gaussian_covariance(layout, shear.spectra(lin2019.cosmology()), **lin2019.SURVEY),
     )
     sets = {
-        name: Training(layout, mocks * (model.coefficients[0] / mocks.mean(axis=0)), model.slopes)
+        name: MockSet(layout, mocks * (model.coefficients[0] / mocks.mean(axis=0)), model.jacobian)
         for name, mocks in ((NOISE_FREE, np.asarray(merged.noise_free)), (NOISY, merged.mocks))
     }
     # Without noise, most of the 770 directions hold nothing but rounding.
     fitted = {NOISE_FREE: Pca(components=COMPONENTS[NOISE_FREE]), NOISY: None}
-    moved = {}
-    for name, own in sets.items():
-        whitening = own.likelihood(Setting(fitted[name], correction="none")).whitening
-        found = biases(model, own.mocks - own.data.values, whitening, random)
-        moved[name] = [bias for bias in found if not bias.jointly]
+    bias_tests = {}
+    for name, mock_set in sets.items():
+        whitening = mock_set.likelihood(Setting(fitted[name], correction="none")).whitening
+        tests = biases(model, mock_set.mocks - mock_set.data.values, whitening, random)
+        bias_tests[name] = [bias for bias in tests if not bias.jointly]
 
     noisy, kept = sets[NOISY], Pca(components=COMPONENTS[NOISY])
     settings = {
@@ -101,28 +101,33 @@ def reproduce(ensemble: Ensemble) -> Reproduction:
     cells = stretch * np.prod([axis[1] - axis[0] for axis in GRID])
     return Reproduction(
         sets,
-        {name: leading_components(own) for name, own in sets.items()},
+        {name: leading_components(mock_set) for name, mock_set in sets.items()},
         information(noisy, model)[0],
-        moved,
+        bias_tests,
         _ks_by_component(noisy, random),
         validate(noisy, COMPONENTS[NOISY], None, random),
-        {name: scan_components(component_scores(own), random) for name, own in sets.items()},
+        {
+            name: scan_components(component_scores(mock_set), random)
+            for name, mock_set in sets.items()
+        },
         plane,
         {n: _posterior(noisy.likelihood(s), residuals, plane, cells) for n, s in settings.items()},
     )
 
 
-def _ks_by_component(whole: Training, random: np.random.Generator) -> dict[str, dict[str, Array]]:
+def _ks_by_component(whole: MockSet, random: np.random.Generator) -> dict[str, dict[str, Array]]:
     mocks, testing = next(split(whole.mocks))
-    training, found = Training(whole.data.layout, mocks), {}
+    training, p_values = MockSet(whole.data.layout, mocks), {}
     for name in PAPERS_DENSITIES:
         like = training.likelihood(DENSITIES[name]._replace(compression=Pca(), correction="none"))
         white = {"testing": testing, "training": mocks}
-        white = {key: (own - training.data.values) @ like.whitening.T for key, own in white.items()}
-        found[name] = {
-            key: ks_p_values(like.sample(random, len(own)), own) for key, own in white.items()
+        white = {
+            key: (rows - training.data.values) @ like.whitening.T for key, rows in white.items()
         }
-    return found | {"training mocks": {"testing": ks_p_values(*white.values())}}
+        p_values[name] = {
+            key: ks_p_values(like.sample(random, len(rows)), rows) for key, rows in white.items()
+        }
+    return p_values | {"training mocks": {"testing": ks_p_values(*white.values())}}
 
 
 def _posterior(likelihood: Likelihood, residuals: Array, plane: Array, cells: Array) -> Posterior:

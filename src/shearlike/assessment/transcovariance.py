@@ -45,9 +45,9 @@ def _s_plus(values: Array) -> Array:
     for i in range(size - 1):
         # By Cholesky's whitening: the first point, plus the part of the second that is its own.
         rho = correlation[i, i + 1 :, None]
-        other = ((1 - rho**2) ** -0.5 / width).astype(np.float32)
-        own = (1 / width - rho * other).astype(np.float32)
-        cells = (own * rows[i] + other * rows[i + 1 :] + (BINS / 2 + 1)).clip(0, BINS + 1)
+        second = ((1 - rho**2) ** -0.5 / width).astype(np.float32)
+        first = (1 / width - rho * second).astype(np.float32)
+        cells = (first * rows[i] + second * rows[i + 1 :] + (BINS / 2 + 1)).clip(0, BINS + 1)
         cells = cells.astype(np.intp) + (BINS + 2) * np.arange(len(cells))[:, None]
         counts = np.bincount(cells.ravel(), minlength=(BINS + 2) * len(cells))
         density = counts.reshape(-1, BINS + 2)[:, 1:-1] / (count * width)

@@ -1,29 +1,23 @@
 """Two-sample statistics (Lin et al. 2019, §4)."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import kolmogorov
 
 from shearlike.numerics.arrays import Array
 
 
-class Distances(NamedTuple):
-    """Eq. 20's squared energy distance, and Eq. 21's maximum mean discrepancy."""
+def distances(first: Array, second: Array) -> tuple[float, float]:
+    """The squared energy distance (Eq. 20) and maximum mean discrepancy (Eq. 21) of two samples.
 
-    energy: float
-    mmd: float
-
-
-def distances(first: Array, second: Array) -> Distances:
-    """The kernel is exp(−d² / 2h²), where h is the median distance within the pooled samples."""
+    The latter's kernel is exp(−d² / 2h²), where h is the median distance in the pooled samples.
+    """
     pooled = np.vstack([first, second])
     pooled -= pooled.mean(axis=0)
     products = pooled @ pooled.T
     squares = (np.add.outer(*[np.diag(products)] * 2) - 2 * products).clip(0)
     signs = np.repeat([1 / len(first), -1 / len(second)], [len(first), len(second)])
     median = np.median(squares[np.triu_indices(len(pooled), 1)])
-    return Distances(
+    return (
         float(-signs @ np.sqrt(squares) @ signs),
         float(signs @ np.exp(-squares / (2 * median)) @ signs),
     )

@@ -11,6 +11,7 @@ from shearlike.cli.running import plain_errors
 from shearlike.cli.shipped import shipped_root
 from shearlike.errors import InputError, blame
 from shearlike.formats.sources import locate
+from shearlike.messages import listening
 
 Folder = Annotated[Path, typer.Option(help="The folder to write to.")]
 
@@ -66,8 +67,8 @@ def assess(
             with blame(mocks):
                 section, table, model = "like", ensemble.on(layout).mocks, None
             del ensemble  # a large one would double the memory
-        with blame(mocks):
-            found = run(layout, table, model, seed=seed, announce=_announce)
+        with blame(mocks), listening(_announce):
+            found = run(layout, table, model, seed=seed)
         names = [] if model is None else model.names
         verdict, lines = write_report(
             out, found, layout, section=section, mock_options=options, parameters=names
@@ -86,10 +87,10 @@ def reproduce(out: Folder, overwrite: Overwrite = False) -> None:
         figures = [f"figure{n:02d}.png" for n in range(1, 11)]
         check_folder(out, ["report.html", "table.md", *figures], overwrite=overwrite)
         ensemble = read_mocks(shipped_root() / "data" / "lin2019" / "ensemble.npz")
-        _announce("Measuring")
+        _announce("Measuring...")
         print(write_reproduction(out, ensemble, run(ensemble)))
     print(f"Figures: {out / 'report.html'}")
 
 
 def _announce(step: str) -> None:
-    print(f"{step}...", file=sys.stderr, flush=True)
+    print(step, file=sys.stderr, flush=True)

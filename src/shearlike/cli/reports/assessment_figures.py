@@ -10,7 +10,8 @@ from shearlike.assessment.bias import Bias
 from shearlike.assessment.calibration import CURVE, Coverage, Quadratics
 from shearlike.assessment.cross_validation import ComponentScan, Validation
 from shearlike.assessment.information import Information
-from shearlike.assessment.moments import Moments
+from shearlike.assessment.moments import SkewnessAndKurtosis
+from shearlike.assessment.offset import Offset
 from shearlike.assessment.transcovariance import TransCovariance
 from shearlike.cli.reports.page import COLOURS, panels
 from shearlike.posterior.labels import label
@@ -19,15 +20,15 @@ DISTANCES = {"energy": "energy distance²", "mmd": "MMD"}
 GREY = "#888888"
 
 
-def moments_figure(points: Moments, components: Moments) -> Figure:
+def moments_figure(points: SkewnessAndKurtosis, components: SkewnessAndKurtosis) -> Figure:
     """Each column's moments, with error bars."""
     figure, axes = panels(2, 2, height=2.5)
-    for column, (name, own) in zip(
+    for column, (name, measured) in zip(
         axes.T, {"point": points, "component": components}.items(), strict=True
     ):
-        numbers = np.arange(1, len(own.skewness) + 1)
+        numbers = np.arange(1, len(measured.skewness) + 1)
         for ax, moment in zip(column, ("skewness", "kurtosis"), strict=True):
-            values, errors = getattr(own, moment), getattr(own, f"{moment}_error")
+            values, errors = getattr(measured, moment), getattr(measured, f"{moment}_error")
             ax.errorbar(
                 numbers, values, errors, fmt=".", ms=2 + 60 / (len(numbers) + 5), ecolor="#bcd6e8"
             )
@@ -37,7 +38,7 @@ def moments_figure(points: Moments, components: Moments) -> Figure:
 
 
 def pairs_figure(pairs: TransCovariance) -> Figure:
-    """S⁺ and its row means."""
+    """The trans-covariance matrix S⁺, and its row means."""
     figure, ((left, right),) = panels(1, 2, height=4)
     ends = (0.5, pairs.points[-1] + 1.5)
     shown = np.where(np.eye(len(pairs.matrix)), np.nan, pairs.matrix)
@@ -56,7 +57,7 @@ def pairs_figure(pairs: TransCovariance) -> Figure:
 
 
 def scan_figure(scan: ComponentScan) -> Figure:
-    """Fig. 8."""
+    """Two-sample distances against the number of components (the paper's Fig. 8)."""
     figure, axes = panels(1, 2)
     for ax, (key, name) in zip(axes.flat, DISTANCES.items(), strict=True):
         low, middle, high = np.quantile(getattr(scan, key), [0.25, 0.5, 0.75], axis=1)
@@ -68,56 +69,70 @@ def scan_figure(scan: ComponentScan) -> Figure:
 
 
 def densities_figure(validation: Validation) -> Figure:
-    """Fig. 7, and the KS test of each component."""
+    """Each density's two-sample distances (the paper's Fig. 7), and its KS tests."""
     figure, axes = panels(1, 3, height=3.6)
     for ax, (key, name) in zip(axes.flat, DISTANCES.items(), strict=False):
-        ax.boxplot([getattr(own, key) for own in validation.two_sample.values()])
+        ax.boxplot([getattr(tests, key) for tests in validation.two_sample.values()])
         ax.set_xticks(ax.get_xticks(), list(validation.two_sample), rotation=45, ha="right")
         ax.set(ylabel=name)
     ks = axes[0, 2]
-    for name, own in validation.ks_p_values.items():
-        ks.plot(np.arange(1, len(own) + 1), own, ".", ms=2 + 40 / (len(own) + 5), label=name)
+    for name, p in validation.ks_p_values.items():
+        ks.plot(np.arange(1, len(p) + 1), p, ".", ms=2 + 40 / (len(p) + 5), label=name)
     ks.set(xlabel="component", ylabel="median KS p-value", ylim=(0, 1.3), yticks=[0, 0.5, 1])
     ks.legend(fontsize=7, ncols=3, loc="upper center", columnspacing=0.6, handletextpad=0)
     return figure
 
 
-def quadratics_figure(found: Quadratics) -> Figure:
+def quadratics_figure(forms: Quadratics) -> Figure:
     """χ², H² and T² on one logarithmic axis."""
     figure, ((ax,),) = panels(1, 1)
-    middles = np.sqrt(found.edges[1:] * found.edges[:-1])
-    for colour, (name, law) in zip(COLOURS, found.laws.items(), strict=False):
+    middles = np.sqrt(forms.edges[1:] * forms.edges[:-1])
+    for colour, (name, law) in zip(COLOURS, forms.laws.items(), strict=False):
         ax.plot(middles, law, color=colour, label=name)
-        if name in found.histograms:
-            ax.stairs(found.histograms[name], found.edges, fill=True, color=colour, alpha=0.3)
+        if name in forms.histograms:
+            ax.stairs(forms.histograms[name], forms.edges, fill=True, color=colour, alpha=0.3)
     ax.set(xscale="log", xlabel="value", ylabel="share of mocks")
     ax.legend()
     return figure
 
 
-def information_figure(found: Information) -> Figure:
-    """Fig. 2, and what is left of it once error bars are calibrated."""
+def information_figure(information: Information) -> Figure:
+    """The information that components claim (the paper's Fig. 2), and what calibration leaves."""
     figure, ((claimed, calibrated),) = panels(1, 2, height=3.4)
-    claimed.plot(found.counts, found.claimed, ".-")
+    claimed.plot(information.counts, information.claimed, ".-")
     claimed.set(title="Claimed by Hartlap's likelihood", ylabel="share of the last")
-    calibrated.plot(found.counts, found.calibrated, ".-", label="PCA")
-    for colour, (name, share) in zip(COLOURS[1:], found.others.items(), strict=False):
+    calibrated.plot(information.counts, information.calibrated, ".-", label="PCA")
+    for colour, (name, share) in zip(COLOURS[1:], information.others.items(), strict=False):
         calibrated.axhline(share, color=colour, ls="--", label=name)
     calibrated.set(title="Calibrated", ylabel="share of the best")
     calibrated.legend()
     for ax in (claimed, calibrated):
         ax.set(xlabel="components", ylim=(0, None))
-        if max(found.calibrated) < 0.2:
-            ax.set(yscale="log", ylim=(min(found.calibrated[len(found.counts) // 2 :]) / 10, 2))
+        if max(information.calibrated) < 0.2:
+            ax.set(
+                yscale="log",
+                ylim=(min(information.calibrated[len(information.counts) // 2 :]) / 10, 2),
+            )
+    return figure
+
+
+def offset_figure(offset: Offset) -> Figure:
+    """The mocks' mean minus the theory at each point, with the band that chance fills."""
+    figure, ((ax,),) = panels(1, 1, height=2.8)
+    numbers = np.arange(1, len(offset.standard_errors) + 1)
+    ax.axhspan(-2, 2, color=GREY, alpha=0.25, lw=0, label="95% of points, by chance")
+    ax.plot(numbers, offset.standard_errors, ".", ms=2 + 60 / (len(numbers) + 5))
+    ax.set(xlabel="point", ylabel="(mean − theory) / standard error")
+    ax.legend()
     return figure
 
 
 def coverage_figure(coverages: dict[str, Coverage]) -> Figure:
-    """A calibrated likelihood lies on the diagonal."""
+    """Coverage against credibility. A calibrated likelihood lies on the diagonal."""
     figure, ((ax,),) = panels(1, 1, width=8, height=4)
     ax.plot([0, 1], [0, 1], color="black", lw=0.8)
-    for name, own in coverages.items():
-        ax.plot(CURVE, own.curve, label=name)
+    for name, coverage in coverages.items():
+        ax.plot(CURVE, coverage.curve, label=name)
     ax.set(xlabel="credibility", ylabel="coverage", aspect="equal", xlim=(0, 1), ylim=(0, 1))
     ax.legend(loc="center left", bbox_to_anchor=(1.02, 0.5))
     return figure
@@ -126,21 +141,21 @@ def coverage_figure(coverages: dict[str, Coverage]) -> Figure:
 def bias_figure(
     biases: Sequence[Bias], titles: Sequence[str] | None = None, columns: int = 4
 ) -> Figure:
-    """Fig. 5."""
+    """Histograms of best fits to the mocks and to Gaussian draws (the paper's Fig. 5)."""
     columns = min(columns, len(biases))
     figure, axes = panels(-(-len(biases) // columns), columns, height=2.6)
-    titles = titles or ["jointly" if own.jointly else "alone" for own in biases]
-    for ax, own, title in zip(axes.flat, biases, titles, strict=False):
-        _draw_bias(ax, own, title)
+    titles = titles or ["jointly" if bias.jointly else "alone" for bias in biases]
+    for ax, bias, title in zip(axes.flat, biases, titles, strict=False):
+        _draw_bias(ax, bias, title)
     for ax in axes.flat[len(biases) :]:
         ax.set_axis_off()
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
 
-def _draw_bias(ax: Any, own: Bias, title: str) -> None:
-    ax.stairs(own.mocks_histogram, own.edges, fill=True, alpha=0.5, label="mocks")
-    ax.stairs(own.gaussian_histogram, own.edges, color=COLOURS[1], label="Gaussian draws")
-    ax.axvline(own.truth, color="black", ls=":", label="truth")
-    ax.set_title(f"{title}\np = {own.t_p_value:.2f} (t), {own.ks_p_value:.2f} (KS)", fontsize=9)
-    ax.set(xlabel=f"${label(own.parameter)}$", yticks=[])
+def _draw_bias(ax: Any, bias: Bias, title: str) -> None:
+    ax.stairs(bias.mocks_histogram, bias.edges, fill=True, alpha=0.5, label="mocks")
+    ax.stairs(bias.gaussian_histogram, bias.edges, color=COLOURS[1], label="Gaussian draws")
+    ax.axvline(bias.truth, color="black", ls=":", label="truth")
+    ax.set_title(f"{title}\np = {bias.t_p_value:.2f} (t), {bias.ks_p_value:.2f} (KS)", fontsize=9)
+    ax.set(xlabel=f"${label(bias.parameter)}$", yticks=[])

@@ -19,10 +19,10 @@ PAIRS = ((3, 3), (3, 5), (3, 10), (5, 5), (10, 10))
 
 
 def paper_figures(
-    ensemble: Ensemble, layout: Layout, found: Reproduction
+    ensemble: Ensemble, layout: Layout, reproduction: Reproduction
 ) -> dict[str, tuple[str, Figure]]:
     """Each file's name, with its caption. `layout` is that of the ensemble's fine bins."""
-    biases = [(name, own) for name, listed in found.biases.items() for own in listed]
+    biases = [(name, bias) for name, listed in reproduction.biases.items() for bias in listed]
     figures = [
         (
             "ξ± of the first bin: the mocks' mean with shape noise, the 16th and 84th percentiles "
@@ -32,33 +32,40 @@ def paper_figures(
         (
             "Information on Ωm and σ8 against the number of components, from the Fisher matrix. "
             "The right panel is not in the paper.",
-            draw.information_figure(found.information),
+            draw.information_figure(reproduction.information),
         ),
         ("ξ+ of bins (2, 2) at 159′, with shape noise.", _marginal(ensemble, layout)),
         (
             "Skewness and kurtosis of ξ+, and of all points before and after PCA.",
-            _moments(ensemble, layout, found),
+            _moments(ensemble, layout, reproduction),
         ),
         (
             "Best fits of one parameter at a time. Without shape noise they use 40 components.",
-            draw.bias_figure([own for _, own in biases], [name for name, _ in biases], columns=2),
+            draw.bias_figure([bias for _, bias in biases], [name for name, _ in biases], columns=2),
         ),
-        ("The KS test of each component in one fold, with shape noise.", _ks(found)),
+        ("The KS test of each component in one fold, with shape noise.", _ks(reproduction)),
         (
             "Two-sample tests on held-out mocks, for 150 components.",
-            draw.densities_figure(found.validation),
+            draw.densities_figure(reproduction.validation),
         ),
-        ("The same tests against the number of components.", draw.scan_figure(found.scans[NOISY])),
+        (
+            "The same tests against the number of components.",
+            draw.scan_figure(reproduction.scans[NOISY]),
+        ),
         (
             "68% and 95% regions for 150 and 770 components. The right panel is not in the paper.",
-            _contours(found, ["G150", "G770"], [n for n in found.posteriors if "calibrated" in n]),
+            _contours(
+                reproduction,
+                ["G150", "G770"],
+                [n for n in reproduction.posteriors if "calibrated" in n],
+            ),
         ),
         (
             "The Gaussian and Edgeworth densities in 150 components.",
-            _contours(found, ["G150", "E150"]),
+            _contours(reproduction, ["G150", "E150"]),
         ),
     ]
-    return {f"figure{n:02d}": own for n, own in enumerate(figures, start=1)}
+    return {f"figure{n:02d}": figure for n, figure in enumerate(figures, start=1)}
 
 
 def _rows(layout: Layout, name: str, pair: tuple[int, int]) -> Mask:
@@ -97,17 +104,17 @@ def _marginal(ensemble: Ensemble, layout: Layout) -> Figure:
     return figure
 
 
-def _moments(ensemble: Ensemble, layout: Layout, found: Reproduction) -> Figure:
+def _moments(ensemble: Ensemble, layout: Layout, reproduction: Reproduction) -> Figure:
     figure, axes = panels(4, 2, height=2.4)
     fine = {NOISE_FREE: np.asarray(ensemble.noise_free), NOISY: ensemble.mocks}
-    for column, (name, training) in zip(axes.T, found.sets.items(), strict=True):
+    for column, (name, training) in zip(axes.T, reproduction.sets.items(), strict=True):
         column[0].set_title(name)
         points, components = moments(training.mocks), moments(component_scores(training))
         for row, moment in enumerate(("skewness", "kurtosis")):
             for pair in PAIRS:
                 rows = _rows(layout, "xip", pair)
-                own = getattr(moments(fine[name][:, rows]), moment)
-                column[row].plot(layout.scales()[rows], own, label=str(pair))
+                values = getattr(moments(fine[name][:, rows]), moment)
+                column[row].plot(layout.scales()[rows], values, label=str(pair))
             column[row].set(xscale="log", xlabel="θ (arcmin)", ylabel=moment)
             used, discarded = np.split(getattr(components, moment), [COMPONENTS[name]])
             groups = {
@@ -117,20 +124,20 @@ def _moments(ensemble: Ensemble, layout: Layout, found: Reproduction) -> Figure:
             }
             low, high = np.quantile(np.concatenate(list(groups.values())), [0.002, 0.97])
             edges = np.linspace(low, high, 40)
-            for label, own in groups.items():
-                column[row + 2].hist(own, edges, density=True, histtype="step", label=label)
+            for label, values in groups.items():
+                column[row + 2].hist(values, edges, density=True, histtype="step", label=label)
             column[row + 2].set(xlabel=moment, yticks=[])
     for ax in axes[::2, 1]:
         ax.legend(fontsize=8)
     return figure
 
 
-def _ks(found: Reproduction) -> Figure:
-    figure, axes = panels(2, len(found.ks), width=12, height=2.3)
-    for column, (name, samples) in zip(axes.T, found.ks.items(), strict=True):
+def _ks(reproduction: Reproduction) -> Figure:
+    figure, axes = panels(2, len(reproduction.ks), width=12, height=2.3)
+    for column, (name, samples) in zip(axes.T, reproduction.ks.items(), strict=True):
         column[0].set_title(name)
-        for ax, own in zip(column, samples.values(), strict=False):
-            ax.plot(np.arange(1, len(own) + 1), own, ".", ms=2)
+        for ax, values in zip(column, samples.values(), strict=False):
+            ax.plot(np.arange(1, len(values) + 1), values, ".", ms=2)
             ax.set(xlabel="component")
     axes[0, 0].set_ylabel("p, against testing mocks")
     axes[1, 0].set_ylabel("p, against training mocks")
@@ -138,12 +145,14 @@ def _ks(found: Reproduction) -> Figure:
     return figure
 
 
-def _contours(found: Reproduction, *groups: list[str]) -> Figure:
+def _contours(reproduction: Reproduction, *groups: list[str]) -> Figure:
     figure, axes = panels(1, len(groups), width=5 * len(groups), height=4.4)
     for ax, names in zip(axes.flat, groups, strict=True):
         for name, colour, style in zip(names, COLOURS, ("-", "--", "-"), strict=False):
-            above = found.posteriors[name].mass_above
-            ax.contour(*found.plane, above, LEVELS, colors=colour, linestyles=style, linewidths=1.2)
+            above = reproduction.posteriors[name].mass_above
+            ax.contour(
+                *reproduction.plane, above, LEVELS, colors=colour, linestyles=style, linewidths=1.2
+            )
             ax.plot([], [], style, color=colour, label=name)
         ax.plot(*TRUTH, "k+")
         ax.set(

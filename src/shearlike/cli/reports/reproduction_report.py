@@ -10,10 +10,13 @@ from shearlike.cli.reports.paper_figures import paper_figures
 from shearlike.vectors.ensemble import Ensemble
 
 
-def write_reproduction(out: Path, ensemble: Ensemble, found: Reproduction) -> str:
+def write_reproduction(out: Path, ensemble: Ensemble, reproduction: Reproduction) -> str:
     """Returns the table, in Markdown."""
     assert ensemble.layout is not None
-    figures, table = paper_figures(ensemble, ensemble.layout, found), comparison(found)
+    figures, table = (
+        paper_figures(ensemble, ensemble.layout, reproduction),
+        comparison(reproduction),
+    )
     pictures = {name: png(figure) for name, (_, figure) in figures.items()}
     for name, picture in pictures.items():
         save(out / f"{name}.png", picture)
@@ -25,26 +28,31 @@ def write_reproduction(out: Path, ensemble: Ensemble, found: Reproduction) -> st
     return text
 
 
-def comparison(found: Reproduction) -> list[tuple[str, str, str]]:
+def comparison(reproduction: Reproduction) -> list[tuple[str, str, str]]:
     """What is compared, the paper's result, and ours."""
-    posteriors, curve = found.posteriors, found.information
+    posteriors, curve = reproduction.posteriors, reproduction.information
     g150, e150, g770 = (posteriors[name] for name in ("G150", "E150", "G770"))
     lost = 1 - curve.claimed[curve.counts.index(COMPONENTS[NOISY])]
-    tests = [p for own in found.biases.values() for b in own for p in (b.t_p_value, b.ks_p_value)]
+    tests = [
+        p
+        for listed in reproduction.biases.values()
+        for b in listed
+        for p in (b.t_p_value, b.ks_p_value)
+    ]
     shift = np.max(np.abs(e150.means - g150.means) / g150.widths)
     rows = [
         (
             "Components for 99.9% of the variance, without shape noise",
             "40",
-            found.for_99_9[NOISE_FREE],
+            reproduction.for_99_9[NOISE_FREE],
         ),
-        ("The same, with shape noise", "400", found.for_99_9[NOISY]),
+        ("The same, with shape noise", "400", reproduction.for_99_9[NOISY]),
         (
             "Components that two-sample tests need, without shape noise",
             "40",
-            found.scans[NOISE_FREE].choice,
+            reproduction.scans[NOISE_FREE].choice,
         ),
-        ("The same, with shape noise", "150", found.scans[NOISY].choice),
+        ("The same, with shape noise", "150", reproduction.scans[NOISY].choice),
         ("Information lost with 150 components", "23%", f"{lost:.0%}"),
         ("Area of G150's 68% region over G770's", "about 1.2", f"{g150.area / g770.area:.2f}"),
         (
@@ -60,8 +68,8 @@ def comparison(found: Reproduction) -> list[tuple[str, str, str]]:
         ),
     ]
     rows += [
-        (f"Area over G770's: {name}", "", f"{own.area / g770.area:.2f}")
-        for name, own in posteriors.items()
+        (f"Area over G770's: {name}", "", f"{posterior.area / g770.area:.2f}")
+        for name, posterior in posteriors.items()
         if "calibrated" in name
     ]
     return [(what, theirs, str(ours)) for what, theirs, ours in rows]
