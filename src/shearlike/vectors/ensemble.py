@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from shearlike.errors import InputError
-from shearlike.numerics.arrays import Array, Mask
+from shearlike.numerics.arrays import Array, Indices, Mask
 from shearlike.vectors.layout import Layout
+from shearlike.vectors.ordering import file_rows
 from shearlike.vectors.rebinning import rebinning_matrix
 
 WELL_MEASURED = 5.0  # standard errors that a mean must be from zero to be divided by
+ENOUGH_TO_SHOW_ORDER = 300  # mocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +35,20 @@ class Ensemble:
     cosmology: Mapping[str, float] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
 
-    def on(self, layout: Layout, kept: Mask | None = None) -> "Ensemble":
-        """The ensemble on the `kept` points of `layout`, merging finer bins by their pairs."""
+    def on(
+        self, layout: Layout, kept: Mask | None = None, *, order: str | None = None
+    ) -> "Ensemble":
+        """The ensemble on the `kept` points of `layout`, merging finer bins by their pairs.
+
+        The columns of a bare table are in this `order`, as `read_covariance` describes it. Without
+        one they are in the data's, unless their scatter shows another, which is an error.
+        """
         kept = np.ones(len(layout), dtype=bool) if kept is None else kept
         wanted = layout[kept]
         if self.layout is None:
-            moved = replace(self, mocks=self._columns(kept), layout=wanted)
+            moved = replace(self, mocks=self.columns_for(layout, kept, order), layout=wanted)
+        elif order is not None:
+            raise InputError("these mocks are matched by their labels. Remove mocks_order.")
         else:
             moved = self.relabelled(wanted)
         moved._check(wanted)
@@ -76,7 +86,10 @@ class Ensemble:
         signal = (self.noise_free - mean) * ratio + theory
         return replace(self, mocks=self.mocks - self.noise_free + signal, noise_free=signal)
 
-    def _columns(self, kept: Mask) -> Array:
+    def columns_for(
+        self, layout: Layout, kept: Mask, order: str | None, option: str = "mocks_order"
+    ) -> Array:
+        """A bare table's columns for the kept points. `option` is what messages call `order`."""
         count, points = self.mocks.shape
         if points not in (len(kept), kept.sum()):
             raise InputError(
@@ -84,7 +97,14 @@ class Ensemble:
                 f"{kept.sum()} after cuts. Give one row per mock, and one column per point in the "
                 "data file's order."
             )
-        return self.mocks[:, kept] if points == len(kept) else self.mocks
+        sample = np.nan_to_num(self.mocks[:ENOUGH_TO_SHOW_ORDER], posinf=0, neginf=0)
+        deviations = np.ascontiguousarray((sample - sample.mean(axis=0)).T)
+
+        def covariances(first: Indices, second: Indices) -> Array:
+            return np.asarray(np.vecdot(deviations[first], deviations[second]))
+
+        columns = file_rows(layout, kept, points, covariances, order=order, option=option)
+        return self.mocks if np.array_equal(columns, np.arange(points)) else self.mocks[:, columns]
 
     def _check(self, layout: Layout) -> None:
         mocks = self.mocks
