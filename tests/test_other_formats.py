@@ -171,6 +171,22 @@ def test_cosmolikes_three_by_two_order_and_covariances(tmp_path, columns):
     assert_same(read_data(cosmolike(tmp_path, WHOLE, columns, lenses="lens_ntomo = 2")), WHOLE)
 
 
+def test_cosmolike_with_pairs_left_out_of_gamma_t(tmp_path, capsys):
+    layout = WHOLE.layout
+    data = WHOLE.select(~((layout.statistic == "gammat") & (layout.bin1 == 2) & (layout.bin2 == 1)))
+    listed = "lens_ntomo = 2  # bins\nggl_exclude = [[1, 0]]  # lenses behind the sources"
+    assert_same(read_data(cosmolike(tmp_path, data, lenses=listed)), data)
+    path = cosmolike(tmp_path, data, lenses="lens_ntomo = 2")
+    unpaired = read_data(path)
+    assert "ggl_exclude" in capsys.readouterr().out
+    assert_same(*(own.select(data.layout.statistic != "gammat") for own in (unpaired, data)))
+    assert files.result(path, like={"data_sets": "xip xim"}) == pytest.approx(CHI2, rel=1e-4)
+    with pytest.raises(InputError, match="gammat_unpaired"):
+        files.result(path)
+    with pytest.raises(InputError, match="counted from 0"):
+        read_data(cosmolike(tmp_path, data, lenses="lens_ntomo = 2\nggl_exclude = [[2, 1]]"))
+
+
 def test_cosmolikes_mask_is_a_cut_and_its_redshifts_are_lower_edges(tmp_path):
     path, kept = cosmolike(tmp_path, masked=[0, 7, 59]), np.delete(np.arange(60), [0, 7, 59])
     np.testing.assert_allclose(files.result(path, "data"), DATA.values[kept])

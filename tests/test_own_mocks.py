@@ -1,6 +1,7 @@
 """Ensembles that users bring, and fitting an ensemble to an analysis."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -150,6 +151,21 @@ def test_mocks_in_other_bins_are_refused():
         InputError, match=r"xip \(1, 1\) at 3.17 arcmin, where the mocks have 5 bins"
     ):
         Ensemble(MOCKS, Layout.shear(3, plus=other, minus=other)).on(LAYOUT)
+
+
+def test_an_ensemble_stored_by_the_first_release_opens_whole():
+    stored = read_mocks(Path(__file__).parent / "stored" / "ensemble_version_1.npz")
+    mocks = np.arange(27.0).reshape(3, 9)
+    layout = Layout.shear(2, plus=Angles.bins([1, 4, 16]), minus=Angles.bins([4, 16]))
+    assert stored.layout.same_as(layout) and stored.layout.kinds == layout.kinds
+    np.testing.assert_allclose(
+        [stored.layout.lower, stored.layout.upper], [layout.lower, layout.upper]
+    )
+    np.testing.assert_array_equal([stored.mocks, stored.noise_free], [mocks, mocks / 2])
+    np.testing.assert_array_equal([stored.fiducial, stored.weights], [mocks[0] + 0.25, mocks[1]])
+    assert (stored.area, stored.names) == (100, ["a.fits", "b.fits", "c.fits"])
+    assert stored.cosmology == {"omega_m": 0.3}
+    assert stored.settings == {"seed": 7, "density": [1.5, 2.5]}
 
 
 def test_newer_and_damaged_ensemble_files_are_refused(tmp_path):

@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +13,15 @@ from shearlike.formats.files import existing, reading
 from shearlike.formats.numbered import as_vector, from_entries, is_entry_list
 from shearlike.formats.samples import SOURCE, Choice
 from shearlike.formats.tables import read_table
+from shearlike.messages import say
 from shearlike.numerics.arrays import Array, Indices
 from shearlike.vectors.angles import Angles
-from shearlike.vectors.layout import GAMMA_T, W_THETA, Layout, check_size
+from shearlike.vectors.layout import GAMMA_T, W_THETA, Kind, Layout, check_size
 from shearlike.vectors.measurement import Measurement
 from shearlike.vectors.spectra import Pairs, all_pairs
+
+COMMENT = re.compile(r"(^|\s)[#;].*|(?<=[\d.\]])#.*")
+UNPAIRED_GAMMA_T = Kind("gammat_unpaired", angular=True, symmetric=False)
 
 
 class Dataset:
@@ -29,9 +35,10 @@ class Dataset:
             contextlib.redirect_stdout(io.StringIO()),
         ):
             try:
-                self.keys: dict[str, str] = IniFile(str(file)).params
+                keys: dict[str, str] = IniFile(str(file)).params
             except IniError as error:
                 raise ValueError(error) from None
+        self.keys = {key: COMMENT.sub("", text).strip() for key, text in keys.items()}
         self._folder = file.parent
 
     def text(self, key: str) -> str:
@@ -51,7 +58,7 @@ class Dataset:
 
 
 def read_cosmolike(path: str | Path, *, covariance: bool = True) -> Measurement:
-    """ξ+, ξ− and, if the vector is that long, γt for all pairs and then w, with the mask."""
+    """ξ+, ξ− and, if the vector is that long, γt and then w, with the mask."""
     dataset = Dataset(path)
     with blame(path):
         values = _vector(dataset.file("data_file"))
@@ -89,9 +96,12 @@ def _layout(dataset: Dataset, size: int) -> Layout:
     sources, count = (int(dataset.number(key)) for key in ("source_ntomo", "n_theta"))
     lenses = int(dataset.number("lens_ntomo")) if "lens_ntomo" in dataset.keys else 0
     shear = sources * (sources + 1) * count
-    whole = shear + lenses * (sources + 1) * count
-    if size not in (shear, whole) or not shear:
-        others = f", or {whole} with γt for every pair and w" if lenses else ""
+    lensed = _lensed_pairs(dataset, lenses, sources)
+    whole = shear + (len(lensed) + lenses) * count
+    # Cocoa keeps the list of excluded pairs in the likelihood's settings, not in the dataset.
+    unlisted = "ggl_exclude" not in dataset.keys and shear + lenses * count < size < whole
+    if not shear or not (size in (shear, whole) or (unlisted and size % count == 0)):
+        others = f", or {whole} with γt for {len(lensed)} pairs and w" if lenses else ""
         raise InputError(
             f"{dataset.file('data_file')} has {size} points, but its bins make {shear} of xi+ and "
             f"xi-{others}. Check that the file is complete and belongs to this dataset."
@@ -102,11 +112,37 @@ def _layout(dataset: Dataset, size: int) -> Layout:
     angles = Angles(2 / 3 * np.diff(edges**3) / np.diff(edges**2), edges)
     parts = [Layout.for_pairs(all_pairs(sources), plus=angles, minus=angles)]
     if size > shear:
-        numbers = range(1, lenses + 1)
-        lensed: Pairs = tuple((i, j) for i in numbers for j in range(1, sources + 1))
-        for kind, pairs in ((GAMMA_T, lensed), (W_THETA, tuple((i, i) for i in numbers))):
-            parts.append(Layout.for_pairs(pairs, plus=angles, minus=None).renamed(kind))
+        gamma_t = GAMMA_T
+        if size < whole:
+            absent = (whole - size) // count
+            gamma_t = UNPAIRED_GAMMA_T
+            lensed = tuple((1, number) for number in range(1, len(lensed) - absent + 1))
+            say(
+                f"{dataset.file('data_file')} lacks {absent} pairs of gammat, and its dataset does "
+                f"not say which, so the others are called {gamma_t.name} and cannot be fitted. "
+                "Leave them out with data_sets, or add the absent [lens, source] pairs, counted "
+                "from 0, to the dataset: ggl_exclude = [[6, 0], [7, 0]]."
+            )
+        clustered = tuple((i, i) for i in range(1, lenses + 1))
+        for kind, pairs in ((gamma_t, lensed), (W_THETA, clustered)):
+            if pairs:
+                parts.append(Layout.for_pairs(pairs, plus=angles, minus=None).renamed(kind))
     return Layout.joined(parts)
+
+
+def _lensed_pairs(dataset: Dataset, lenses: int, sources: int) -> Pairs:
+    """The (lens, source) bins of γt: all but those in `ggl_exclude`, which counts from 0."""
+    check_size(lenses * sources)
+    pairs = [[i, j] for i in range(lenses) for j in range(sources)]
+    text = dataset.keys.get("ggl_exclude") or "[]"
+    with contextlib.suppress(ValueError, TypeError):
+        excluded = json.loads(text)
+        if all(pair in pairs for pair in excluded):
+            return tuple((i + 1, j + 1) for i, j in pairs if [i, j] not in excluded)
+    raise InputError(
+        f"ggl_exclude = {text}: list [lens, source] pairs among the {lenses} lens and {sources} "
+        "source bins, counted from 0, as [[1, 0], [2, 0]]."
+    )
 
 
 def _covariance(path: Path, layout: Layout, used: Indices) -> Array:
@@ -120,7 +156,8 @@ def _covariance(path: Path, layout: Layout, used: Indices) -> Array:
                 f"it numbers {len(matrix)} points, but the data have {len(layout)}. Check that it "
                 "is complete and belongs to this dataset."
             )
-        if len(missing := np.argwhere(np.isnan(matrix[np.ix_(used, used)]))):
-            i, j = used[missing[0]]
-            raise InputError(f"entry {i} {j} is missing. Check that the file is complete.")
+        for i in used:
+            if np.any(missing := np.isnan(matrix[i, used])):
+                j = used[np.argmax(missing)]
+                raise InputError(f"entry {i} {j} is missing. Check that the file is complete.")
         return matrix

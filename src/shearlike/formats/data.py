@@ -3,23 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
-from shearlike.errors import InputError, blame
+from shearlike.errors import InputError, blame, check_choice
 from shearlike.formats import treecorr
 from shearlike.formats.cosmolike import read_cosmolike
+from shearlike.formats.detection import format_of
 from shearlike.formats.ensemble_file import read_npz
-from shearlike.formats.files import is_dataset, is_fits, is_npz, is_sacc
-from shearlike.formats.fits_files import flagged, holds_sacc, opened
+from shearlike.formats.files import is_npz
+from shearlike.formats.fits_files import opened
 from shearlike.formats.labelled import has_labels, labelled, statistic_codes, with_pair
 from shearlike.formats.numbered import as_vector
 from shearlike.formats.sacc import read_sacc
 from shearlike.formats.series import Pair, find_series, is_pattern
-from shearlike.formats.sources import locate
 from shearlike.formats.tables import Table, read_table
 from shearlike.formats.twopoint import COVARIANCE, statistics_in
-from shearlike.formats.units import settled_unit
+from shearlike.formats.units import check_unit, settled_unit
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import UNLABELLED, Layout, check_size
 from shearlike.vectors.measurement import Measurement
@@ -33,11 +34,41 @@ def read_data(
     columns: Sequence[str] | None = None,
     normalise_windows: bool | None = None,
 ) -> Measurement:
-    """Read any of the formats in docs/files.md, or a pattern with a table for each {i} and {j}.
+    """Read a measured data vector with its labels, and its covariance if the file has one.
 
-    `covariance` names a twopoint file's; None leaves that of any format unread. `angle_unit` and
-    `columns` are for files that do not record them. `normalise_windows` says whether window
-    functions that do not sum to 1 are divided by their sums.
+    Parameters
+    ----------
+    path
+        A twopoint, sacc, CosmoLike (`.dataset`) or TreeCorr file, a table with labels, or a bare
+        vector; docs/files.md describes each. A pattern such as `xi_{i}_{j}.txt` reads one table
+        for each pair of redshift bins.
+    covariance
+        The name of the covariance in a twopoint file. None leaves that of any format unread.
+    angle_unit
+        `arcsec`, `arcmin`, `deg` or `rad`, for a file that does not record the unit of its angles.
+    columns
+        A name for each column of a table that has no header, as `["angle", "xip", "xim"]`.
+    normalise_windows
+        Whether to divide window functions by their sums. It is needed only if those are not 1.
+
+    Returns
+    -------
+    Measurement
+        `values` has shape (p,), and `covariance` is (p, p) or None. `layout` gives each point's
+        statistic, its two redshift bins (from 1), and its angle in radians or its multipole;
+        `layout.scales()` has the angles in arcminutes.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, or leaves out something that would change the answer. The
+        message names the argument that supplies it.
+
+    Examples
+    --------
+    >>> data = read_data("data/lsst_y1/forecast.fits")
+    >>> data.values.shape, data.covariance.shape
+    ((270,), (270, 270))
     """
     reader = Reader(covariance, angle_unit, columns, normalise_windows)
     if not is_pattern(path):
@@ -73,12 +104,16 @@ def read_labels(
 
 @dataclass(frozen=True)
 class Reader:
-    """`read_data`'s options, to be used on any number of files. Each is opened once."""
+    """`read_data`'s options, to be used on any number of files."""
 
     covariance: str | None
     angle_unit: str | None
     columns: Sequence[str] | None
     normalise_windows: bool | None
+
+    def __post_init__(self) -> None:
+        check_unit(self.angle_unit)
+        check_choice("normalise_windows", self.normalise_windows, Literal[True, False, None])
 
     def realisation(self, files: Mapping[Pair, Path]) -> Measurement:
         """One file, or one for each pair of bins: then all pairs of ξ+ come before those of ξ−."""
@@ -105,42 +140,45 @@ class Reader:
     def file(self, path: str | Path) -> Measurement:
         """The measurement in one file."""
         with blame(path):
-            if is_fits(path):
-                self._refuse_columns()
-                with opened(path) as extensions:
-                    if flagged(extensions, "2PTDATA"):
-                        return statistics_in(
-                            extensions, covariance=self.covariance, unit=self.angle_unit
-                        )
-                    self._refuse_covariance_name()
-                    if not holds_sacc(extensions):
-                        return treecorr.from_fits(extensions, unit=self.angle_unit)
-            self._refuse_covariance_name()
-            wanted = self.covariance is not None
-            if is_fits(path) or is_sacc(path):
-                self._refuse_columns()
-                return read_sacc(
-                    path, unit=self.angle_unit, covariance=wanted, normalise=self.normalise_windows
+            kind = format_of(path)
+            if kind != "twopoint" and self.covariance not in (None, COVARIANCE):
+                raise InputError("only twopoint files name their covariances. Remove covmat_name.")
+            if kind == "table":
+                return self.points(self.table(path))
+            if self.columns:
+                raise InputError(
+                    "columns and mocks_columns are for plain tables. Remove the option."
                 )
-            if is_dataset(path) or is_npz(path):
-                self._refuse_columns()
-                settled_unit("arcmin", self.angle_unit)
-                return (
-                    _only_vector(path) if is_npz(path) else read_cosmolike(path, covariance=wanted)
-                )
-            return self.points(self.table(path), path)
+            unit, wanted = self.angle_unit, self.covariance is not None
+            match kind:
+                case "twopoint":
+                    with opened(path) as extensions:
+                        return statistics_in(extensions, covariance=self.covariance, unit=unit)
+                case "sacc":
+                    normalise = self.normalise_windows
+                    return read_sacc(path, unit=unit, covariance=wanted, normalise=normalise)
+                case "treecorr":
+                    return treecorr.read_treecorr(path, unit=unit)
+                case "fits":
+                    raise InputError(
+                        "it is neither twopoint (no table has 2PTDATA = T), nor sacc, nor "
+                        "TreeCorr's. Check that it holds two-point statistics, and is complete."
+                    )
+            settled_unit("arcmin", unit)
+            return _only_vector(path) if kind == "npz" else read_cosmolike(path, covariance=wanted)
 
     def table(self, path: str | Path) -> Table:
         """Text or .npy, with the user's names for its columns if there are any."""
-        table = read_table(path, names=self.columns, words=statistic_codes)
+        names = self.columns.split() if isinstance(self.columns, str) else self.columns
+        table = read_table(path, names=names, words=statistic_codes)
         if self.columns and not has_labels(table):
             raise InputError(f"{path}: none of the columns that you named is 'angle'. Name one so.")
         return table
 
-    def points(self, table: Table, path: str | Path) -> Measurement:
-        """The measurement in a table, which is from `path`."""
+    def points(self, table: Table) -> Measurement:
+        """The measurement in a table."""
         if treecorr.CENTRES in (table.names or []):
-            return treecorr.from_text(table, locate(path), unit=self.angle_unit)
+            return treecorr.from_table(table, unit=self.angle_unit)
         if has_labels(table):
             return labelled(table, unit=self.angle_unit)
         if (values := as_vector(table.values)) is None:
@@ -152,14 +190,6 @@ class Reader:
             )
         check_size(len(values))
         return Measurement(Layout.unlabelled(len(values)), values)
-
-    def _refuse_columns(self) -> None:
-        if self.columns:
-            raise InputError("columns and mocks_columns are for plain tables. Remove the option.")
-
-    def _refuse_covariance_name(self) -> None:
-        if self.covariance not in (None, COVARIANCE):
-            raise InputError("only twopoint files name their covariances. Remove covmat_name.")
 
 
 def _likely_columns(table: Table) -> str:

@@ -92,13 +92,3 @@ def is_fits(path: str | Path) -> bool:
 def is_hdf5(path: str | Path) -> bool:
     """Whether the name is that of an HDF5 file."""
     return Path(path).suffix.lower() in (".hdf5", ".hdf", ".h5")
-
-
-def is_sacc(path: str | Path) -> bool:
-    """Whether the name can only be that of a sacc file. One that ends in .fits may be too."""
-    return is_hdf5(path) or str(path).lower().removesuffix(".gz").endswith(".sacc")
-
-
-def is_dataset(path: str | Path) -> bool:
-    """Whether the name is that of CosmoLike's list of files."""
-    return Path(path).suffix.lower() == ".dataset"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from shearlike.errors import InputError, suggestion
 from shearlike.formats.tables import Converter, Table
 from shearlike.formats.units import settled_unit
+from shearlike.messages import say
 from shearlike.numerics.arrays import Array, Indices
 from shearlike.vectors import layout as labels
 from shearlike.vectors.layout import Layout, check_size, usual_name
@@ -26,9 +28,9 @@ STATISTICS = {
 KINDS = list(STATISTICS)
 SCALES = ("angle", "ang", "theta", "ell")
 ROLES = {
-    "statistic": ("statistic", "stat", "type", "datatype", "probe"),
-    "bin1": ("bin1", "bini", "i", "zbin1", "tomo1"),
-    "bin2": ("bin2", "binj", "j", "zbin2", "tomo2"),
+    "statistic": ("statistic", "stat", "type", "datatype", "probe", "kind"),
+    "bin1": ("bin1", "bini", "i", "zbin1", "tomo1", "itomo"),
+    "bin2": ("bin2", "binj", "j", "zbin2", "tomo2", "jtomo"),
     "angle": (*SCALES, *(f"{x}{end}" for x in SCALES for end in ("mid", "eff", "mean")), "rnom"),
     "angle_min": tuple(f"{x}{end}" for x in SCALES for end in ("min", "lo", "low", "lower")),
     "angle_max": tuple(f"{x}{end}" for x in SCALES for end in ("max", "hi", "high", "upper")),
@@ -39,6 +41,7 @@ ROLES = {
 ROLE_OF = {spelling: role for role, spellings in ROLES.items() for spelling in spellings}
 SYMBOLS = str.maketrans({"ξ": "xi", "θ": "theta", "ℓ": "ell", "γ": "gamma", "+": "plus"})
 UNIT = re.compile(r"(?:[\W_]+in)?[\W_]+(arcsec|arcmin|deg|rad)[a-z]*[\])]?$")
+NAMED = 1000  # a statistic's name is read as this plus its place in KINDS
 COARSEST_ROUNDING = 0.006  # relative: three significant digits
 
 
@@ -53,15 +56,32 @@ def role_of(name: str) -> str | None:
 
 
 def statistic_codes(name: str) -> Converter | None:
-    """For `read_table`: the column of statistics is read as their places in KINDS."""
+    """For `read_table`: what turns the column of statistics into numbers."""
     return _code if role_of(name) == "statistic" else None
 
 
 def _code(word: str) -> float:
+    with suppress(ValueError):
+        return float(word)
     names = [usual_name(kind) for kind in KINDS]
     if (role := role_of(word)) not in names:
         raise InputError(f"'{word.strip()}' is not a statistic. {suggestion(word, names)}")
-    return names.index(role)
+    return NAMED + names.index(role)
+
+
+def statistics_of(column: Array) -> Indices:
+    """The places in KINDS of statistics that are named, or of ξ+ and ξ− given as numbers."""
+    numbers = np.unique(column).tolist()
+    if set(numbers) <= set(range(NAMED, NAMED + len(KINDS))):
+        return column.astype(np.intp) - NAMED
+    if numbers not in ([0, 1], [1, 2], [-1, 1]):
+        raise InputError(
+            "a statistic can be a number only for xi+ and xi- together, as 0 and 1, as 1 and 2, or "
+            "as 1 and -1. Write the names, such as xip, xim and gammat."
+        )
+    plus, minus = (1, -1) if numbers[0] < 0 else numbers
+    say(f"The statistics are numbered: taking {plus:g} for xi+ and {minus:g} for xi-.")
+    return np.where(column == plus, KINDS.index(labels.XI_PLUS), KINDS.index(labels.XI_MINUS))
 
 
 def has_labels(table: Table) -> bool:
@@ -80,9 +100,9 @@ def labelled(table: Table, *, unit: str | None, recorded: str | None = None) -> 
     if "mock" in columns and np.ptp(columns["mock"]):
         raise InputError("it holds several mocks. Give it as mocks_file, with use_mock.")
     if {"statistic", "value"} <= set(columns) and not wide:
-        codes, values = columns["statistic"].astype(np.intp), columns["value"]
+        codes, values = statistics_of(columns["statistic"]), columns["value"]
     elif wide and "statistic" not in columns:
-        codes = np.repeat([_code(role) for role in wide], len(table.values)).astype(np.intp)
+        codes = statistics_of(np.repeat([_code(role) for role in wide], len(table.values)))
         values = np.concatenate([columns[role] for role in wide])
         columns = {role: np.tile(column, len(wide)) for role, column in columns.items()}
     else:
@@ -106,7 +126,7 @@ def labelled(table: Table, *, unit: str | None, recorded: str | None = None) -> 
         listed = "angle_min" in found or role != "angle"
         scales[role] = factor * (columns[role] if listed else _evened(columns[role], codes))
     names = np.array([usual_name(kind) for kind in KINDS])[codes]
-    layout = Layout(names, *_bins(columns, len(values)), *_centres_and_edges(scales), kinds)
+    layout = Layout(names, *bins_from_one(columns, len(values)), *_centres_and_edges(scales), kinds)
     layout.check_distinct()
     return Measurement(layout, values)
 
@@ -130,6 +150,8 @@ def _roles(names: list[str]) -> dict[str, int]:
     for n, name in enumerate(names):
         if (role := role_of(name)) and found.setdefault(role, n) != n:
             raise InputError(f"'{names[found[role]]}' and '{name}' both mean {role}. Rename one.")
+    if len(unnumbered := [n for n, name in enumerate(names) if _spelling(name) == "bin"]) == 2:
+        found = dict(zip(("bin1", "bin2"), unnumbered, strict=True)) | found
     for pair in ({"bin1", "bin2"}, {"angle_min", "angle_max"}):
         if len(lacking := pair - set(found)) == 1:
             raise InputError(f"it needs a column '{lacking.pop()}' as well. Add or rename one.")
@@ -150,7 +172,8 @@ def _check_scale(name: str, *, angular: bool, harmonic: bool) -> None:
         raise InputError(f"'{name}' is not the scale of all its statistics. Call it 'angle'.")
 
 
-def _bins(columns: Mapping[str, Array], size: int) -> tuple[Indices, Indices]:
+def bins_from_one(columns: Mapping[str, Array], size: int) -> tuple[Indices, Indices]:
+    """The columns `bin1` and `bin2`, which count from 0 if either holds a 0."""
     bins = np.array([columns.get(role, np.ones(size)) for role in ("bin1", "bin2")])
     if not np.all((bins >= 0) & (bins < 1e6) & (bins == np.round(bins))):
         raise InputError("bin1 and bin2 must be whole numbers, from 0 or from 1.")
@@ -168,7 +191,8 @@ def _centres_and_edges(scales: Mapping[str, Array]) -> tuple[Array, Array, Array
 def _evened(scales: Array, codes: Indices) -> Array:
     """Scales that are evenly spaced in log but for the digits they were printed to, made exact.
 
-    Even spacing is what marks them as the names of bins, so rounding must not hide it.
+    `bin_average = T` takes such scales for the geometric centres of bins, and needs them exact to
+    find the edges. None moves by more than its last printed digit.
     """
     evened = scales.copy()
     for code in np.unique(codes):

@@ -6,14 +6,16 @@ from typing import Literal
 
 import numpy as np
 
-from shearlike.errors import InputError, blame
+from shearlike.errors import InputError, blame, check_choice
 from shearlike.formats.cosmolike import listed_distributions
-from shearlike.formats.files import is_dataset, is_fits, is_sacc
-from shearlike.formats.fits_files import holds_sacc, opened
-from shearlike.formats.sacc_redshifts import read_sacc_nz
+from shearlike.formats.detection import format_of
+from shearlike.formats.fits_files import opened
+from shearlike.formats.sacc_redshifts import on_one_grid, read_sacc_nz
 from shearlike.formats.samples import SOURCE, Choice
-from shearlike.formats.tables import Table, read_table
+from shearlike.formats.series import find_bins, is_pattern
+from shearlike.formats.tables import read_table
 from shearlike.formats.twopoint import distributions_in
+from shearlike.messages import say
 from shearlike.numerics.arrays import Array
 from shearlike.theory.redshift import RedshiftBins, check_distribution, from_cells
 
@@ -23,7 +25,11 @@ HEADINGS = {
     "low": ("zlow", "zlo", "zmin", "zlower"),
     "mid": ("zmid", "zcentre", "zcenter", "zcen"),
     "high": ("zhigh", "zhi", "zmax", "zupper"),
+    "z": ("z", "redshift"),
 }
+TOTAL = re.compile(r"(nz?|dndz|bin|z)?(total|tot|all|sum|full|combined)(nz?|bins|galaxies)?")
+NUMBERED = re.compile(r"(\D*?)(?<![.,])(\d+)(\D*)")
+SUM_TOLERANCE = 2e-3  # relative: above the rounding of three printed digits
 IMMATERIAL_WIDTH = 1.001e-3  # half of so narrow a cell is far below any survey's calibration
 
 
@@ -34,73 +40,177 @@ def read_nz(
     z_column: ZColumn | None = None,
     sample: str = SOURCE,
 ) -> RedshiftBins:
-    """Read twopoint, sacc, a CosmoLike dataset, or a table of z and a column of density per bin.
+    """Read the redshift distributions n(z) of a survey's tomographic bins.
 
-    `name` chooses among a file's sets of n(z); without it, they are those of `sample`. `z_column`
-    says what a table's first column holds, where neither its header nor its values do.
+    Parameters
+    ----------
+    path
+        A twopoint or sacc file, a CosmoLike `.dataset`, or a table with a column of redshifts and
+        a column of densities for each bin. A pattern such as `nz_{i}.txt` or `Nz_z*.asc` reads one
+        two-column table for each bin, in the order of the numbers that the wildcard matches.
+    name
+        Which of a file's sets of n(z), if it has several.
+    z_column
+        Whether a table's redshifts are the `centres` of its cells (or samples of a smooth curve),
+        or their `lower_edges`. It is needed only if neither the header nor the values show it.
+    sample
+        Without `name`, the galaxies whose n(z) is wanted: `source` takes the set that the shear
+        was measured on, and any other word, such as `lens`, the set of that name.
+
+    Returns
+    -------
+    RedshiftBins
+        `z` has shape (m,), and `n` has shape (bins, m). Each row of `n` integrates to 1 over `z`.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, or can be read in two ways that give different answers.
+
+    Examples
+    --------
+    >>> bins = read_nz("${SHEARLIKE_DATA}/kids1000/xipm.fits")
+    >>> bins.means().round(2)
+    array([0.26, 0.4 , 0.56, 0.79, 0.98])
     """
+    if z_column is not None:
+        check_choice("z_column", z_column, ZColumn)
     choice = Choice(name, sample)
-    if is_fits(path) or is_sacc(path):
-        if z_column == "lower_edges":
-            raise InputError(f"{path}: this format gives centres. Remove z_column.")
-        if is_fits(path):
-            with opened(path) as extensions:
-                if not holds_sacc(extensions):
-                    return distributions_in(extensions, choice)
-        return read_sacc_nz(path, choice)
-    if is_dataset(path):
-        listed, count = listed_distributions(path, choice)
-        with blame(path):
-            bins = read_nz(listed, z_column=z_column or "lower_edges")
-            if len(bins.n) != count:
-                raise InputError(
-                    f"it counts {count} bins, but {listed} has {len(bins.n)}. Correct one."
-                )
-        return bins
-    table = read_table(path)
     with blame(path):
-        if name is not None:
-            raise InputError("a plain table holds one set of n(z). Remove nz_name.")
-        return from_cells(*_centres_and_densities(table, z_column))
+        kind = "table" if is_pattern(path) else format_of(path)
+        if kind == "cosmolike":
+            return _of_dataset(path, choice, z_column)
+        if kind == "table":
+            if name is not None:
+                raise InputError("a plain table holds one set of n(z). Remove nz_name.")
+            return _of_pattern(path, z_column) if is_pattern(path) else _of_table(path, z_column)
+        if kind in ("npz", "treecorr"):
+            raise InputError("it holds no n(z). Give a table of z and a column for each bin.")
+        if z_column == "lower_edges":
+            raise InputError("this format gives centres. Remove z_column.")
+        if kind == "sacc":
+            return read_sacc_nz(path, choice)
+        with opened(path) as extensions:
+            return distributions_in(extensions, choice)
 
 
-def _centres_and_densities(table: Table, z_column: ZColumn | None) -> tuple[Array, Array]:
-    columns = table.values.T
-    names = ["".join(filter(str.isalnum, name)) for name in table.names or []]
-    found = {role: i for role, known in HEADINGS.items() for i, n in enumerate(names) if n in known}
-    densities = _in_bin_order(columns, names, skipped=list(found.values()) or [0])
-    if "mid" in found:
-        return columns[found["mid"]], densities
-    if len(found) == 2:
-        return columns[list(found.values())].mean(axis=0), densities
-    if "high" in found:
-        raise InputError("upper edges alone are not read. Add a z_low or z_mid column.")
-    if "low" in found:
-        z_column = z_column or "lower_edges"
-    z = columns[found.get("low", 0)]
-    check_distribution(z, densities)
-    widths = np.diff(z)
-    if np.any(redshift_like := np.all(np.diff(densities) > 0, axis=1)):
-        raise InputError(
-            f"column {np.argmax(redshift_like) + 2} rises in every row, like a redshift or a row "
-            "number. Keep one z column, or name them z_low, z_mid and z_high in a header."
+def _of_dataset(path: str | Path, choice: Choice, z_column: ZColumn | None) -> RedshiftBins:
+    listed, count = listed_distributions(path, choice)
+    bins = _of_table(listed, z_column, cosmolike=True)
+    if len(bins.n) != count:
+        raise InputError(f"it counts {count} bins, but {listed} has {len(bins.n)}. Correct one.")
+    return bins
+
+
+def _of_pattern(pattern: str | Path, z_column: ZColumn | None) -> RedshiftBins:
+    files = find_bins(pattern)
+    each = [_of_table(file, z_column) for file in files]
+    for file, bins in zip(files, each, strict=True):
+        if len(bins.n) != 1:
+            raise InputError(f"{file} has {len(bins.n)} columns of n(z). Give each bin one file.")
+    bins = on_one_grid(each)
+    _refuse_sum(bins.n, [file.name for file in files], "Narrow the pattern.")
+    say(f"The redshift bins are, in order: {', '.join(file.name for file in files)}.")
+    return bins
+
+
+def _of_table(path: str | Path, z_column: ZColumn | None, cosmolike: bool = False) -> RedshiftBins:
+    table = read_table(path)
+    columns, names = table.values.T, table.names or []
+    redshifts = {
+        role: n
+        for role, known in HEADINGS.items()
+        for n, name in enumerate(names)
+        if _letters(name) in known
+    } or {"z": 0}
+    with blame(path):
+        order = [n for n in range(len(columns)) if n not in redshifts.values()]
+        order = _bin_columns(names, order) if names else order
+        z = {role: columns[n] for role, n in redshifts.items()}
+        check_distribution(next(iter(z.values())), columns[order])
+        for n in order:
+            if np.all(np.diff(columns[n]) > 0) and z.keys() <= {"z", "low"}:
+                raise InputError(
+                    f"column {n + 1} rises in every row, like a redshift or a row number. Keep one "
+                    "z column, or name them z_low, z_mid and z_high in a header."
+                )
+        _refuse_sum(
+            columns[order],
+            [f"column {n + 1}" for n in order],
+            "Remove it, or name it 'total' in a header.",
         )
-    if z_column == "lower_edges":
-        return z + np.append(widths, widths[-1]) / 2, densities
-    half_a_cell_from_zero = abs(z[0] / widths[0] - 0.5) < 0.01
-    if z_column is None and not half_a_cell_from_zero and widths.max() > IMMATERIAL_WIDTH:
-        raise InputError(
-            f"its redshifts ({z[0]:g}, {z[1]:g}, …) could be centres or lower edges, which moves "
-            f"every bin by {widths.mean() / 2:.2g}. Set z_column = centres (also for samples of a "
-            "smooth curve) or z_column = lower_edges."
+        return from_cells(_centres(z, z_column, cosmolike), columns[order])
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name))
+
+
+def _centres(z: dict[str, Array], z_column: ZColumn | None, cosmolike: bool) -> Array:
+    """The centres of the cells, from the columns of redshifts by their roles in HEADINGS."""
+    if "mid" in z:
+        if z_column == "lower_edges" and "low" not in z:
+            raise InputError("its header says that it gives centres. Remove z_column.")
+        return z["mid"]
+    if "high" in z:
+        if "low" not in z:
+            raise InputError("upper edges alone are not read. Add a z_low or z_mid column.")
+        return (z["low"] + z["high"]) / 2
+    given = z["low"] if "low" in z else z["z"]
+    widths = np.diff(given)
+    half_a_cell_from_zero = abs(given[0] / widths[0] - 0.5) < 0.01
+    if z_column is None and ("low" in z or (cosmolike and not half_a_cell_from_zero)):
+        z_column = "lower_edges"
+    if (
+        z_column is None
+        and widths.max() > IMMATERIAL_WIDTH
+        and (cosmolike or not half_a_cell_from_zero)
+    ):
+        doubt = (
+            "start half a cell from zero, as centres do, but CosmoLike takes them for lower edges"
+            if cosmolike
+            else "could be centres or lower edges"
         )
-    return z, densities
+        raise InputError(
+            f"its redshifts ({given[0]:g}, {given[1]:g}, …) {doubt}, which moves every bin by "
+            f"{widths.mean() / 2:.2g}. Set z_column = centres (also for samples of a smooth curve) "
+            "or z_column = lower_edges."
+        )
+    return given + np.append(widths, widths[-1]) / 2 if z_column == "lower_edges" else given
 
 
-def _in_bin_order(columns: Array, names: list[str], *, skipped: list[int]) -> Array:
-    """The columns of densities, sorted by the numbers that their names end in, if they all do."""
-    order = [n for n in range(len(columns)) if n not in skipped]
-    numbers = {n: found for n in order if names and (found := re.search(r"\d+$", names[n]))}
-    if len(numbers) == len(order):
-        order.sort(key=lambda n: int(numbers[n][0]))
-    return columns[order]
+def _bin_columns(names: list[str], columns: list[int]) -> list[int]:
+    """These columns without any total, in the file's order unless their names are bin numbers."""
+    totals = [n for n in columns if TOTAL.fullmatch(_letters(names[n]))]
+    if totals and len(totals) < len(columns):
+        say(f"The n(z) column '{names[totals[0]]}' is left out, as the total of the bins.")
+        columns = [n for n in columns if n not in totals]
+    parts = {n: match for n in columns if (match := NUMBERED.fullmatch(names[n]))}
+    families: dict[tuple[str, str], list[int]] = {}
+    for n, match in parts.items():
+        families.setdefault((_letters(match[1]), _letters(match[3])), []).append(n)
+    for (stem, _), family in families.items():
+        numbers = sorted(int(parts[n][2]) for n in family)
+        counted = numbers[0] <= 1 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+        if len(family) > 1 and (counted or stem.endswith(("bin", "tomo"))):
+            if others := [names[n] for n in columns if n not in family]:
+                raise InputError(
+                    f"its column '{others[0]}' is not named as the bins '{names[family[0]]}' and "
+                    f"'{names[family[1]]}' are. Remove it or, if it is a bin, name it like them."
+                )
+            return sorted(family, key=lambda n: int(parts[n][2]))
+    return columns
+
+
+def _refuse_sum(densities: Array, names: list[str], remedy: str) -> None:
+    """Refuse a bin that is the sum of all the others, however each of them is normalised."""
+    if len(densities) < 3:
+        return
+    # The R of a QR factorisation has the columns' lengths and angles, in far fewer rows.
+    unit = np.linalg.qr((densities / np.linalg.norm(densities, axis=1)[:, None]).T, mode="r")
+    for n, name in enumerate(names):
+        others = np.delete(unit, n, axis=1)
+        shares, _, rank, _ = np.linalg.lstsq(others, unit[:, n], rcond=SUM_TOLERANCE)
+        misfit = np.linalg.norm(others @ shares - unit[:, n])
+        if rank == len(shares) and misfit < SUM_TOLERANCE < shares.min():
+            raise InputError(f"{name} is the sum of the other bins, not a bin. {remedy}")

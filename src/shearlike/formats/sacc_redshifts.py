@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shearlike.errors import InputError, blame
-from shearlike.formats.files import is_fits, is_sacc
-from shearlike.formats.fits_files import holds_sacc, opened
+from shearlike.formats.detection import format_of
 from shearlike.formats.sacc_files import REALISATIONS, loaded
 from shearlike.formats.sacc_tracers import Tracers
 from shearlike.formats.samples import SOURCE, Choice
@@ -37,7 +36,7 @@ def read_sacc_nz(path: str | Path, choice: Choice) -> RedshiftBins:
                 if name not in tracers.galaxies:
                     raise InputError("it has no n(z), unlike the rest of its sample. Add one.")
                 bins.append(from_cells(content.tracers[name].z, content.tracers[name].nz))
-        return _on_one_grid(bins)
+        return on_one_grid(bins)
 
 
 def read_shift_prior(
@@ -49,12 +48,8 @@ def read_shift_prior(
     Any other kind of uncertainty on those n(z) is an InputError, because leaving it out would
     make the error bars too small.
     """
-    if is_pattern(path) or not (is_sacc(path) or is_fits(path)):
+    if is_pattern(path) or format_of(path) != "sacc":
         return None
-    if is_fits(path):
-        with opened(path) as extensions:
-            if not holds_sacc(extensions):
-                return None
     with loaded(path) as content:
         bins = Tracers(content).chosen(Choice(name, sample))
         if any(content.tracers[name].metadata.get(REALISATIONS, 1) > 1 for name in bins):
@@ -90,7 +85,8 @@ def read_shift_prior(
         return ShiftPrior(mean, covariance) if covered else None
 
 
-def _on_one_grid(bins: list[RedshiftBins]) -> RedshiftBins:
+def on_one_grid(bins: list[RedshiftBins]) -> RedshiftBins:
+    """Single bins, each on redshifts of its own, as one set."""
     z: Array = bins[0].z
     if all(np.array_equal(own.z, z) for own in bins):
         return RedshiftBins(z, frozen([own.n[0] for own in bins]))

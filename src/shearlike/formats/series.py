@@ -1,4 +1,4 @@
-"""Finding the files of an ensemble that is kept as one or more files per realisation."""
+"""Finding the files that a pattern stands for: one for each realisation, pair of bins, or bin."""
 
 import glob
 import re
@@ -24,23 +24,15 @@ def find_series(pattern: str | Path, *, allow_gaps: bool = False) -> list[dict[P
     `*` and `?` match what tells realisations apart. `{i}` and `{j}` match the two redshift bins,
     counted from 0 or from 1; without them a realisation is one file, under the pair (1, 1).
     """
-    pieces = SPLIT.split(str(locate(pattern)))
-    shell = "".join(
-        "*" if p in ("{i}", "{j}") else p if p in "*?" else glob.escape(p) for p in pieces
-    )
-    if ("{i}" in pieces) != ("{j}" in pieces) or pieces.count("{i}") > 1 or pieces.count("{j}") > 1:
+    if [str(pattern).count(bin_number) for bin_number in ("{i}", "{j}")] not in ([0, 0], [1, 1]):
         raise InputError("write {i} and {j} once each, for the two redshift bins.")
-    expression = re.compile("".join(WILDCARDS.get(piece, re.escape(piece)) for piece in pieces))
-    bins = set(expression.groupindex.values())
     found: dict[str, dict[Pair, Path]] = {}
-    for name in glob.glob(shell):  # noqa: PTH207 (the pattern may be absolute)
-        if match := expression.fullmatch(name):
-            key = " ".join(part for n, part in enumerate(match.groups(), start=1) if n not in bins)
-            i, j = sorted(int(match[n]) for n in bins) if bins else (1, 1)
-            if (other := found.setdefault(key, {}).setdefault((i, j), Path(name))) != Path(name):
-                raise InputError(f"{other} and {name} are the same pair of bins. Remove one.")
-    if not found:
-        raise InputError(f"no file matches. Relative paths start from {Path.cwd()}.")
+    for match in _matches(pattern):
+        bins, file = set(match.re.groupindex.values()), Path(match[0])
+        key = " ".join(part for n, part in enumerate(match.groups(), start=1) if n not in bins)
+        i, j = sorted(int(match[n]) for n in bins) if bins else (1, 1)
+        if (other := found.setdefault(key, {}).setdefault((i, j), file)) != file:
+            raise InputError(f"{other} and {file} are the same pair of bins. Remove one.")
 
     ordered = sorted(found, key=lambda key: (_numbers(key), key))
     pairs = {pair for files in found.values() for pair in files}
@@ -56,6 +48,44 @@ def find_series(pattern: str | Path, *, allow_gaps: bool = False) -> list[dict[P
     return [
         {(i + offset, j + offset): found[key][i, j] for i, j in sorted(pairs)} for key in ordered
     ]
+
+
+def find_bins(pattern: str | Path) -> list[Path]:
+    """One file for each redshift bin, in the order of the numbers that the wildcard matches.
+
+    `{i}` matches the bins' own numbers, from 0 or from 1. `*` and `?` may match redshifts instead,
+    such as `0.1t0.3` or `0p1t0p3`.
+    """
+    if "{j}" in str(pattern) or str(pattern).count("{i}") > 1:
+        raise InputError("write {i} once, for the number of the redshift bin.")
+    files: dict[tuple[float, ...], Path] = {}
+    for match in _matches(pattern):
+        matched = match["i"] if "{i}" in str(pattern) else " ".join(match.groups())
+        numbers = tuple(float(x.replace("p", ".")) for x in re.findall(r"\d+(?:[.p]\d+)?", matched))
+        if not numbers or files.setdefault(numbers, Path(match[0])) != Path(match[0]):
+            raise InputError(
+                f"it matches {match[0]}, which has no number of its own to put it in order by. "
+                "Narrow the pattern, or number the files."
+            )
+    ordered = sorted(files)
+    if "{i}" in str(pattern):
+        counted = range(min(int(ordered[0][0]), 1), int(ordered[-1][0]))
+        if (absent := next((n for n in counted if (n,) not in files), None)) is not None:
+            raise InputError(f"the file for bin {absent} is missing. Restore it.")
+    return [files[numbers] for numbers in ordered]
+
+
+def _matches(pattern: str | Path) -> list[re.Match[str]]:
+    """Each file that fits, with a group for each wildcard."""
+    pieces = SPLIT.split(str(locate(pattern)))
+    shell = "".join(
+        "*" if p in ("{i}", "{j}") else p if p in "*?" else glob.escape(p) for p in pieces
+    )
+    expression = re.compile("".join(WILDCARDS.get(piece, re.escape(piece)) for piece in pieces))
+    names = sorted(glob.glob(shell))  # noqa: PTH207 (the pattern may be absolute)
+    if not (matches := [match for name in names if (match := expression.fullmatch(name))]):
+        raise InputError(f"no file matches. Relative paths start from {Path.cwd()}.")
+    return matches
 
 
 def _numbers(key: str) -> list[int]:

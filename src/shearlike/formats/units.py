@@ -2,13 +2,19 @@
 
 from typing import Literal
 
-from shearlike.errors import InputError
+from shearlike.errors import InputError, check_choice
 from shearlike.vectors.spectra import ARCMIN
 
 AngleUnit = Literal["arcsec", "arcmin", "deg", "rad"]
 
 RADIANS_PER = {"arcsec": ARCMIN / 60, "arcmin": ARCMIN, "deg": 60 * ARCMIN, "rad": 1.0}
 OPTION = "angle_unit (mocks_angle_unit, for mocks)"
+
+
+def check_unit(unit: str | None) -> None:
+    """Refuse an `angle_unit` that an ini file could not give."""
+    if unit is not None:
+        check_choice("angle_unit", unit, AngleUnit)
 
 
 def radians_per(unit: str) -> float:
