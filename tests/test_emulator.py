@@ -1,12 +1,17 @@
-"""The emulator from Python. Only the last test trains on CAMB itself."""
+"""The emulator from Python. Only the last two tests train on CAMB itself."""
 
 import errno
+import json
 import multiprocessing
 import os
+import pickle
+import shutil
 import subprocess
 import sys
 from copy import deepcopy
 from dataclasses import replace
+from operator import attrgetter
+from pathlib import Path
 
 import camb
 import numpy as np
@@ -20,11 +25,14 @@ from shearlike.emulator import design, training
 from shearlike.emulator.backend import EmulatedCamb, OutsideTrainingWarning
 from shearlike.emulator.domain import Domain
 from shearlike.emulator.regression import evidence
+from shearlike.emulator.runs import samples
+from shearlike.emulator.spectra import Spectra
 from shearlike.errors import InputError, UnphysicalError
 from shearlike.jobs import sharing
 from shearlike.theory import lin2019
-from shearlike.theory.camb_backend import Feedback
+from shearlike.theory.camb_backend import Camb, Feedback
 from shearlike.theory.cosmology import Cosmology
+from shearlike.theory.matter.analytic import POWER_STEP
 from shearlike.theory.model import ShearModel
 from shearlike.theory.parameter_names import ALTERNATIVES, cosmology_from, values_of
 from shearlike.theory.redshift import smail
@@ -116,6 +124,18 @@ def test_it_serves_shear_model_with_either_amplitude(wide):
     np.testing.assert_allclose(ours(INSIDE), exact(INSIDE), rtol=1e-3)
     by_a_s = replace(INSIDE, sigma_8=None, a_s=wide(INSIDE).a_s)
     np.testing.assert_allclose(ours(by_a_s), ours(INSIDE), rtol=1e-9)
+
+
+def test_a_pickled_copy_gives_the_same_spectra(wide):
+    copy = pickle.loads(pickle.dumps(wide))
+    assert copy.nonlinear == "mead2016"
+    np.testing.assert_array_equal(copy(INSIDE).nonlinear.p, wide(INSIDE).nonlinear.p)
+
+
+@pytest.mark.parametrize("option", [{"nonlinear": "Mead2016"}, {"tolerance": 0}, {"workers": 0}])
+def test_options_are_checked_as_in_an_ini_file(tmp_path, option):
+    with pytest.raises(InputError, match=f"^{next(iter(option))} = "):
+        emulator(tmp_path, **option)
 
 
 def test_derivatives_do_not_depend_on_the_step(wide):
@@ -289,6 +309,34 @@ def test_camb_gets_one_thread_on_each_mpi_rank():
     assert rank.returncode == 0
 
 
+def test_a_run_that_was_cached_in_format_1_is_found_and_read_whole(tmp_path):
+    shutil.copytree(Path(__file__).parent / "stored/emulator_v1", tmp_path, dirs_exist_ok=True)
+    (folder,) = (tmp_path / "emulators").iterdir()
+    settings = json.loads((folder / "settings.json").read_text())
+    domain, options = Domain(settings["limits"], "takahashi"), {"z_max": 1, "k_max": 5}
+    first, second = (domain.point(design.family(domain, n)[0]) for n in range(2))
+
+    class SameVersion(StandIn):
+        version = settings["solver"]
+
+        def family(self, cosmology):
+            raise KeyboardInterrupt(cosmology)
+
+    with pytest.raises(KeyboardInterrupt) as requested:
+        emulator(tmp_path, settings["limits"], nonlinear="takahashi", solver=SameVersion, **options)
+    assert requested.value.args == (second.cosmology,)
+
+    spectra = Spectra(1, "takahashi")
+    ((point, stored),) = samples(np.load(folder / "camb.parts/0.npy"), domain, spectra)
+    assert point == first
+    fresh = Camb(z_step=POWER_STEP, **options)(*point)
+    # The margin is for other versions of CAMB. A misread table would be off by far more.
+    tables = "distances.comoving distances.hubble growth.factor growth.rate linear.p nonlinear.p"
+    for read in map(attrgetter, tables.split()):
+        np.testing.assert_allclose(read(stored), read(fresh), rtol=0.02)
+    assert (stored.sigma_8, stored.a_s) == pytest.approx((0.8, fresh.a_s), rel=0.002, abs=0)
+
+
 def test_a_small_training_on_camb_matches_a_direct_run(tmp_path, monkeypatch):
     for module in (design, training):
         monkeypatch.setattr(module, "HELD_OUT", 8)
@@ -315,3 +363,36 @@ def test_a_small_training_on_camb_matches_a_direct_run(tmp_path, monkeypatch):
     )
     far, comoving, _ = found.distances
     np.testing.assert_allclose(comoving, peer.comoving_radial_distance(far), rtol=1e-5)
+
+
+def test_it_learns_camb_over_four_parameters(tmp_path, monkeypatch):
+    """At new points, against CAMB called directly, where the analytic baseline is far off."""
+    for module in (design, training):
+        monkeypatch.setattr(module, "HELD_OUT", 8)
+    monkeypatch.setattr(training, "ROUNDS", (24,))
+    ranges = {"omega_m": (0.2, 0.4), "h0": (0.6, 0.8), "n_s": (0.9, 1.05), "a_s": (1.5e-9, 3e-9)}
+    fixed = {"omega_b": 0.05}
+    backend = EmulatedCamb(ranges | fixed, z_max=1, k_max=5, workers=1, cache=tmp_path)
+    baseline = StandIn(nonlinear="takahashi", z_max=1, k_max=5)
+    random = np.random.default_rng(5)
+    for _ in range(4):
+        c = Cosmology(**fixed, **{name: random.uniform(*ends) for name, ends in ranges.items()})
+        emulated = backend(c)
+        z, k, _ = emulated.linear
+        parameters = camb.set_params(
+            **{"H0": 100 * c.h0, "ombh2": 0.05 * c.h0**2, "omch2": (c.omega_m - 0.05) * c.h0**2},
+            **{"mnu": 0, "ns": c.n_s, "As": c.a_s, "halofit_version": "takahashi"},
+            WantCls=False,
+        )
+        parameters.set_matter_power(redshifts=z[::-1], kmax=5 * c.h0, nonlinear=True, silent=True)
+        peer, kept = camb.get_results(parameters), (k > 1e-3) & (k < 4)
+        for name in ("linear", "nonlinear"):
+            exact = peer.get_matter_power_interpolator(nonlinear=name == "nonlinear").P(z, k[kept])
+            error = getattr(emulated, name).p[:, kept] / exact - 1
+            analytic = getattr(baseline(c), name).p[:, kept] / exact - 1
+            assert np.sqrt(np.mean(error**2)) < 2e-3 < np.sqrt(np.mean(analytic**2)) / 10
+            assert np.abs(error).max() < 0.01
+        assert emulated.sigma_8 == pytest.approx(peer.get_sigmaR(8)[-1], rel=5e-4)
+        far = emulated.distances
+        np.testing.assert_allclose(far.comoving, peer.comoving_radial_distance(far.z), rtol=1e-5)
+    assert pickle.loads(pickle.dumps(backend))(c).sigma_8 == emulated.sigma_8

@@ -18,7 +18,7 @@ DEEPEST = 3.0
 LIMITS = {"median": (50, 1), "90th percentile": (90, 4), "99th": (99, 30)}
 
 
-class Yardstick:
+class LensingError:
     """Compares convergence spectra for three source bins, brought nearer if `z_max` is low."""
 
     def __init__(self, z_max: float) -> None:

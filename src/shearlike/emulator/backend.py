@@ -5,11 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from shearlike import messages
 from shearlike.emulator.domain import Domain, Point, Ranges
 from shearlike.emulator.runs import Solver
 from shearlike.emulator.spectra import Spectra
 from shearlike.emulator.store import Store, cache_folder
-from shearlike.emulator.training import Training
+from shearlike.emulator.training import Trainer
+from shearlike.errors import InputError, check_choice, check_count
 from shearlike.theory.camb_backend import (
     DEFAULT_K_MAX,
     NO_FEEDBACK_GIVEN,
@@ -31,11 +33,27 @@ class OutsideTrainingWarning(UserWarning):
 
 
 class EmulatedCamb:
-    """Takes the place of `Camb`. Making one trains it, unless the `cache` folder already has it.
+    """A power-spectrum backend that takes the place of `Camb`, and is about 1000 times as fast.
 
-    `ranges` gives (lower, upper) or a fixed value for each parameter, named as in a values file.
-    Training goes on until the median error on held-out points is within `tolerance`, and is refused
-    if that takes more than `max_runs` transfer functions. `say` is told of each step.
+    Making one trains it, which takes minutes, unless the cache already has it. Outside its ranges
+    it warns and runs CAMB itself. It can be pickled, and a copy needs neither training nor cache.
+
+    Args:
+        ranges: (lower, upper) or a fixed value for each parameter, named as in a values file.
+        nonlinear: CAMB's non-linear model, or "none".
+        z_max: The highest redshift.
+        k_max: The highest wavenumber that CAMB computes, in h/Mpc. Power laws continue beyond it.
+        tolerance: The largest median fractional error of lensing spectra on held-out points.
+        max_runs: How many transfer functions training may take before it is refused.
+        workers: Processes to train with; by default, one for each core.
+        cache: The folder to keep it in; by default $SHEARLIKE_CACHE, or else the user's cache.
+        say: A function that is given each message about the training.
+        solver: What is emulated: `Camb`, or a class with the same methods.
+
+    Attributes:
+        accuracy: The errors on held-out points.
+        folder: This emulator's folder in the cache.
+        nonlinear: The non-linear model.
     """
 
     def __init__(
@@ -49,9 +67,15 @@ class EmulatedCamb:
         max_runs: int = DEFAULT_MAX_RUNS,
         workers: int | None = None,
         cache: str | Path | None = None,
-        say: Callable[[str], None] = lambda text: None,
+        say: Callable[[str], None] = messages.say,
         solver: Callable[..., Solver] = Camb,
     ) -> None:
+        check_choice("nonlinear", nonlinear, Nonlinear)
+        if not tolerance > 0:
+            raise InputError(f"tolerance = {tolerance!r} must be above 0, such as 0.001.")
+        if workers is not None:
+            check_count("workers", workers, least=1)
+        self.nonlinear = nonlinear
         self.domain, self._spectra = Domain(ranges, nonlinear), Spectra(z_max, nonlinear)
         make = partial(solver, nonlinear=nonlinear, z_max=z_max, k_max=k_max)
         self._exact = make()
@@ -63,8 +87,8 @@ class EmulatedCamb:
             "limits": self.domain.limits,
         }
         store = Store(Path(cache).expanduser() if cache else cache_folder(), settings)
-        training = Training(make(z_step=POWER_STEP), self.domain, self._spectra, store, workers)
-        self._fit, self.accuracy = training.until(tolerance, max_runs=max_runs, say=say)
+        trainer = Trainer(make(z_step=POWER_STEP), self.domain, self._spectra, store, workers)
+        self._fit, self.accuracy = trainer.until(tolerance, max_runs=max_runs, say=say)
         self.folder = store.folder
         self._warned: set[str] = set()
 

@@ -48,7 +48,9 @@ class Domain:
         self._feedback = FEEDBACK.get(nonlinear, {})
         limits = {name.lower(): _limits(name, given) for name, given in ranges.items()}
         _check_names(limits, [*KNOWN, *self._feedback])
-        implied = DEFAULTS | {key: getattr(Feedback(), own) for key, own in self._feedback.items()}
+        implied = DEFAULTS | {
+            key: getattr(Feedback(), field) for key, field in self._feedback.items()
+        }
         implied.pop("eta", None)
         if not limits.keys() & ALTERNATIVES[OPTIONAL]:
             implied["mnu"] = 0.0
@@ -66,7 +68,7 @@ class Domain:
         for name, fraction in zip(self.slow + self.fast, fractions.tolist(), strict=True):
             lower, upper = self.limits[name]
             values[name] = lower + (upper - lower) * fraction
-        given = {own: values[key] for key, own in self._feedback.items() if key in values}
+        given = {field: values[key] for key, field in self._feedback.items() if key in values}
         return Point(cosmology_from(values), Feedback(**given))
 
     def outside(self, point: Point, *, sigma_8: float, a_s: float) -> str | None:

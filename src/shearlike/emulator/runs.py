@@ -34,7 +34,7 @@ class Solver(Protocol):
 
 
 def make_task(solver: Solver, domain: Domain) -> Task:
-    """From a family's number to its table."""
+    """A function that runs the solver on the family of a given number, and returns its table."""
     solver.load()  # before the task starts, so that its threads can be limited
     return partial(_run, solver, domain, [])
 

@@ -33,8 +33,8 @@ MIDDLING_GROWTH = np.array([0.5])
 HALOFIT_CUTOFF = 0.01  # Mpc/h: CAMB jumps to the linear spectrum below this non-linear radius
 
 
-class Fit(NamedTuple):
-    """What training finds."""
+class Regressions(NamedTuple):
+    """The trained emulator: corrections to the linear spectrum, and the non-linear boost."""
 
     linear: Regression
     boost: Regression
@@ -51,7 +51,7 @@ class Baseline(NamedTuple):
     inputs: list[float]
 
     def background(self) -> Array:
-        """The functions of z that are corrected."""
+        """H(z), the growth rate and the distance, end to end, as the regression corrects them."""
         return _background(self.distances, self.growth)
 
 
@@ -66,7 +66,7 @@ class Spectra:
         self._lens, self._source = (int(np.abs(self.z - z).argmin()) for z in (0.5, 1.5))
         self._size = len(LOG_K) * len(self.z)
 
-    def fit(self, families: Sequence[Sequence[Sample]]) -> Fit:
+    def fit(self, families: Sequence[Sequence[Sample]]) -> Regressions:
         """Learn from samples, grouped by their transfer function."""
         # Lensing feels little of high redshifts and of the smallest scales.
         importance = np.outer(1 / (1 + np.exp(LOG_K) / 8), (1 + self.z) ** -2).ravel()
@@ -82,12 +82,12 @@ class Spectra:
                     slow.append(base.inputs)
                     corrections.append(np.append(_tabulate(base, ratio), background))
         with_background = np.append(importance, np.ones(len(corrections[0]) - self._size))
-        return Fit(
+        return Regressions(
             Regression.fit(np.array(slow), np.array(corrections), with_background),
             Regression.fit(np.array(fast), np.array(boosts), importance),
         )
 
-    def predict(self, fit: Fit, point: Point) -> Matter:
+    def predict(self, fit: Regressions, point: Point) -> Matter:
         """The emulated result, wherever the point is."""
         cosmology, z = point.cosmology, self.z
         grid, base = wavenumbers(refinement_for(cosmology)), self._baseline(cosmology)

@@ -14,7 +14,7 @@ from platformdirs import user_cache_path
 
 from shearlike.emulator.accuracy import Accuracy
 from shearlike.emulator.regression import Regression
-from shearlike.emulator.spectra import Fit
+from shearlike.emulator.spectra import Regressions
 from shearlike.errors import InputError
 from shearlike.formats.files import PARSING_ERRORS
 from shearlike.jobs.parts import atomic, checksum
@@ -63,7 +63,7 @@ class Store:
         """A fit corrects shearlike's own analytic model, so any change to that makes a new one."""
         return self.folder / f"fit-{runs}-{_own_checksum()}.npz"
 
-    def save(self, fit: Fit, accuracy: Accuracy) -> None:
+    def save(self, fit: Regressions, accuracy: Accuracy) -> None:
         """Keep a fit, whether or not it is good enough."""
         arrays: dict[str, Any] = {"format": FORMAT, **accuracy._asdict()}
         for stage, regression in fit._asdict().items():
@@ -71,15 +71,17 @@ class Store:
         with atomic(self.fit_path(accuracy.runs)) as stream:
             np.savez(stream, **arrays)
 
-    def load(self, runs: int) -> tuple[Fit, Accuracy]:
+    def load(self, runs: int) -> tuple[Regressions, Accuracy]:
         """The fit to this many runs."""
         path = self.fit_path(runs)
         with _intact(path), path.open("rb") as stream, np.load(stream, allow_pickle=False) as file:
             if file["format"] != FORMAT:
                 raise ValueError(f"its format is {file['format']}, not {FORMAT}")
-            stages = [[file[f"{s}_{name}"] for name in Regression._fields] for s in Fit._fields]
+            stages = [
+                [file[f"{s}_{name}"] for name in Regression._fields] for s in Regressions._fields
+            ]
             accuracy = Accuracy(file["errors"], int(file["runs"]), int(file["failures"]))
-            return Fit(*(Regression(*arrays) for arrays in stages)), accuracy
+            return Regressions(*(Regression(*arrays) for arrays in stages)), accuracy
 
 
 @cache

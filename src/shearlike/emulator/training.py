@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from shearlike.emulator.accuracy import Accuracy, Yardstick
+from shearlike.emulator.accuracy import Accuracy, LensingError
 from shearlike.emulator.design import HELD_OUT
 from shearlike.emulator.domain import Domain
 from shearlike.emulator.runs import Solver, make_task, samples
-from shearlike.emulator.spectra import Fit, Spectra
+from shearlike.emulator.spectra import Regressions, Spectra
 from shearlike.emulator.store import Store
 from shearlike.errors import InputError
 from shearlike.jobs.locks import locked
@@ -23,8 +23,8 @@ MOST_FAILURES = 0.02  # of the points at which the model exists
 WORKER_BYTES = 4e8
 
 
-class Training:
-    """Any number of processes may train at once. They share the runs, and load the same fit."""
+class Trainer:
+    """Runs CAMB and fits it. Processes that train at once share the runs, and load the same fit."""
 
     def __init__(
         self, solver: Solver, domain: Domain, spectra: Spectra, store: Store, workers: int | None
@@ -34,7 +34,7 @@ class Training:
 
     def until(
         self, tolerance: float, *, max_runs: int, say: Callable[[str], None]
-    ) -> tuple[Fit, Accuracy]:
+    ) -> tuple[Regressions, Accuracy]:
         """The fit of the first round that meets the tolerance."""
         if max_runs < ROUNDS[0]:
             raise InputError(f"max_runs = {max_runs} is too few. Allow {ROUNDS[0]} or more.")
@@ -68,7 +68,7 @@ class Training:
                 if not store.fit_path(runs).exists():
                     store.save(*self._fit(runs))
 
-    def _fit(self, runs: int) -> tuple[Fit, Accuracy]:
+    def _fit(self, runs: int) -> tuple[Regressions, Accuracy]:
         tables = [self._store.table(number) for number in range(runs)]
         families = [samples(table, self._domain, self._spectra) for table in tables]
         held_out, fitted = (
@@ -88,7 +88,7 @@ class Training:
                 "from the priors, too few to check an emulator. Narrow them to where densities are "
                 "positive and w + wa is well below 0, or use backend = camb."
             )
-        fit, error = self._spectra.fit(fitted), Yardstick(float(self._spectra.z[-1]))
+        fit, error = self._spectra.fit(fitted), LensingError(float(self._spectra.z[-1]))
         errors = [
             error(point.cosmology, self._spectra.predict(fit, point), exact)
             for family in held_out
