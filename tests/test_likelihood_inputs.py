@@ -171,6 +171,12 @@ def test_many_vectors_at_once_and_a_pickled_copy_agree_with_single_calls(density
     assert copy.log_likelihood(theories[:0]).shape == (0,)
 
 
+def test_a_long_vectors_chi2_matches_a_direct_solution():
+    data, theory = analytic(1100), np.random.default_rng(0).normal(size=1100)
+    expected = theory @ np.linalg.solve(data.covariance, theory)
+    assert Likelihood(data)(theory).chi2 == pytest.approx(expected, rel=1e-12)
+
+
 def copies_made(data, **options):
     """The most memory that setting up and one call add, in units of the covariance."""
     points = len(data.values)

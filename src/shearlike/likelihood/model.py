@@ -21,6 +21,7 @@ EdgeworthOrder = Literal[2, 4]
 
 HUGE_CHI2 = 1e100  # a theory this far off has no likelihood, and would overflow a density
 THEORIES_AT_ONCE = 256
+MANY_POINTS = 1000  # beyond this, a call's time is that of reading the matrix from memory
 
 
 class Evaluation(NamedTuple):
@@ -176,6 +177,8 @@ class Likelihood:
         if self._compressed:
             theory = self.whitening @ theory
             residual = self.data - theory
+        elif self._triangular and self.points > MANY_POINTS:
+            residual = blas.dtrmv(self.whitening.T, self.data - theory, trans=True)
         else:
             residual = self.whitening @ (self.data - theory)
         deviance = chi2 = float(residual @ residual)
