@@ -8,10 +8,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import platformdirs
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from shearlike.cli.fetch import fetch
+from shearlike.cli.main import app
 from shearlike.errors import InputError
 from shearlike.formats.data import read_data
 from shearlike.formats.mocks import read_mocks
@@ -32,12 +31,10 @@ def served(tmp_path, monkeypatch):
     monkeypatch.setenv("SHEARLIKE_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "server")
-    app = typer.Typer()
-    app.command()(fetch)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         mirror = ["--mirror", f"http://127.0.0.1:{server.server_port}"]
-        yield file, lambda *words: CliRunner().invoke(app, [*words, *mirror])
+        yield file, lambda *words: CliRunner().invoke(app, ["fetch", *words, *mirror])
         server.shutdown()
 
 

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from shearlike.cli.running import plain_errors
 from shearlike.errors import InputError, suggestion
 from shearlike.formats.sources import SOURCES, File, data_folder
 
@@ -30,17 +29,16 @@ def fetch(
         for name, source in SOURCES.items():
             print(f"  {name:<16}{source.summary}")
         return
-    with plain_errors():
-        for name in names:
-            if name.lower() not in SOURCES:
-                raise InputError(f"there is no source '{name}'. {suggestion(name, SOURCES)}")
-        for name in map(str.lower, names):
-            source = SOURCES[name]
-            print(f"{source.summary}, from {source.repository}")
-            for own_name, file in source.files.items():
-                url = "/".join([mirror.rstrip("/"), source.repository, source.commit, file.path])
-                target = data_folder() / name / own_name
-                print(f"  {target}: {_obtain(url, file, target, overwrite=overwrite)}")
+    for name in names:
+        if name.lower() not in SOURCES:
+            raise InputError(f"there is no source '{name}'. {suggestion(name, SOURCES)}")
+    for name in map(str.lower, names):
+        source = SOURCES[name]
+        print(f"{source.summary}, from {source.repository}")
+        for own_name, file in source.files.items():
+            url = "/".join([mirror.rstrip("/"), source.repository, source.commit, file.path])
+            target = data_folder() / name / own_name
+            print(f"  {target}: {_obtain(url, file, target, overwrite=overwrite)}")
 
 
 def _obtain(url: str, file: File, target: Path, *, overwrite: bool) -> str:

@@ -35,7 +35,9 @@ def mocks(
 def measure(
     catalogues: Annotated[
         list[Path],
-        typer.Argument(exists=True, dir_okay=False, help="FITS or text, one per realisation."),
+        typer.Argument(
+            exists=True, dir_okay=False, help="FITS, HDF5 or text, one per realisation."
+        ),
     ],
     out: Out,
     theta: Annotated[
@@ -61,6 +63,9 @@ def measure(
     edges: Annotated[
         str, typer.Option(help="Its bin edges, as 0.1,0.5,1.2; lower edges are included.")
     ] = "",
+    table: Annotated[
+        str | None, typer.Option(help="Its name or number, if a file has several such tables.")
+    ] = None,
     bin_slop: Annotated[float, typer.Option(min=0, help="TreeCorr's; 0 is exact.")] = 0.05,
     area: Annotated[
         float | None, typer.Option(min=0, help="Square degrees, recorded for survey_area.")
@@ -70,11 +75,12 @@ def measure(
 ) -> None:
     """Measure xi+ and xi- of shear catalogues with TreeCorr. Run it again to resume."""
     from shearlike.cli.ensembles import build_ensemble, check_target
+    from shearlike.formats.ensemble_file import read_npz
     from shearlike.jobs.workers import affordable_workers
     from shearlike.mocks.catalogues import Catalogues, Columns
     from shearlike.vectors.angles import Angles
 
-    with plain_errors(), ranks(mpi) as world:
+    with ranks(mpi) as world:
         try:
             bin_edges = tuple(map(float, edges.replace(",", " ").split()))
         except ValueError:
@@ -88,9 +94,17 @@ def measure(
             weight=weight,
             tomography=tomography,
             edges=bin_edges,
+            table=table,
         )
         check_target(out, len(catalogues), columns.bins * (columns.bins + 1) * theta[2])
         # One catalogue at a time keeps the memory of one; TreeCorr's threads use the cores.
         threads = 1 if world else workers or affordable_workers(1)
         recipe = Catalogues(catalogues, columns, Angles.log_spaced(*theta), bin_slop, area, threads)
         build_ensemble(recipe, len(catalogues), out, workers=1, world=world)
+        if not (world and world.rank) and recipe.has_reversed_g2(read_npz(out)):
+            print(
+                f"WARNING: the sign of {shear[1]} seems to be wrong. xi- is about 0 beside a "
+                "strong xi+, and appears when that sign is changed. TreeCorr takes x to point "
+                f"west, and y north. Measure again {'without' if flip_g2 else 'with'} --flip-g2, "
+                "to another --out."
+            )

@@ -1,6 +1,7 @@
 """Locks between processes. A lock ends with its process, however that ends."""
 
 import errno
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -33,8 +34,14 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
 
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
-    """Keep other runs from writing to `path`, or refuse if one of them is doing so already."""
+    """Make the folder for `path` and keep other runs from writing to it, unless one already is."""
     target = path.resolve()
+    nearest = next(folder for folder in target.parents if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(
+            f"{path}: {nearest} is not a folder that can be written to. Choose another."
+        )
+    target.parent.mkdir(parents=True, exist_ok=True)
     with locked(target.with_name(f".{target.name}.lock"), wait=False) as free:
         if not free:
             raise in_use(path)

@@ -59,6 +59,7 @@ class EarlierRun(NamedTuple):
 
     def save_beside(self, state: Path) -> None:
         """Keep this record beside a file that a sampler will resume from."""
+        state.parent.mkdir(parents=True, exist_ok=True)
         with atomic(_record(state)) as stream:
             stream.write(json.dumps(self._asdict()).encode())
 

@@ -1,7 +1,7 @@
 """ξ± of shear catalogues, measured by TreeCorr into the form of an ensemble."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,9 @@ from shearlike.vectors.layout import Layout
 from shearlike.vectors.spectra import ARCMIN, all_pairs
 
 LARGEST_SHEAR = 10.0  # calibrated ellipticities can pass 1, but placeholders such as −99 cannot
+# Lensing gives ξ− / ξ+ above this, except at the smallest angles. A reversed g2 gives 0.
+LOW_MINUS_TO_PLUS = 0.15
+SIGNIFICANT = 4.0  # standard deviations of the shape noise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +29,7 @@ class Columns:
 
     Positions are right ascension and declination, or else x and y on a plane if `flat`. With
     `tomography`, a galaxy's value in that column picks its bin from `edges` (lower edge included).
+    `table` chooses among the tables of a FITS or HDF5 file, if several have these columns.
     """
 
     position: tuple[str, str]
@@ -36,6 +40,7 @@ class Columns:
     weight: str | None = None
     tomography: str | None = None
     edges: tuple[float, ...] = ()
+    table: str | None = None
 
     def __post_init__(self) -> None:
         radians_per(self.unit)
@@ -61,9 +66,18 @@ class Catalogues:
     area: float | None = None
     threads: int = 1
 
+    def __post_init__(self) -> None:
+        seen: dict[Path, Path] = {}
+        for path in self.paths:
+            if path.resolve() in seen:
+                raise InputError(
+                    f"{seen[path.resolve()]} and {path} are the same catalogue. List it once."
+                )
+            seen[path.resolve()] = path
+
     def task(self) -> Callable[[int], Array]:
         """A function from a file's number to two rows: ξ±, and the pairs' summed weights."""
-        return self._measure
+        return lambda number: self._measure(number)[:2]
 
     def settings(self) -> dict[str, Any]:
         """A record by which a later run can tell that it would measure the same."""
@@ -94,7 +108,28 @@ class Catalogues:
         """Rows from which `ensemble` makes the same ensemble."""
         return np.stack(np.broadcast_arrays(ensemble.mocks, np.asarray(ensemble.weights)), axis=1)
 
+    def has_reversed_g2(self, ensemble: Ensemble) -> bool:
+        """Whether these measurements were made with the wrong sign of g2.
+
+        That leaves ξ+ as it is, and averages ξ− to zero. So if ξ− is small beside ξ+, a tenth of
+        the catalogues are measured again with the other sign, to see whether ξ− then appears.
+        """
+        plus, minus = np.split(ensemble.mocks.mean(axis=0), 2)
+        template = plus * np.split(np.asarray(ensemble.weights), 2)[0]
+        if template @ minus >= LOW_MINUS_TO_PLUS * (template @ plus):
+            return False
+        flip_g1, flip_g2 = self.columns.flips
+        flipped = replace(self, columns=replace(self.columns, flips=(flip_g1, not flip_g2)))
+        count, minus_rows = -(-len(self.paths) // 10), slice(len(plus), None)
+        again = np.array([flipped._measure(number) for number in range(count)])[..., minus_rows]
+        # The amplitude of a ξ− that is shaped like ξ+, with either sign, and its noise.
+        amplitude = np.sum(ensemble.mocks[:count, minus_rows] * template)
+        other_amplitude = np.sum(again[:, 0] * template)
+        noise = np.sqrt(np.sum(again[:, 2] * template**2))
+        return bool(other_amplitude - abs(amplitude) > max(SIGNIFICANT * noise, abs(amplitude)))
+
     def _measure(self, number: int) -> Array:
+        """Three rows: ξ±, the pairs' summed weights, and the variance due to shape noise."""
         import treecorr  # slow to load
 
         samples = [treecorr.Catalog(**own) for own in self._samples(self.paths[number])]
@@ -112,14 +147,14 @@ class Catalogues:
                     f"{self.paths[number]}: bins ({i}, {j}) have no pairs at {empty:.3g} arcmin. "
                     "Check the unit of the positions, and the range of angles."
                 )
-            measured.append([[pair.xip, pair.xim], [pair.weight, pair.weight]])
-        return np.transpose(measured, (1, 2, 0, 3)).reshape(2, -1)
+            measured.append([[pair.xip, pair.xim], [pair.weight] * 2, [pair.varxip, pair.varxim]])
+        return np.transpose(measured, (1, 2, 0, 3)).reshape(3, -1)
 
     def _samples(self, path: Path) -> list[dict[str, Any]]:
         """TreeCorr's arguments for each tomographic bin."""
         own = self.columns
         extra = [name for name in (own.weight, own.tomography) if name]
-        table = read_columns(path, [*own.position, *own.shear, *extra])
+        table = read_columns(path, [*own.position, *own.shear, *extra], table=own.table)
         weights = table[own.weight] if own.weight else np.ones(len(table[own.shear[0]]))
         numbers = np.ones(len(weights), dtype=np.intp)
         if own.tomography:

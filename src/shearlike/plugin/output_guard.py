@@ -29,7 +29,6 @@ def claim_outputs(run: Run, locks: ExitStack) -> None:
             getattr(sampler, "check_options", lambda ini: None)(run.ini)
         chains, state = chain_paths(run, number), state_path(run, number)
         for path in [*chains, *filter(None, [state])]:
-            path.parent.mkdir(parents=True, exist_ok=True)
             if run.ini.getboolean("output", "lock", fallback=True):
                 locks.enter_context(sole_writer(path))
                 if locked_by_cosmosis(path):
