@@ -19,7 +19,7 @@ REALISATIONS = "REALISATIONS"  # in a tracer's metadata: how many n(z) its qp en
 @contextlib.contextmanager
 def loaded(path: str | Path) -> Iterator[Any]:
     """The file's `sacc.Sacc`, once its headers show that it is not too large."""
-    import h5py  # type: ignore[import-untyped]
+    import h5py
     import sacc  # slow to load
     from astropy.table import Table
 

@@ -63,7 +63,7 @@ def wrote_fits(extensions: Any) -> bool:
 
 def wrote_hdf5(file: Path) -> bool:
     """Whether an HDF5 file is one of TreeCorr's."""
-    import h5py  # type: ignore[import-untyped]
+    import h5py
 
     with h5py.File(file) as stored:
         return CENTRES in stored or f"main/{CENTRES}" in stored
