@@ -15,6 +15,7 @@ from shearlike.numerics.arrays import Array
 
 INI_FILES = ("params", "values", "priors")
 SEPARATORS = str.maketrans(",;|", "   ")
+FULL_CARD = 72  # characters, after which a FITS comment goes on in the next card
 NO_ROWS = "it has no samples yet. Let the sampler run for longer."
 
 
@@ -92,11 +93,16 @@ def _from_fits(path: str | Path) -> Output:
         if not table.header["NAXIS2"]:
             raise InputError(NO_ROWS)
         names = table.columns.names
+        comments: list[str] = []
+        continued = False
+        for card in table.header.get("COMMENT", []):
+            comments.append(comments.pop() + card if continued else card)
+            continued = len(card) == FULL_CARD
         return Output(
             [name.lower() for name in names],
             np.column_stack([table.data[name] for name in names]).astype(float),
             {key.lower(): str(value) for key, value in table.header.items() if key != "COMMENT"},
-            _settings(list(table.header.get("COMMENT", []))),
+            _settings(comments),
         )
 
 

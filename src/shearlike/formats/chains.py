@@ -141,9 +141,9 @@ def _rows(output: Output, method: str, names: list[str], failures: list[str]) ->
         drawn_by = _original_metadata(output, failures)
     sampler = drawn_by.get("sampler", "").lower()
     walkers = int(drawn_by.get("walkers", 1)) if sampler in MARKOV else None
-    # Nested samplers and pmc write their samples several times over, and only the last set counts.
-    if {"weight", "log_weight", *OLD_WEIGHTS} & set(output.columns) and "nsample" in drawn_by:
-        count = int(drawn_by["nsample"])
+    # Nested samplers, pmc and abc write several sets of samples, and only the last one counts.
+    count = int(drawn_by.get("npart" if sampler == "abc" else "nsample", 0))
+    if count and {"weight", "log_weight", *OLD_WEIGHTS} & set(output.columns):
         if count > len(output.table) and not failures:
             failures.append(f"It has {len(output.table)} of its {count} rows. Restore the file.")
         output = replace(output, table=output.table[-count:])

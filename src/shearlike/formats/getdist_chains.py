@@ -71,7 +71,10 @@ def read_getdist(root: Path, *, burn_in: int | None = None) -> Chain:
             rows[:, columns],
             rows[:, 1] if from_cosmosis else -rows[:, 1],
             **sampling,
-            limits={p.name: (ranges.getLower(p.name), ranges.getUpper(p.name)) for p in kept},
+            limits={
+                p.name: (ranges.lower.get(p.name, -np.inf), ranges.upper.get(p.name, np.inf))
+                for p in kept
+            },
             varied=sum(not parameter.isDerived for parameter in kept),
             method="getdist",
             burn_in=burn_in,

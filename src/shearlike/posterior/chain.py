@@ -203,9 +203,19 @@ class Chain:
 
     def interval(self, name: str, level: float = LEVELS[0]) -> tuple[float, float]:
         """The credible interval that holds `level` of the posterior and leaves equal tails."""
-        tails = [(1 - level) / 2, (1 + level) / 2]
-        ends = np.quantile(self._sampled(name), tails, weights=self.weights, method="inverted_cdf")
-        return float(ends[0]), float(ends[1])
+        from scipy.special import ndtri
+
+        if not 0 < level < 1:
+            raise InputError(f"level = {level}: give a share of the posterior, such as 0.95.")
+        values, places = np.unique(self._sampled(name), return_inverse=True)
+        if len(values) == 1:
+            return float(values[0]), float(values[0])
+        # Interpolated between values, as a Gaussian would be, since a grid has few of them.
+        below = np.cumsum(np.bincount(places, self.weights))
+        scores = ndtri(np.clip(below[:-1] / below[-1], 1e-15, 1 - 1e-15))
+        tails = ndtri([(1 - level) / 2, (1 + level) / 2])
+        low, high = np.interp(tails, scores, (values[1:] + values[:-1]) / 2)
+        return float(low), float(high)
 
     def best(self) -> dict[str, float]:
         """Every column's value in the row of highest posterior, by its full name."""
@@ -227,14 +237,15 @@ class Chain:
         ----------
         names : sequence of str, optional
             The parameters to include, which GetDist then knows by these spellings. By default it
-            has all that vary, by the names that `print(chain)` shows. Any character but letters,
-            digits, `-` and `_` becomes `_`, because GetDist reads names as patterns.
+            has all that vary, without their sections where that is clear: "omega_m", "S_8". Any
+            character but letters, digits, `-` and `_` becomes `_`, since GetDist takes patterns.
         """
         import getdist
 
         known = self.columns
         if names is None:
-            names = [short_names(known)[name] for name in self.informative]
+            short = short_names(known)
+            names = ["S_8" if short[name] == "s_8" else short[name] for name in self.informative]
         whole = [full_name(name, known) for name in names]
         keys = [re.sub(r"[^\w-]", "_", name) for name in names]
         keys = [key + f"_{n}" * (key in keys[:n]) for n, key in enumerate(keys)]
@@ -247,16 +258,26 @@ class Chain:
             loglikes=-self.posterior[rows] if np.isfinite(self.posterior).all() else None,
             names=keys,
             labels=list(map(label, whole)),
-            renames={
-                key: [other for other in _getdist_spellings(name) if other not in keys]
-                for key, name in zip(keys, whole, strict=True)
-            },
-            ranges={
-                key: self.limits.get(name, (None, None))
-                for key, name in zip(keys, whole, strict=True)
-            },
+            ranges={key: self._range(name) for key, name in zip(keys, whole, strict=True)},
+            settings=self._smoothing(),
             sampler="mcmc" if self._markov else "nested",
         )
+
+    def _range(self, name: str) -> tuple[float | None, float | None]:
+        """The limits of a parameter, less any that its samples cross."""
+        low, high = self.limits.get(name, (-np.inf, np.inf))
+        return (
+            low if -np.inf < low <= self[name].min() else None,
+            high if self[name].max() <= high < np.inf else None,
+        )
+
+    def _smoothing(self) -> dict[str, float]:
+        """GetDist would take a grid's points for a few noisy samples, and smooth too much."""
+        if self.method not in verdicts.GRIDS:
+            return {}
+        # A Gaussian's effective size on a grid is (2 √π σ / step) for each dimension.
+        step = 2 * np.sqrt(np.pi) / self.effective_samples ** (1 / self.varied)
+        return dict.fromkeys(["smooth_scale_1D", "smooth_scale_2D"], min(0.7 * step, 0.9))
 
     def _sampled(self, name: str) -> Array:
         if not self.is_sample:
@@ -364,8 +385,3 @@ def _filled(table: Array) -> Array:
         for x, known in zip(table.T, finite.T, strict=True)
     ]
     return np.where(finite, table, medians)
-
-
-def _getdist_spellings(name: str) -> list[str]:
-    others = ["S_8", "S8", "s_8"] if matching("s_8", [name]) else []
-    return [re.sub(r"[^\w-]", "_", name), *others]

@@ -50,6 +50,15 @@ def effective_size(samples: Array, method: str = "mean") -> Array:
     return np.where((spread > 0) & np.isfinite(sizes), sizes, 1.0)
 
 
+def autocorrelation_time(samples: Array) -> float:
+    """emcee's estimate for the slowest parameter, in steps. It is steadier than ArviZ's."""
+    from emcee.autocorr import integrated_time
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        times = integrated_time(samples, tol=0)
+    return float(np.nan_to_num(times, nan=len(samples)).clip(1).max())
+
+
 def stray_walkers(samples: Array, posterior: Array | None = None) -> Indices:
     """The walkers that keep apart from the rest, or hardly move. `posterior` is ln P[step, walker].
 

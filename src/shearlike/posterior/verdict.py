@@ -8,6 +8,7 @@ import numpy as np
 from shearlike.numerics.arrays import Array
 from shearlike.posterior.convergence import (
     FEWEST_STEPS,
+    autocorrelation_time,
     convergence,
     effective_size,
     stray_walkers,
@@ -85,9 +86,9 @@ def markov_verdict(
             f"The walkers, or their first and second halves, disagree on "
             f"{names[int(r_hats.argmax())]}: R-hat must be at most {highest}."
         )
-    figures = f"R-hat is {r_hat:.3f}, with {effective:.0f} effective samples."
+    figures = f"R-hat is {r_hat:#.4g}, with {effective:.0f} effective samples."
     if not warmed_up:
-        time = max(steps * walkers / effective_size(walks[::every]).min(), 1.0)
+        time = every * autocorrelation_time(walks[::every])
         figures += (
             f" Its {steps + dropped} steps are {(steps + dropped) / time:.0f} autocorrelation "
             f"times, and the first {dropped} are dropped as burn-in."
