@@ -13,14 +13,18 @@ from shearlike.assessment.assess import assess as assess_arrays
 from shearlike.assessment.bias import best_fits
 from shearlike.assessment.calibration import quadratics
 from shearlike.assessment.folds import MockSet, Setting
-from shearlike.assessment.model import LocalModel
+from shearlike.assessment.model import LocalModel, expand
 from shearlike.assessment.moments import moments
 from shearlike.assessment.offset import offset_from_theory
 from shearlike.assessment.transcovariance import trans_covariance
 from shearlike.assessment.two_sample import distances, ks_p_values
 from shearlike.cli.main import app
+from shearlike.formats.mocks import read_mocks
 from shearlike.likelihood.compression import Moped
 from shearlike.numerics.polynomial import Monomials
+from shearlike.theory import lin2019
+from shearlike.theory.model import ShearModel
+from shearlike.theory.redshift import smail
 from shearlike.vectors.layout import Layout
 from support import files, pipelines, verdicts
 
@@ -133,6 +137,22 @@ def test_the_offset_is_measured_in_standard_errors_and_in_the_parameters():
     slight = offset_of(mocks + 0.007 * theory, model)
     assert (slight.significant, slight.matters) == (True, False)
     assert offset_of(mocks + 0.5 * (-1) ** np.arange(20), model).matters  # though no fit moves
+
+
+def test_the_shipped_ensemble_agrees_with_the_theory_until_signal_is_added():
+    layout, limits = lin2019.layout(), np.array([[0.05, 0.6], [0.5, 1.1]])
+    shear, truth = ShearModel(smail(), layout, sky="flat"), np.array([0.2905, 0.826])
+    mocks = read_mocks("data/lin2019/ensemble.npz").on(layout).mocks
+
+    def predict(points):
+        return np.array([shear(lin2019.cosmology(*point)) for point in points])
+
+    terms = expand(predict, truth, limits, mocks)
+    model = LocalModel(["omega_m", "sigma_8"], truth, np.ptp(limits, axis=1) / 12**0.5, terms)
+    shipped, biased = (offset_of(mocks + share * terms[0], model) for share in (0, 0.3))
+    assert (shipped.matters, biased.matters) == (False, True)
+    assert biased.amplitude == pytest.approx(0.3, abs=0.01)
+    assert shipped.joint_shift < 0.2 < 5 < biased.joint_shift
 
 
 def assess(mocks, out, *options):

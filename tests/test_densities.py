@@ -96,7 +96,7 @@ def test_any_theory_gets_a_finite_likelihood_that_the_batch_agrees_with(name, th
     like = on_skewed(name)[0]
     result = like(np.array(theory))
     assert np.isfinite(result.log_likelihood)
-    batch = like.log_likelihoods(np.array([result.residual] * 3))
+    batch = like.log_likelihood([theory] * 3)
     np.testing.assert_allclose(batch, result.log_likelihood, rtol=1e-5, atol=1e-5)
 
 
