@@ -137,6 +137,12 @@ def test_masked_points_are_left_out_whatever_they_hold(rows, name):
             assert likelihood.log_likelihood([theory]) == pytest.approx([expected])
 
 
+def test_a_covariance_that_lacks_the_mask_is_refused():
+    data = analytic(POINTS)
+    with pytest.raises(InputError, match="without this measurement's mask"):
+        Likelihood(replace(data, unmasked=np.arange(POINTS) > 0), covariance=Covariance.of(data))
+
+
 def test_a_cosmolike_datasets_own_mask_is_honoured(tmp_path):
     np.savetxt(tmp_path / "vector.txt", np.c_[np.arange(4), [1, 2, 3, 4]])
     np.savetxt(tmp_path / "mask.txt", np.c_[np.arange(4), [1, 0, 1, 0]])

@@ -107,6 +107,14 @@ class Likelihood:
                 "the Measurement."
             )
         covariance = covariance or Covariance.of(measurement)
+        mask = measurement.unmasked
+        if not (
+            mask is None or mask.all() or np.array_equal(mask, np.asarray(covariance.unmasked))
+        ):
+            raise InputError(
+                "the covariance was made without this measurement's mask. Make it with "
+                "Covariance.of from the same measurement."
+            )
         self._unmasked, self._shape = covariance.unmasked, (covariance.points,)
         values = self._cut(measurement.values, "the measurement")
         mocks = None if measurement.mocks is None else self._cut(measurement.mocks, "the mocks")

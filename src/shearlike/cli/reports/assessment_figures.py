@@ -122,7 +122,7 @@ def offset_figure(offset: Offset) -> Figure:
     numbers = np.arange(1, len(offset.standard_errors) + 1)
     ax.axhspan(-2, 2, color=GREY, alpha=0.25, lw=0, label="95% of points, by chance")
     ax.plot(numbers, offset.standard_errors, ".", ms=2 + 60 / (len(numbers) + 5))
-    ax.set(xlabel="point", ylabel="(mean − theory) / standard error")
+    ax.set(xlabel="point", ylabel="offset (standard errors)")
     ax.legend()
     return figure
 
