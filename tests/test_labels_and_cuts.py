@@ -11,12 +11,14 @@ from hypothesis import strategies as st
 
 from shearlike.errors import InputError
 from shearlike.formats.data import read_data
+from shearlike.formats.ensemble_file import read_npz, write_ensemble
 from shearlike.formats.sacc_writer import write_sacc
 from shearlike.formats.twopoint import write_twopoint
 from shearlike.vectors import layout as labels
 from shearlike.vectors import measurement
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.cuts import chosen_statistics, kept_points
+from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import SHEAR_CL, Layout
 from shearlike.vectors.measurement import Measurement
 
@@ -126,6 +128,8 @@ def test_either_convention_for_spectra_survives_a_file(tmp_path, write, name, sp
     write(tmp_path / name, Measurement(layout, NUMBERS[:24]))
     read = read_data(tmp_path / name).layout
     assert read.spin_factor is read[:3].spin_factor is spin_factor
+    write_ensemble(tmp_path / "a.npz", Ensemble(np.ones((3, 24)), read))
+    assert read_npz(tmp_path / "a.npz").layout.spin_factor is spin_factor
     assert Layout.joined([LAYOUT, read]).spin_factor is spin_factor
     with pytest.raises(InputError, match="one convention"):
         Layout.joined([read, replace(read, spin_factor=not spin_factor)])

@@ -27,6 +27,8 @@ def write_ensemble(path: str | Path, ensemble: Ensemble) -> None:
     unit = layout.x / layout.scales()
     metadata = {
         "kinds": {name: kind._asdict() for name, kind in layout.kinds.items()},
+        "spin_factor": layout.spin_factor,
+        "file_names": dict(layout.file_names),
         "area": ensemble.area,
         "cosmology": dict(ensemble.cosmology),
         "settings": dict(ensemble.settings),
@@ -73,7 +75,9 @@ def _labelled(arrays: Any) -> Ensemble:
     unit = np.array([ARCMIN if kinds[name].angular else 1 for name in names])
     scales = (arrays[key] * unit for key in ("angle", "angle_min", "angle_max"))
     layout = Layout(
-        names, arrays["bin1"], arrays["bin2"], next(scales), next(scales), next(scales), kinds
+        *(names, arrays["bin1"], arrays["bin2"], next(scales), next(scales), next(scales), kinds),
+        spin_factor=metadata.get("spin_factor", False),
+        file_names=metadata.get("file_names", {}),
     ).with_usual_names()
     mocks = as_table(arrays["mocks"])
     optional = {key: arrays[key].astype(float) for key in OPTIONAL if key in arrays}

@@ -61,16 +61,16 @@ class Chains:
     ) -> Iterator[tuple[Convergence, bool] | None]:
         """Add a step at a time. Now and then, and at the end, yield how far that has got."""
         targets = {"effective_samples": effective_samples, "r_hat": r_hat}
-        due, worst = FEWEST_STEPS, 0
+        due, worst = FEWEST_STEPS, None
         while True:
             while due < len(self.rows):
                 due = round(due * CHECK_GROWTH)
             full = len(self.rows) * len(self.current) >= max_samples and len(self.rows) >= 4
             if len(self.rows) == due or full:
                 # Ranking samples is slow, so all parameters are checked only once the worst passes.
-                samples = self.samples
-                found, enough = convergence(samples[..., [worst]]), False
-                if full or found.shortfall(**targets)[0] <= 1:
+                samples, enough = self.samples, False
+                found = None if full or worst is None else convergence(samples[..., [worst]])
+                if found is None or found.shortfall(**targets)[0] <= 1:
                     found = convergence(samples)
                     shortfall = found.shortfall(**targets)
                     worst = int(shortfall.argmax())

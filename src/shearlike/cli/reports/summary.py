@@ -28,8 +28,9 @@ def summarise(
     # The numbered files of one run each give the whole run, which is shown once.
     runs: dict[str, tuple[Path, Chain]] = {}
     for path in paths:
-        chain = read_chain(path)
-        runs.setdefault(chain.metadata["files"], (path, chain))
+        if not any(str(path) in files.split(", ") for files in runs):
+            chain = read_chain(path)
+            runs.setdefault(chain.metadata["files"], (path, chain))
     for files, (_, chain) in runs.items():
         print(f"{files} ({chain.method})\n{chain}\n")
     chains = dict(runs.values())
