@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTHON ?= python3
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: env demo test lint bench accuracy coverage forecasts docs
+.PHONY: env demo test lint compatibility bench accuracy coverage forecasts docs
 
 env: .venv/.installed
 
@@ -37,6 +37,36 @@ lint: env
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# A smoke test on the oldest version of every dependency that pyproject.toml allows, and on the
+# newest. Each gets an environment of its own, in which CosmoSIS is compiled without optimisation.
+TRIALS := $(CURDIR)/output/compatibility
+TOOLS := $(TRIALS)/tools
+UV := $(if $(CONDA),"$(CONDA)" run --prefix "$(TOOLS)") "$(TOOLS)/bin/uv" --quiet
+RESOLUTION_oldest := lowest-direct
+RESOLUTION_newest := highest
+
+compatibility: $(TOOLS)/bin/uv
+	$(MAKE) --jobs 2 --keep-going compatibility-oldest compatibility-newest
+
+$(TOOLS)/bin/uv:
+	rm -rf "$(TOOLS)"
+ifneq ($(CONDA),)
+	"$(CONDA)" create --yes --quiet --prefix "$(TOOLS)" --override-channels --channel conda-forge \
+		python=3.11 pip gfortran gxx make liblapack libblas
+else
+	$(PYTHON) -m venv "$(TOOLS)"
+endif
+	"$(TOOLS)/bin/python" -m pip install --quiet uv
+
+compatibility-%: export COSMOSIS_DEBUG = 1
+compatibility-%: export UV_CACHE_DIR = $(TRIALS)/cache
+compatibility-%: $(TOOLS)/bin/uv
+	$(UV) venv --clear --no-project --python "$(TOOLS)/bin/python" "$(TRIALS)/$*"
+	MAKEFLAGS= $(UV) pip install --python "$(TRIALS)/$*" --resolution $(RESOLUTION_$*) -r pyproject.toml
+	$(UV) pip install --python "$(TRIALS)/$*" --reinstall-package shearlike . pytest hypothesis
+	@$(UV:--quiet=) pip freeze --python "$(TRIALS)/$*" 2> /dev/null | xargs echo $*:
+	"$(TRIALS)/$*/bin/python" -m pytest --quiet -p no:cacheprovider tests/smoke.py tests/test_internals.py
 
 bench: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
