@@ -28,6 +28,8 @@ def table(folder, columns, header="", name="nz.txt", z=Z):
         ("z z0.43 z0.63 z0.9 z1.3", [0, 1, 2, 3]),
         ("z z05 z08 z1 z15", [0, 1, 2, 3]),
         ("z near middle far farthest", [0, 1, 2, 3]),
+        ("redshift distributions of all sources", [0, 1, 2, 3]),
+        ("n of z for DES", [0, 1, 2, 3]),
         ("z n1 n0 n3 n2", [1, 0, 3, 2]),
         ("z bin_4 bin_3 bin_1 bin_2", [2, 3, 1, 0]),
     ],
@@ -85,6 +87,7 @@ def test_one_file_for_each_bin(tmp_path, pattern, names):
     [
         ("nz_{i}.txt", "1 2 4", "bin 3 is missing"),
         ("nz_{i}.txt", "2 3", "bin 1 is missing"),
+        ("nz_*.txt", "1 2 2_v3", "not named alike"),
         ("nz_*.txt", "1 2 all", r"nz_all\.txt, which has no number"),
     ],
 )

@@ -118,10 +118,10 @@ def _layout(dataset: Dataset, size: int) -> Layout:
             gamma_t = UNPAIRED_GAMMA_T
             lensed = tuple((1, number) for number in range(1, len(lensed) - absent + 1))
             say(
-                f"{dataset.file('data_file')} lacks {absent} pairs of gammat, and its dataset does "
-                f"not say which, so the others are called {gamma_t.name} and cannot be fitted. "
-                "Leave them out with data_sets, or add the absent [lens, source] pairs, counted "
-                "from 0, to the dataset: ggl_exclude = [[6, 0], [7, 0]]."
+                f"{dataset.file('data_file')} lacks {absent} of gammat's pairs, and its dataset "
+                f"does not say which, so the others are called {gamma_t.name} and cannot be "
+                "fitted. Leave them out with data_sets, or add the absent [lens, source] pairs, "
+                "counted from 0, to the dataset: ggl_exclude = [[6, 0], [7, 0]]."
             )
         clustered = tuple((i, i) for i in range(1, lenses + 1))
         for kind, pairs in ((gamma_t, lensed), (W_THETA, clustered)):

@@ -168,7 +168,7 @@ def _from_jackknife_rows(
     if rows.shape[0] == rows.shape[1] and np.allclose(rows[0], rows[:, 0], rtol=1e-3, atol=0):
         raise InputError("it is symmetric, as a covariance is. Remove jackknife.")
     refuse_strangers(rows)
-    return jackknife_covariance(Ensemble(rows).columns_for(layout, kept, order, option))
+    return jackknife_covariance(rows[:, Ensemble(rows).columns_for(layout, kept, order, option)])
 
 
 def _from_treecorr(path: str | Path, wanted: Layout, jackknife: bool) -> LoadedCovariance:

@@ -1,5 +1,6 @@
 """Opening users' files, with errors that name them."""
 
+import csv
 from collections.abc import Iterator
 from configparser import Error as IniError
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ PARSING_ERRORS = (
     Warning,
     BadZipFile,
     IniError,
+    csv.Error,
 )
 
 

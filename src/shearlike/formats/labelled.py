@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from shearlike.errors import InputError, suggestion
-from shearlike.formats.tables import Converter, Table
+from shearlike.formats.table_form import Converter
+from shearlike.formats.tables import Table
 from shearlike.formats.units import settled_unit
 from shearlike.messages import say
 from shearlike.numerics.arrays import Array, Indices

@@ -25,7 +25,7 @@ HEADINGS = {
     "low": ("zlow", "zlo", "zmin", "zlower"),
     "mid": ("zmid", "zcentre", "zcenter", "zcen"),
     "high": ("zhigh", "zhi", "zmax", "zupper"),
-    "z": ("z", "redshift"),
+    "z": ("z",),
 }
 TOTAL = re.compile(r"(nz?|dndz|bin|z)?(total|tot|all|sum|full|combined)(nz?|bins|galaxies)?")
 NUMBERED = re.compile(r"(\D*?)(?<![.,])(\d+)(\D*)")
@@ -121,7 +121,8 @@ def _of_table(path: str | Path, z_column: ZColumn | None, cosmolike: bool = Fals
         role: n
         for role, known in HEADINGS.items()
         for n, name in enumerate(names)
-        if _letters(name) in known
+        # A note can be taken for a header, and may hold the word z anywhere.
+        if _letters(name) in known and (role != "z" or np.all(np.diff(columns[n]) > 0))
     } or {"z": 0}
     with blame(path):
         order = [n for n in range(len(columns)) if n not in redshifts.values()]
@@ -182,7 +183,11 @@ def _centres(z: dict[str, Array], z_column: ZColumn | None, cosmolike: bool) -> 
 def _bin_columns(names: list[str], columns: list[int]) -> list[int]:
     """These columns without any total, in the file's order unless their names are bin numbers."""
     totals = [n for n in columns if TOTAL.fullmatch(_letters(names[n]))]
-    if totals and len(totals) < len(columns):
+    # "All" in a note with as many words as there are columns is not a column's name.
+    is_header = any(
+        re.match(r"z\b|z_|z(low|mid|min)", name) or NUMBERED.fullmatch(name) for name in names
+    )
+    if is_header and 0 < len(totals) < len(columns):
         say(f"The n(z) column '{names[totals[0]]}' is left out, as the total of the bins.")
         columns = [n for n in columns if n not in totals]
     parts = {n: match for n in columns if (match := NUMBERED.fullmatch(names[n]))}

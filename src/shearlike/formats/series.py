@@ -68,6 +68,11 @@ def find_bins(pattern: str | Path) -> list[Path]:
                 "Narrow the pattern, or number the files."
             )
     ordered = sorted(files)
+    if unlike := [files[numbers] for numbers in ordered if len(numbers) != len(ordered[0])]:
+        raise InputError(
+            f"it matches {files[ordered[0]]} and {unlike[0]}, which are not named alike. Narrow "
+            "the pattern."
+        )
     if "{i}" in str(pattern):
         counted = range(min(int(ordered[0][0]), 1), int(ordered[-1][0]))
         if (absent := next((n for n in counted if (n,) not in files), None)) is not None:

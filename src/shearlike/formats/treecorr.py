@@ -37,9 +37,6 @@ class Section(NamedTuple):
     settings: Mapping[str, str]
     table: Table
 
-    def columns(self) -> dict[str, Array]:
-        return dict(zip(self.table.names or [], self.table.values.T, strict=True))
-
 
 class Resampling(NamedTuple):
     """What a file records of the scatter of its ξ+ and then ξ−. Any part may be missing."""
@@ -88,7 +85,7 @@ def from_table(
     """The same from TreeCorr's columns. Its `settings` give the unit and the kind of bins."""
     settings = settings or {}
     check_size(len(table.values))
-    columns = dict(zip(table.names or [], table.values.T, strict=True))
+    columns = table.columns()
     if CENTRES not in columns:
         raise InputError(f"it has no column {CENTRES}. Keep the line that names its columns.")
     weights = columns.get("weight", columns.get("npairs", columns[CENTRES] ** 2))
@@ -104,7 +101,7 @@ def read_resampling(path: str | Path) -> Resampling:
 
     A covariance from `var_method = 'shot'` lacks cosmic variance, and counts as none.
     """
-    with blame(path):
+    with reading(path, "a TreeCorr file"):
         main, *others = _sections(path)
         stored = [section.table.values for section in others if section.name == "cov"]
         usable = stored and main.settings.get("var_method", "shot") != "shot"
@@ -125,13 +122,13 @@ def _leave_one_out(settings: Mapping[str, str], patches: list[Section]) -> Array
     # of Mohammad & Percival (2022).
     shares = {"mean": 0.5, "match": count / (2 + np.sqrt(2) * (count - 1))}
     share = shares.get(settings.get("cross_patch_weight", "simple"), 1.0)
-    if "xip" not in patches[0].columns():
+    if not all({"xip", "xim", "weight"} <= patch.table.columns().keys() for patch in patches):
         raise InputError("its patch results are not of xi+ and xi-. Write it with write_cov=True.")
     check_bytes(8 * count * patches[0].table.values.size)
     total = np.zeros((3, len(patches[0].table.values)))
     removed = np.zeros((count, *total.shape))
     for patch in patches:
-        sums = np.array([patch.columns()[name] for name in ("xip", "xim", "weight")])
+        sums = np.array([patch.table.columns()[name] for name in ("xip", "xim", "weight")])
         pair = map(int, re.findall(r"\b\d+\b", patch.settings["key"]))
         members = {number for number, among in zip(pair, counts, strict=True) if among > 1}
         total += sums

@@ -13,6 +13,7 @@ from shearlike.vectors.ordering import file_rows
 from shearlike.vectors.rebinning import rebinning_matrix
 
 WELL_MEASURED = 5.0  # standard errors that a mean must be from zero to be divided by
+PER_POINT = ("mocks", "noise_free", "fiducial", "weights")
 ENOUGH_TO_SHOW_ORDER = 300  # mocks
 
 
@@ -46,7 +47,11 @@ class Ensemble:
         kept = np.ones(len(layout), dtype=bool) if kept is None else kept
         wanted = layout[kept]
         if self.layout is None:
-            moved = replace(self, mocks=self.columns_for(layout, kept, order), layout=wanted)
+            columns = self.columns_for(layout, kept, order)
+            unchanged = np.array_equal(columns, np.arange(self.mocks.shape[1]))
+            arrays = {} if unchanged else {name: getattr(self, name) for name in PER_POINT}
+            taken = {name: own[..., columns] for name, own in arrays.items() if own is not None}
+            moved = replace(self, layout=wanted, **taken)
         elif order is not None:
             raise InputError("these mocks are matched by their labels. Remove mocks_order.")
         else:
@@ -88,8 +93,8 @@ class Ensemble:
 
     def columns_for(
         self, layout: Layout, kept: Mask, order: str | None, option: str = "mocks_order"
-    ) -> Array:
-        """A bare table's columns for the kept points. `option` is what messages call `order`."""
+    ) -> Indices:
+        """A bare table's column for each kept point. `option` is what messages call `order`."""
         count, points = self.mocks.shape
         if points not in (len(kept), kept.sum()):
             raise InputError(
@@ -103,8 +108,7 @@ class Ensemble:
         def covariances(first: Indices, second: Indices) -> Array:
             return np.asarray(np.vecdot(deviations[first], deviations[second]))
 
-        columns = file_rows(layout, kept, points, covariances, order=order, option=option)
-        return self.mocks if np.array_equal(columns, np.arange(points)) else self.mocks[:, columns]
+        return file_rows(layout, kept, points, covariances, order=order, option=option)
 
     def _check(self, layout: Layout) -> None:
         mocks = self.mocks

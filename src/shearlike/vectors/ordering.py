@@ -35,7 +35,7 @@ THREE_BY_TWO = (labels.XI_PLUS, labels.XI_MINUS, labels.GAMMA_T, labels.W_THETA)
 SAMPLED_ENTRIES = 4000
 VARIANCE_FLOOR = 0.05  # in ln σ²: misfits below this say nothing of the order
 CORRELATION_FLOOR = 0.02
-LEAST_FALL = 0.2  # in −d ln σ² / d ln θ, which is 2 for shape noise
+LEAST_FALL = 0.05  # in −d ln σ² / d ln θ, which is 2 for shape noise
 MOST_INDEPENDENT = 60  # misfits of one kind are related, so more of them count as no more
 DECISIVE = 12.0  # in ln of the likelihood ratio between two orders
 
@@ -123,8 +123,10 @@ def compare_orders(layout: Layout, covariances: Covariances) -> dict[str, float]
     all_rows = np.array(list(orders.values())).T
     variances = covariances(orders[AS_DATA], orders[AS_DATA])
     usable = np.isfinite(variances) & (variances > 0)
-    # Variances that only rise or only fall through the whole file were not made from labels.
-    if not usable.any() or np.all(np.diff(variances) > 0) or np.all(np.diff(variances) < 0):
+    # Variances that only rise or only fall through several pairs were not made from labels.
+    steps = np.diff(np.nan_to_num(variances))
+    steady = (np.all(steps > 0) or np.all(steps < 0)) and len(set(layout.pairs())) > 1
+    if steady or not usable.any():
         return {AS_DATA: 0.0}
     variances = np.where(usable, variances, np.median(variances[usable]))
 
@@ -141,7 +143,7 @@ def compare_orders(layout: Layout, covariances: Covariances) -> dict[str, float]
         if count > 0:
             scatter = np.log(np.sum(misfits**2, axis=0) / count + floor**2)
             evidence += min(count, MOST_INDEPENDENT) / 2 * (scatter[0] - scatter)
-    evidence[1:][~points.fall_with_angle(log_variance)[1:]] = -np.inf
+    evidence[1:][~points.fall_with_angle(log_variance, noise)[1:]] = -np.inf
     return dict(zip(orders, (evidence / (1 + noise)).tolist(), strict=True))
 
 
@@ -204,11 +206,17 @@ class _Labels:
         slowest_first = [self.family, *(key for word in words for key in keys[word]), self.x]
         return np.argsort(np.lexsort(slowest_first[::-1]))
 
-    def fall_with_angle(self, log_variance: Array) -> Mask:
-        """Which orders make the variances of correlation functions fall, as measured ones do."""
-        before, after = (rows[self.angular[self.before]] for rows in (self.before, self.after))
+    def fall_with_angle(self, log_variance: Array, noise: float) -> Mask:
+        """Which orders make the variances of correlation functions fall, as measured ones do.
+
+        ξ− is exempt, because its cosmic variance rises with angle.
+        """
+        falling = (self.angular & ~self.minus)[self.before]
+        before, after = self.before[falling], self.after[falling]
         fall = np.sum(log_variance[before] - log_variance[after], axis=0)
-        return np.asarray(fall >= LEAST_FALL * np.sum(np.log(self.x[after] / self.x[before])))
+        span = np.sum(np.log(self.x[after] / self.x[before]))
+        by_chance = 2 * noise * np.sqrt(len(np.unique(self.series[before])))
+        return np.asarray(fall >= LEAST_FALL * span + by_chance)
 
     def bends(self, log_variance: Array) -> Array:
         """Second differences along the angles of each statistic and pair."""
