@@ -183,6 +183,16 @@ def test_the_command_is_told_from_a_python_program(toy, tmp_path):
     assert "from the command: True" in ended.stderr
 
 
+def test_cosmosis_s_own_refusals_are_told_from_bugs(toy, tmp_path):
+    with pytest.raises(ValueError, match="Unknown sampler") as unknown:
+        toy("hcm")
+    (tmp_path / "gaussian_module.py").unlink()
+    with pytest.raises(Exception, match="does not exist") as missing:
+        toy("emcee")
+    errors = [unknown.value, missing.value, ValueError("a bug")]
+    assert list(map(internals.is_refusal_by_cosmosis, errors)) == [True, True, False]
+
+
 def test_the_names_of_a_run_s_chains_are_foreseen(toy, tmp_path):
     run = toy("emcee test metropolis emcee emcee")[0][1]
     foreseen = [path for number in range(5) for path in internals.chain_paths(run, number)]

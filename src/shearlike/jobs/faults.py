@@ -34,6 +34,8 @@ def user_message(error: BaseException) -> str | None:
         return str(error)
     if isinstance(error, MemoryError):
         return f"Out of memory ({error}). Use fewer points or workers, or a larger machine."
+    if type(error) is OSError and not error.errno:  # as CosmoSIS and NumPy report a file's failure
+        return str(error).strip()
     if isinstance(error, OSError) and error.errno and (error.filename or error.errno in REMEDIES):
         remedy = REMEDIES.get(error.errno, "Check the path.")
         return f"{error.filename or 'A file cannot be written'}: {error.strerror}. {remedy}"

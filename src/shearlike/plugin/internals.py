@@ -20,6 +20,7 @@ import numpy as np
 from cosmosis.datablock import BlockError, DataBlock
 from cosmosis.datablock.cosmosis_py import lib
 from cosmosis.output import OutputBase, output_registry
+from cosmosis.runtime.module import SetupError
 from cosmosis.runtime.mpi_pool import MPIPool
 from cosmosis.runtime.pipeline import LikelihoodPipeline, config_to_block
 
@@ -221,6 +222,13 @@ def current_run() -> Run | None:
         to_files=local["output_original"] is None,
         from_command=bool(script and (not script.f_back or script.f_globals is frame.f_globals)),
     )
+
+
+def is_refusal_by_cosmosis(error: BaseException) -> bool:
+    """Whether CosmoSIS is turning the ini file down, as for an unknown sampler, with a message."""
+    places = [frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)]
+    from_run = type(error) is ValueError and places[-1:] in (["run_cosmosis"], ["setup_output"])
+    return from_run or isinstance(error, SetupError)
 
 
 def intercept_runs(

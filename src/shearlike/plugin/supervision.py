@@ -27,7 +27,7 @@ def supervise() -> None:
         if run.mpi:
             atexit.register(faults.exit_now)  # or a rank that leaves early is waited for for ever
         if run.from_command:
-            sys.excepthook = lambda kind, error, _: print(faults.describe(error), file=sys.stderr)
+            sys.excepthook = _print_error
 
 
 @contextmanager
@@ -49,6 +49,11 @@ def module_failed(error: Exception, name: str, pipeline: Any) -> NoReturn:
         kind = InputError if isinstance(error, InputError) else RuntimeError
         raise kind(f"[{name}]: {faults.describe(error)}") from None
     faults.stop(error, f"[{name}]")
+
+
+def _print_error(kind: type, error: BaseException, traceback: object) -> None:
+    plain = internals.is_refusal_by_cosmosis(error)
+    print(error if plain else faults.describe(error), file=sys.stderr)
 
 
 def _before_output(run: Run) -> None:
