@@ -250,6 +250,14 @@ def test_only_the_same_posterior_is_resumed(job, sampler):
     assert len(np.loadtxt(job.chain)) == rows
 
 
+def test_the_record_of_a_run_is_made_within_its_priors(job):
+    """Far outside them, a model may meet a fault that no sampler would have met."""
+    (priors := job.folder / "priors.ini").write_text("[toy]\nx = gaussian 0 0.001\n")
+    job.run("metropolis", pipeline={"priors": priors})
+    record = resuming.run_of_state(job.folder / "chain.sampler_status")
+    assert 0 < max(abs(x) for (x, _), _ in record.posteriors) < 0.001
+
+
 def test_polychord_spares_the_state_of_another_unfinished_chain(job):
     finished = job.run("polychord")
     elsewhere = {"output": {"filename": job.folder / "second.txt"}}

@@ -51,8 +51,9 @@ def prepare_outputs(run: Run) -> None:
     if state and not (resumes and resuming.run_of_state(state) and state.exists()):
         # Noiseless data fit the start point perfectly under any cuts, so go a little away from it.
         pipeline, start = run.pipeline, run.pipeline.start_vector()
-        ends = np.random.default_rng(0).uniform(0.1, 0.9, (POINTS - 1, len(start)))
-        points = [start, *(0.9 * start + 0.1 * pipeline.denormalize_vector(end) for end in ends)]
+        quantiles = np.random.default_rng(0).uniform(0.1, 0.9, (POINTS - 1, len(start)))
+        draws = map(pipeline.denormalize_vector_from_prior, quantiles)
+        points = [start, *(0.9 * start + 0.1 * draw for draw in draws)]
         posteriors = [(point.tolist(), _log_posterior(pipeline, point)) for point in points]
         if not resumes and state.is_file():
             state.unlink()  # or it might later be taken for this run's
