@@ -9,7 +9,7 @@ from cosmosis import logs
 from shearlike.theory import lin2019
 from shearlike.theory.moments import gaussian_moments
 from shearlike.theory.redshift import smail
-from shearlike.theory.tracers.tabulated_alignments import Alignment
+from shearlike.theory.tracers.alignments.nla import Nla
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.layout import Layout
 from support import accuracy, distributions, pipelines, shipped_ensemble, small_surveys
@@ -26,7 +26,7 @@ for point in [(0.2905, 0.826), *CORNERS, *sorted(DRAWS)]:
 
 print("Awkward n(z), 0.06 to 900 arcmin: lensing alone, and with alignments")
 for case in distributions.HARD_CASES:
-    errors = [accuracy.hard_case_error(case, ia) for ia in (None, Alignment(1.0, 1.0, 0.5))]
+    errors = [accuracy.hard_case_error(case, ia) for ia in (None, Nla(1.0, 1.0, 0.5))]
     print(f"  {case.__name__:<14}{errors[0]:8.3%}{errors[1]:8.3%}")
 
 if (pipelines.DATA / "kids1000").is_dir():

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from shearlike import Analysis
 from shearlike.formats.chains import read_chain
 from shearlike.likelihood.compression import Pca
 from shearlike.likelihood.covariance import Covariance
 from shearlike.likelihood.model import Likelihood
-from shearlike.plugin.like_options import LikeOptions
 from support.pipelines import build, settings
 
 NEGLIGIBLE = 1e-5  # of the largest weight
@@ -37,9 +37,8 @@ def predictions(chain):
 
 
 def main(weights, s_8, theory, plain):
-    section = dict(settings("kids1000_mocks").items("like"))
-    options = LikeOptions.parse({key: section[key] for key in section if key != "file"})
-    data, _, covariance, *_ = options.load()
+    like = Analysis.from_ini("pipelines/kids1000_mocks.ini").likelihoods["shear"]
+    options, data, covariance = like.options, like.data, like.covariance
 
     def summary(data=data, covariance=covariance, **choices):
         likelihood = Likelihood(data, covariance=covariance, parameters=PARAMETERS, **choices)

@@ -8,8 +8,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from timing import run
 
+from shearlike.cli.mocks import plan_from_pipeline
 from shearlike.mocks.simulator import Simulator
-from shearlike.plugin.mock_plan import plan_from_pipeline
 from shearlike.theory import lin2019
 from support import small_surveys
 

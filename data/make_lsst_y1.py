@@ -4,7 +4,6 @@ The cosmology is the start point of ini/values/lsst_y1.ini. The n(z) is the one 
 `shearlike fetch lsst_y1` downloads.
 """
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +11,9 @@ import numpy as np
 from shearlike.formats.redshifts import read_nz
 from shearlike.formats.sources import data_folder
 from shearlike.formats.twopoint import write_twopoint
-from shearlike.theory.camb_backend import Camb, Feedback
 from shearlike.theory.cosmology import Cosmology
 from shearlike.theory.covariance import gaussian_covariance
 from shearlike.theory.model import ShearModel
-from shearlike.theory.tracers.redshift_errors import Shifter
-from shearlike.theory.tracers.tabulated_alignments import Alignment
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.measurement import Measurement
@@ -27,15 +23,13 @@ EDGES = np.geomspace(2.5, 250, 11)
 COSMOLOGY = Cosmology(
     omega_m=0.3156, omega_b=0.0492, h0=0.6727, n_s=0.9645, sigma_8=0.831, mnu=0.06
 )
-ALIGNMENT = Alignment(0.5, alpha=0.0, z0=0.62)
+NUISANCE = {"A": 0.5, "z0": 0.62, "logT_AGN": 7.8, "bias_0": 0.0}
 
-table = read_nz(data_folder() / "lsst_y1" / "lsst_y1_source.nz")
-bins = Shifter(table.z)(table.n, [0.0] * len(table.n))  # the grid that the pipeline uses
+bins = read_nz(data_folder() / "lsst_y1" / "lsst_y1_source.nz")
 layout = Layout.shear(len(bins.n), plus=Angles.bins(EDGES), minus=Angles.bins(EDGES[2:]))
-backend = partial(Camb(nonlinear="mead2020_feedback"), feedback=Feedback(log_t_agn=7.8))
-model = ShearModel(bins, layout, backend=backend)
-covariance = gaussian_covariance(layout, model.spectra(COSMOLOGY, ALIGNMENT), **SURVEY)
+model = ShearModel(bins, layout, backend="camb", nonlinear="mead2020_feedback", k_max=30, ia="nla")
+covariance = gaussian_covariance(layout, model.spectra(COSMOLOGY, **NUISANCE), **SURVEY)
 path = Path(__file__).parent / "lsst_y1" / "forecast.fits"
 path.parent.mkdir(exist_ok=True)
 path.unlink(missing_ok=True)
-write_twopoint(path, Measurement(layout, model(COSMOLOGY, ALIGNMENT), covariance))
+write_twopoint(path, Measurement(layout, model(COSMOLOGY, **NUISANCE), covariance))

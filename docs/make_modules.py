@@ -1,19 +1,20 @@
 """Write docs/modules.md from the modules' docstrings and the definitions of their options."""
 
+import importlib
 import runpy
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from shearlike.plugin.host import ProjectOptions
-from shearlike.plugin.mock_plan import MockOptions
-from shearlike.plugin.samplers.options import DaliOptions, HmcOptions
+from shearlike.analysis.mock_plan import SimulationOptions
+from shearlike.inference.options import DaliOptions, HmcOptions
+from shearlike.plugin.module import ProjectOptions
 
 DOCS = Path(__file__).parent
 MODULES = ("nz", "photoz", "power", "limber", "xi", "calibration", "rescale", "like")
 SECTIONS = {
     "dali": DaliOptions,
     "hmc": HmcOptions,
-    "mocks": MockOptions,
+    "mocks": SimulationOptions,
     "shearlike": ProjectOptions,
 }
 OPENING = """<!-- Written by `make docs` from the modules and their options. -->
@@ -77,7 +78,10 @@ def page():
     parts = [OPENING]
     for name in MODULES:
         module = runpy.run_path(DOCS.parent / "modules" / f"shearlike_{name}.py")
-        parts.append(section(name, module["__doc__"], module["setup"].__self__.options_type))
+        stage = module[f"{name.title()}Stage"]
+        parts.append(
+            section(name, importlib.import_module(stage.__module__).__doc__, stage.options_type)
+        )
     parts += [section(name, options.__doc__, options) for name, options in SECTIONS.items()]
     return "\n".join(parts)
 

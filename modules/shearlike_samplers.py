@@ -1,5 +1,5 @@
 """For `[runtime] import_samplers`: adds `sampler = dali` and `sampler = hmc`."""
 
-from shearlike.plugin.samplers.registered import DaliSampler, HmcSampler
+from shearlike.plugin.samplers import DaliSampler, HmcSampler
 
 __all__ = ["DaliSampler", "HmcSampler"]

@@ -1,3 +1,8 @@
+import os
+
+# Tests run side by side, where idle BLAS threads would spin on each other's cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import pytest
 from hypothesis import settings
 

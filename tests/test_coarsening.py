@@ -4,20 +4,20 @@ import pytest
 from shearlike.theory import lin2019
 from shearlike.theory.model import ShearModel
 from shearlike.theory.redshift import coarsened, from_cells
-from shearlike.theory.tracers.tabulated_alignments import Alignment
 from support import files
 
 Z = (np.arange(5000) + 0.5) * 3 / 5000
 SMOOTH = Z * np.exp(-(((Z - np.array([[0.2], [0.7], [1.2]])) / [[0.15], [0.04], [0.5]]) ** 2) / 2)
 
 
-@pytest.mark.parametrize("alignment", [None, Alignment(2.0)])
-def test_a_smooth_table_loses_rows_and_nothing_else(alignment):
+@pytest.mark.parametrize(("ia", "alignment"), [("none", {}), ("nla", {"A": 2.0})])
+def test_a_smooth_table_loses_rows_and_nothing_else(ia, alignment):
     fine = from_cells(Z, SMOOTH)
     coarse, survey = coarsened(fine), files.survey()
     assert len(coarse.z) < 700
     first, second = (
-        ShearModel(own, survey.layout)(lin2019.cosmology(), alignment) for own in (fine, coarse)
+        ShearModel(own, survey.layout, ia=ia)(lin2019.cosmology(), **alignment)
+        for own in (fine, coarse)
     )
     np.testing.assert_allclose(second, first, atol=1e-4 * np.abs(first).max())
     assert np.abs((second - first) / np.sqrt(np.diag(survey.covariance))).max() < 0.01

@@ -6,16 +6,19 @@ import runpy
 import shutil
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pytest
 from astropy.table import Table
 
+from shearlike import quiet
 from support.pipelines import DATA, ROOT
 from support.stand_in import replace_camb
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+NUMBER = re.compile(r"-?\d+\.?\d*(?:e[-+]?\d+)?")
 SHORT_CHAINS = (
     "hmc.effective_samples=200 hmc.r_hat=1.2 hmc.refit=F dali.effective_samples=200 dali.checks=10"
 )
@@ -79,14 +82,29 @@ def test_the_page_of_options_is_current():
     assert (ROOT / "docs/modules.md").read_text() == written, "run `make docs`"
 
 
+def assert_same_output(printed, shown):
+    """The same words, and numbers within two units of the last digit that the page shows."""
+    assert NUMBER.sub("", printed).split() == NUMBER.sub("", shown).split(), printed
+    for found, expected in zip(NUMBER.findall(printed), NUMBER.findall(shown), strict=True):
+        digit = 10.0 ** Decimal(expected).as_tuple().exponent * ("." in expected)
+        assert abs(float(found) - float(expected)) <= 2.01 * digit, printed
+
+
 @pytest.mark.parametrize("page", having("python"))
-def test_python_examples_run(page, checkout, capsys):
-    for example in blocks(page, "python"):
+def test_python_examples_print_what_the_page_shows(page, checkout, capsys):
+    """A page's examples share their names, and each one's output is in the text block after it."""
+    text, names = page.read_text(), {}
+    if "xipm.fits" in "".join(blocks(page, "python")):
+        if not (DATA / "kids1000").is_dir():
+            pytest.skip("needs the survey files in $SHEARLIKE_DATA")
+        (checkout / "xipm.fits").symlink_to(DATA / "kids1000/xipm.fits")
+    for example, shown in re.findall(r"```python\n(.*?)```(?:\s*```text\n(.*?)```)?", text, re.S):
         before = set(checkout.iterdir())
-        exec(example, {})
-        printed = capsys.readouterr().out
-        assert re.search(r"\d", printed) or set(checkout.iterdir()) > before
-        assert not re.search(r"\bnan\b", printed)
+        with quiet():
+            exec(example, names)
+        lines = capsys.readouterr().out.splitlines()
+        assert shown or set(checkout.iterdir()) > before, example
+        assert_same_output("\n".join(lines[len(lines) - shown.count("\n") :]), shown)
 
 
 @pytest.mark.parametrize("page", having("sh"))

@@ -25,7 +25,7 @@ def small(power, cosmology=ONE_VARIED, **changes):
 
 def limits(pipeline):
     (power,) = (module for module in pipeline.modules if module.name == "power")
-    return power.data._backend.domain.limits
+    return power.data.stage.backend.domain.limits
 
 
 def block_at(pipeline, *point):

@@ -110,17 +110,29 @@ def without_edges(x=LAYOUT.x):
     return replace(files.survey(), layout=replace(LAYOUT, x=x, lower=x * np.nan, upper=x * np.nan))
 
 
-def test_wide_bins_are_averaged_even_when_only_their_centres_are_listed(tmp_path):
+def test_angles_without_edges_are_asked_about_and_each_answer_is_honoured(tmp_path):
     path = files.written(tmp_path, without_edges())
-    assert files.result(path) == pytest.approx(direct_chi2(EVERYTHING))
+    with pytest.raises(InputError, match=r"survey\.fits: .*theta_edges.*bin_average = T.* = F"):
+        files.fit(path)
+    assert files.result(path, xi={"bin_average": "T"}) == pytest.approx(direct_chi2(EVERYTHING))
     assert abs(files.result(path, xi={"bin_average": "F"}) - direct_chi2(EVERYTHING)) > 10
+
+
+def test_bins_that_are_named_by_their_mean_angle_take_their_edges_from_theta_edges(tmp_path):
+    means = 2 / 3 * (LAYOUT.upper**3 - LAYOUT.lower**3) / (LAYOUT.upper**2 - LAYOUT.lower**2)
+    path, edges = files.written(tmp_path, without_edges(means)), " ".join(map(str, files.EDGES))
+    assert files.result(path, xi={"theta_edges": edges}) == pytest.approx(direct_chi2(EVERYTHING))
+    with pytest.raises(InputError, match="the data list their own edges"):
+        files.fit(files.written(tmp_path, name="edges.fits"), xi={"theta_edges": edges})
 
 
 def test_angles_that_differ_by_pair_are_interpolated(tmp_path):
     data = without_edges(LAYOUT.x * np.random.default_rng(0).uniform(0.9, 1.1, len(LAYOUT)))
-    found = files.result(files.written(tmp_path, data), "theory")
+    found = files.result(files.written(tmp_path, data), "theory", xi={"bin_average": "F"})
     singly = [
-        ShearModel(smail(bins=3), data.layout[np.array([row])], sky="flat")(lin2019.cosmology())[0]
+        ShearModel(smail(bins=3), data.layout[np.array([row])], sky="flat", bin_average=False)(
+            lin2019.cosmology()
+        )[0]
         for row in range(0, len(LAYOUT), 7)
     ]
     np.testing.assert_allclose(found[::7], singly, rtol=2e-5)

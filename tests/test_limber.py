@@ -8,9 +8,11 @@ from shearlike.theory import lin2019
 from shearlike.theory.matter.analytic import EisensteinHu
 from shearlike.theory.matter.power_grid import PowerSpectrum
 from shearlike.theory.projection.limber import Limber
+from shearlike.theory.projection.line_of_sight import Universe
 from shearlike.theory.redshift import RedshiftBins, smail
-from shearlike.theory.statistics.wigner import spin_factor
-from shearlike.theory.tracers.tabulated_alignments import Alignment
+from shearlike.theory.tracers.alignments.nla import Nla
+from shearlike.theory.tracers.sources import Sources
+from shearlike.vectors.spectra import spin_factor
 from support import accuracy, brute_force, ccl, distributions
 
 FIDUCIAL = lin2019.cosmology()
@@ -29,7 +31,7 @@ def test_xi_is_within_three_thousandths_of_pyccl(point):
 
 
 @pytest.mark.parametrize("case", distributions.HARD_CASES)
-@pytest.mark.parametrize("alignment", [None, Alignment(1.0, 1.0, 0.5)], ids=["lensing", "aligned"])
+@pytest.mark.parametrize("alignment", [None, Nla(1.0, 1.0, 0.5)], ids=["lensing", "aligned"])
 def test_awkward_distributions_from_the_smallest_to_the_largest_angles(case, alignment):
     # A thin sheet's own alignments show the baryon wiggles unsmoothed.
     thin_and_aligned = case is distributions.planes and alignment
@@ -39,7 +41,7 @@ def test_awkward_distributions_from_the_smallest_to_the_largest_angles(case, ali
 def test_alignments_match_pyccl():
     bins, ell = smail(bins=3, sigma_z=0.05), np.geomspace(10, 1e4, 20)
     _, expected = ccl.shear_spectra(FIDUCIAL, bins, ell, alignment=1.5)
-    found = accuracy.spectra_of(bins, alignment=Alignment(1.5), ell=ell).values * spin_factor(ell)
+    found = accuracy.spectra_of(bins, alignment=Nla(1.5), ell=ell).values * spin_factor(ell)
     np.testing.assert_allclose(found, expected, rtol=3e-3)
 
 
@@ -86,7 +88,7 @@ def test_power_that_does_not_cover_the_sources_is_refused(z_max, first, covers):
     with pytest.raises(
         InputError, match=rf"z = 0 to 4, but the P\(k, z\) table covers z = {covers}"
     ):
-        Limber()(smail(z_max=4), distances, short, omega_m=0.3, h0=0.7)
+        Limber()(Universe(distances, short, 0.3, 0.7), Sources(smail(z_max=4)))
 
 
 def test_kids_own_spectra_from_their_own_inputs(surveys):

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import numpy as np
 
+from shearlike.cli.mocks import plan_from_pipeline
 from shearlike.formats.mocks import read_mocks
 from shearlike.jobs.parts import refuse_changes
-from shearlike.plugin.mock_plan import plan_from_pipeline
 from support import shipped_ensemble as shipped
 
 

@@ -8,7 +8,16 @@ from typing import Any, get_args
 
 
 class InputError(ValueError):
-    """A file, option or parameter is unusable. The message gives the cause and the remedy."""
+    """A file, option or parameter is unusable. The message gives the cause and the remedy.
+
+    Examples
+    --------
+    >>> try:
+    ...     read_data("absent.fits")
+    ... except InputError as error:
+    ...     print(error)
+    absent.fits: there is no such file. ...
+    """
 
 
 class UnphysicalError(InputError):

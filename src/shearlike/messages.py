@@ -30,7 +30,13 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 def quiet() -> AbstractContextManager[None]:
-    """Drop the messages of everything inside the `with` block. Errors are still raised."""
+    """Drop the messages of everything inside the `with` block. Errors are still raised.
+
+    Examples
+    --------
+    >>> with quiet():
+    ...     analysis = Analysis.from_ini("pipelines/euclid.ini")
+    """
     return listening(lambda text: None)
 
 

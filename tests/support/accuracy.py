@@ -8,9 +8,11 @@ from shearlike.theory.matter.background import Distances
 from shearlike.theory.matter.power_grid import PowerSpectrum
 from shearlike.theory.model import ShearModel
 from shearlike.theory.projection.limber import Limber
+from shearlike.theory.projection.line_of_sight import Universe
 from shearlike.theory.redshift import RedshiftBins, smail
 from shearlike.theory.statistics.correlation import BESSEL_ORDER, SIGNS, Correlation
-from shearlike.theory.tracers.tabulated_alignments import Alignment
+from shearlike.theory.tracers.alignments.nla import Nla
+from shearlike.theory.tracers.sources import Sources
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.matching import angles_for
 from support import brute_force, ccl, distributions
@@ -47,14 +49,8 @@ def against_pyccl(cosmology):
 def spectra_of(bins, cosmology=None, alignment=None, ell=None):
     cosmology = cosmology or lin2019.cosmology()
     matter = BACKEND(cosmology)
-    return Limber(ell)(
-        bins,
-        matter.distances,
-        matter.nonlinear,
-        omega_m=cosmology.omega_m,
-        h0=cosmology.h0,
-        alignment=alignment,
-    )
+    universe = Universe(matter.distances, matter.nonlinear, cosmology.omega_m, cosmology.h0)
+    return Limber(ell)(universe, Sources(bins, alignment))
 
 
 def hard_case_error(case, alignment=None):
@@ -86,14 +82,13 @@ def against_kcap(folder):
 
     z, *n = load("nz_source", "z", *(f"bin_{i}" for i in range(1, 6)))
     (ell,) = load("shear_cl", "ell")
-    ours = Limber(ell)(
-        RedshiftBins(z, np.array(n)),
+    universe = Universe(
         Distances(*load("distances", "z", "d_m", "h")),
         PowerSpectrum(*load("matter_power_nl", "z", "k_h", "p_k")),
         omega_m=0.29990077844742785,
         h0=0.6898,
-        alignment=Alignment(1.0),
     )
+    ours = Limber(ell)(universe, Sources(RedshiftBins(z, np.array(n)), Nla(1.0)))
     return {
         (i, j): np.abs(ours.pair(i, j) / load("shear_cl", f"bin_{j}_{i}")[0] - 1)[ell > 10].max()
         for i, j in ours.pairs

@@ -116,7 +116,7 @@ def limber(universe, bins, ell, alignment=None, steps=200, smooth=True):
     kernel = 1.5 * universe.c.omega_m / HUBBLE_DISTANCE**2 * chi * (1 + z) * efficiency
     if alignment:
         density = n_of_z(z) * (z >= bins.z[0]) / totals
-        strength = alignment.amplitude * 0.01387307 * universe.c.omega_m / universe.growth(z)
+        strength = alignment.A * 0.01387307 * universe.c.omega_m / universe.growth(z)
         strength *= ((1 + z) / (1 + alignment.z0)) ** alignment.alpha
         kernel -= strength * density * universe.expansion(z) / HUBBLE_DISTANCE
 

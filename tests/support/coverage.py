@@ -13,8 +13,6 @@ from shearlike.theory import lin2019
 from shearlike.theory.covariance import gaussian_covariance
 from shearlike.theory.model import ShearModel
 from shearlike.theory.redshift import smail
-from shearlike.theory.tracers.redshift_errors import Shifter
-from shearlike.theory.tracers.tabulated_alignments import Alignment
 from shearlike.vectors.measurement import Measurement
 
 LAYOUT = lin2019.layout()
@@ -29,11 +27,12 @@ def set_up():
     slopes = [
         model(replace(centre, **{n: getattr(centre, n) + 0.005})) - model(centre) for n in names
     ]
-    slopes.append(model(centre, Alignment(0.01)) - model(centre, Alignment(0.0)))
-    shifted = []
-    for biases in 0.005 * np.eye(8, 10, -1):
-        model._bins = Shifter(bins.z)(bins.n, biases.tolist())
-        shifted.append(model(centre))
+    aligned = ShearModel(bins, LAYOUT, sky="flat", ia="nla")
+    slopes.append(aligned(centre, A=0.01) - aligned(centre, A=0.0))
+    shifted = [
+        model(centre, bias_1=0.0),
+        *(model(centre, **{f"bias_{n}": 0.005}) for n in range(1, 8)),
+    ]
     covariance = gaussian_covariance(LAYOUT, model.spectra(centre), **lin2019.SURVEY)
     return covariance, np.vstack([slopes, np.array(shifted[1:]) - shifted[0]])
 

@@ -11,6 +11,7 @@ from shearlike.mocks.simulator import Simulator
 from shearlike.mocks.survey import Survey
 from shearlike.theory import lin2019
 from shearlike.theory.covariance.footprint import weight_map
+from shearlike.theory.projection.line_of_sight import Universe
 from shearlike.theory.redshift import smail
 from shearlike.vectors.angles import Angles
 from support.accuracy import BACKEND
@@ -30,9 +31,8 @@ def plan(bins, plus, minus, *, area=25, density=2.6, lognormal=True, **options):
         **options,
     )
     cosmology = {"omega_m": 0.2905, "h0": 0.6898}
-    return Plan.make(
-        survey, bins, matter.distances, matter.nonlinear, cosmology, lognormal=lognormal
-    )
+    universe = Universe(matter.distances, matter.nonlinear, **cosmology)
+    return Plan.make(survey, bins, universe, cosmology, lognormal=lognormal)
 
 
 def in_one_shell(whole):

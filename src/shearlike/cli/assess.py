@@ -53,9 +53,13 @@ def assess(
     with plain_errors():
         check_folder(out, ["report.html", "summary.json"], overwrite=overwrite)
         if pipeline is not None:
-            from shearlike.plugin.assessed_pipeline import assessed_pipeline
+            from shearlike.assessment.pipeline_model import pipeline_model
+            from shearlike.plugin.pipelines import open_ini
 
-            section, layout, table, model = assessed_pipeline(pipeline, options, like)
+            with blame(pipeline):
+                section, cut, model = pipeline_model(open_ini(pipeline).row, options, like)
+            assert cut.mocks is not None
+            layout, table = cut.layout, cut.mocks
         elif like is not None:
             raise InputError("--like names a section of a pipeline. Pass --pipeline too.")
         else:

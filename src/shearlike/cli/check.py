@@ -11,6 +11,7 @@ from shearlike.errors import InputError, blame
 
 if TYPE_CHECKING:
     from shearlike.emulator.shifts import Shifts
+    from shearlike.jobs.parts import Task
     from shearlike.numerics.arrays import Array
     from shearlike.posterior.chain import Chain
 
@@ -41,24 +42,24 @@ def _check(path: Path, count: int, run_modules: bool, workers: int | None, world
 
     import numpy as np
 
-    from shearlike.cli.shipped import shipped_root
     from shearlike.emulator.shifts import mean_shifts, subsample
     from shearlike.emulator.store import cache_folder
     from shearlike.formats.chains import read_chain
     from shearlike.jobs.parts import checksum
     from shearlike.jobs.sharing import SharedParts
     from shearlike.jobs.workers import affordable_workers
-    from shearlike.plugin.exact_pipeline import exact_settings, exact_task
 
-    chain, modules = read_chain(path), shipped_root() / "modules"
-    exact_settings(chain, modules, run_foreign=run_modules)  # refusals come before any work
+    chain = read_chain(path)
+    if not chain.is_sample or chain.method in ("fisher", "getdist"):
+        raise InputError(f"it is the output of {chain.method}. Pass a chain that CosmoSIS sampled.")
+    _approximate_stages(chain, run_modules)  # refusals come before any work
     rows = subsample(len(chain.samples), chain.weights, count)
     drawn = chain.select(rows)
 
     first = not (world and world.rank)
     parts = SharedParts(cache_folder() / "checks" / f"{checksum([path.expanduser()])}-{count}")
     parts.complete(
-        partial(exact_task, drawn, modules, run_foreign=run_modules),
+        partial(_exact_task, drawn, run_modules),
         range(count),
         workers=1 if world else workers or affordable_workers(WORKER_BYTES),
         title="CAMB" if first else "",
@@ -73,6 +74,46 @@ def _check(path: Path, count: int, run_modules: bool, workers: int | None, world
     if not np.isfinite(log_ratio).any():
         raise InputError("its pipeline fails at every point with backend = camb.")
     return _report(chain, mean_shifts(drawn.samples, exact[:, 1:], log_ratio), log_ratio)
+
+
+def _approximate_stages(chain: "Chain", run_modules: bool) -> tuple[Any, list[Any]]:
+    """The chain's pipeline, and those of its stages that stand in for CAMB."""
+    from shearlike.cli.shipped import shipped_root
+    from shearlike.plugin.pipelines import open_chain
+    from shearlike.stages.power import PowerStage
+
+    pipeline = open_chain(chain, shipped_root() / "modules", run_others=run_modules)
+    stages = [
+        stage for stage in pipeline.row.of_type(PowerStage) if stage.options.backend != "camb"
+    ]
+    if not stages:
+        raise InputError("it used no approximate backend of shearlike_power: nothing to check.")
+    return pipeline, stages
+
+
+def _exact_task(chain: "Chain", run_modules: bool) -> "Task":
+    """From a row of the chain to ln(posterior) and the value of each column there."""
+    import numpy as np
+
+    from shearlike.messages import quiet
+
+    pipeline, stages = _approximate_stages(chain, run_modules)
+    # The likelihood is set up as the chain's was, and only then does CAMB take over.
+    with quiet():
+        analysis = pipeline.analysis()
+    for stage in stages:
+        stage.use_exact_camb()
+    if analysis.columns[: chain.varied] != chain.names[: chain.varied]:
+        raise InputError("its columns are not those of the pipeline in its header.")
+
+    def evaluate(row: int) -> "Array":
+        point = chain.samples[row, : chain.varied]
+        (outcome,) = analysis.outcomes(point[None])
+        values = dict(zip(analysis.columns, [*point, *outcome.extras], strict=True))
+        posterior = outcome.log_likelihood + analysis.log_prior(point)
+        return np.array([posterior, *(values.get(name, np.nan) for name in chain.names)])
+
+    return evaluate
 
 
 def _report(chain: "Chain", shifts: "Shifts", log_ratio: "Array") -> bool:

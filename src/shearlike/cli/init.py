@@ -56,11 +56,12 @@ def init(
             )
         check_folder(folder, FILES, overwrite=overwrite)
         files, findings = _contents(source, given, folder)
+        check_folder(folder, list(files), overwrite=overwrite)
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         with atomic(folder / name) as stream:
             stream.write(text.encode())
-    print(*findings, f"Wrote {', '.join(FILES)}. Next:", sep="\n")
+    print(*findings, f"Wrote {', '.join(files)}. Next:", sep="\n")
     print(f"  cosmosis {shlex.quote(str(folder / 'pipeline.ini'))}")
     print(f"  shearlike plot {shlex.quote(str(folder / 'chain.txt'))}")
 

@@ -1,12 +1,15 @@
 """`shearlike mocks` and `shearlike measure`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from shearlike.cli.running import Mpi, Workers, plain_errors, ranks
-from shearlike.errors import InputError
+from shearlike.errors import InputError, blame
+
+if TYPE_CHECKING:
+    from shearlike.mocks.plan import Plan
 
 Out = Annotated[Path, typer.Option(help="The ensemble file, NAME.npz.")]
 
@@ -21,7 +24,6 @@ def mocks(
     """Simulate light cones and measure their xi+ and xi-. Run it again to resume or extend."""
     from shearlike.cli.ensembles import build_ensemble, check_target
     from shearlike.jobs.workers import affordable_workers
-    from shearlike.plugin.mock_plan import plan_from_pipeline
 
     with plain_errors(), ranks(mpi) as world:
         plan = plan_from_pipeline(pipeline)
@@ -30,6 +32,21 @@ def mocks(
         if not (world and world.rank):
             print(plan.describe())
         build_ensemble(plan, count, out, workers=workers, world=world)
+
+
+def plan_from_pipeline(path: Path) -> "Plan":
+    """The light cones that a pipeline file and its [mocks] section describe."""
+    from shearlike.analysis.mock_plan import SimulationOptions, plan_for
+    from shearlike.plugin.module import section_options
+    from shearlike.plugin.pipelines import open_ini
+
+    pipeline = open_ini(path)
+    with blame(path):
+        if not pipeline.options.has_section("mocks"):
+            raise InputError("it has no [mocks] section. Add one, with area and density.")
+        with blame("[mocks]"):
+            options = section_options(pipeline.options, "mocks", SimulationOptions)
+        return plan_for(pipeline.row, options)
 
 
 def measure(

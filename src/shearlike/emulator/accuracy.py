@@ -8,7 +8,9 @@ from shearlike.numerics.arrays import Array
 from shearlike.theory.cosmology import Cosmology
 from shearlike.theory.matter.analytic import Matter
 from shearlike.theory.projection.limber import Limber
+from shearlike.theory.projection.line_of_sight import Universe
 from shearlike.theory.redshift import from_cells
+from shearlike.theory.tracers.sources import Sources
 
 ELL = np.geomspace(20, 1e4, 24)
 SOURCES = ((0.3, 0.1), (0.8, 0.2), (1.6, 0.4))  # the mean and width of each bin
@@ -34,13 +36,11 @@ class LensingError:
         return float(np.max([np.sqrt(np.mean((ratios - 1) ** 2, (1, 2))), abs(amplitudes - 1)]))
 
     def _spectra(self, cosmology: Cosmology, matter: Matter) -> Array:
-        given = (self._bins, matter.distances)
-        return np.array(
-            [
-                self._limber(*given, power, omega_m=cosmology.omega_m, h0=cosmology.h0).values
-                for power in (matter.linear, matter.nonlinear)
-            ]
+        universes = (
+            Universe(matter.distances, power, cosmology.omega_m, cosmology.h0)
+            for power in (matter.linear, matter.nonlinear)
         )
+        return np.array([self._limber(one, Sources(self._bins)).values for one in universes])
 
 
 class Accuracy(NamedTuple):

@@ -63,7 +63,8 @@ def _run(solver: Solver, domain: Domain, backend: list[Backend], number: int) ->
 
 def _row(fractions: Array, matter: Matter) -> Array:
     distances, growth, linear, nonlinear, sigma_8, a_s = matter
-    tables = [*distances[1:], *growth[1:], np.log(linear.p).ravel(), np.log(nonlinear.p).ravel()]
+    powers = np.log(linear.p).ravel(), np.log(nonlinear.p).ravel()
+    tables = [distances.comoving, distances.hubble, *growth[1:], *powers]
     return np.concatenate([fractions, [sigma_8, a_s], *tables])
 
 

@@ -9,8 +9,7 @@ from typing import Any
 from astropy.io import fits
 
 from shearlike.errors import InputError
-from shearlike.formats.files import check_bytes, is_fits, reading
-from shearlike.formats.series import is_pattern
+from shearlike.formats.files import check_bytes, reading
 from shearlike.formats.tables import as_table
 from shearlike.numerics.arrays import Array
 
@@ -33,14 +32,6 @@ def flagged(extensions: Any, flag: str) -> list[Any]:
 def holds_sacc(extensions: Any) -> bool:
     """Whether the sacc library wrote them."""
     return any("SACCTYPE" in extension.header for extension in extensions)
-
-
-def is_twopoint(path: str | Path) -> bool:
-    """Whether this is a FITS file with twopoint's statistics."""
-    if not is_fits(path) or is_pattern(path):
-        return False
-    with opened(path) as extensions:
-        return bool(flagged(extensions, "2PTDATA"))
 
 
 def read_image(path: str | Path) -> Array:

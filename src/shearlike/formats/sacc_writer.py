@@ -23,9 +23,26 @@ def write_sacc(
     *,
     lenses: RedshiftBins | None = None,
 ) -> None:
-    """Write the statistics, in arcminutes, with any covariance and n(z). `path` must be new.
+    """Write a sacc file, whose tracers are called source_0, … and lens_0, ….
 
-    It is HDF5 if its name says so, and otherwise FITS. Tracers are source_0, …, and lens_0, ….
+    Parameters
+    ----------
+    path : str or Path
+        Where to write. An existing file is never replaced. It is HDF5 if its name says so, and
+        otherwise FITS.
+    measurement : Measurement
+        The values, their angles and any edges in arcminutes, and any covariance.
+    bins : RedshiftBins, optional
+        The sources' n(z).
+    lenses : RedshiftBins, optional
+        The lenses' n(z).
+
+    Examples
+    --------
+    >>> data = read_data("data/euclid/forecast.fits")
+    >>> write_sacc("forecast.hdf5", data, smail(bins=5))
+    >>> np.allclose(read_data("forecast.hdf5").values, data.values, atol=0)
+    True
     """
     import sacc  # slow to load
 

@@ -1,5 +1,6 @@
 """Public survey files: where each comes from, and where it is kept."""
 
+import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -49,7 +50,7 @@ SOURCES = {
         },
     ),
     "des_y3": Source(
-        "DES Y3 xi+ and xi-, beside KiDS-1000 COSEBIs",
+        "The DES + KiDS analysis's DES Y3 xi+ and xi-, beside KiDS-1000 COSEBIs",
         *STANDARD_LIBRARY,
         {
             "xipm_with_kids_cosebis.fits": File(
@@ -167,6 +168,9 @@ SOURCES = {
     ),
 }
 
+# KiDS names logarithmic bins by their centres. HSC and DES Y1 predict at each bin's mean angle.
+BIN_AVERAGE = {"kids1000": True, "hsc_y3": False, "sacc": False}
+
 
 def data_folder() -> Path:
     """$SHEARLIKE_DATA, or else a folder in the user's cache."""
@@ -188,3 +192,18 @@ def source_of(path: Path) -> str | None:
     """The name under which `shearlike fetch` gets this file, if it does."""
     source = SOURCES.get(path.parent.name)
     return path.parent.name if source and path.name in source.files else None
+
+
+def published_bin_average(path: str | Path) -> bool | None:
+    """For a public file without bin edges, whether its survey averages the theory over bins.
+
+    The file is known by its contents, under any name. Any other file gives None.
+    """
+    if not (file := locate(path)).is_file():
+        return None
+    with file.open("rb") as stream:
+        checksum = hashlib.file_digest(stream, "sha256").hexdigest()
+    for name, source in SOURCES.items():
+        if any(checksum.startswith(known.checksum) for known in source.files.values()):
+            return BIN_AVERAGE.get(name)
+    return None

@@ -182,7 +182,24 @@ def _shear_kernels(extensions: Any) -> set[str]:
 def write_twopoint(
     path: str | Path, measurement: Measurement, bins: RedshiftBins | None = None
 ) -> None:
-    """Write the statistics, in arcminutes, with any covariance and n(z). `path` must be new."""
+    """Write a twopoint FITS file, as CosmoSIS's standard library reads them.
+
+    Parameters
+    ----------
+    path : str or Path
+        Where to write. An existing file is never replaced.
+    measurement : Measurement
+        The values, their angles and any edges in arcminutes, and any covariance.
+    bins : RedshiftBins, optional
+        The sources' n(z).
+
+    Examples
+    --------
+    >>> data = read_data("data/euclid/forecast.fits")
+    >>> write_twopoint("forecast.fits", data, smail(bins=5))
+    >>> np.allclose(read_data("forecast.fits").values, data.values, atol=0)
+    True
+    """
     measurement = measurement.without_masked()
     layout = measurement.layout
     if layout.windows or not set(layout.kinds.values()) <= set(KINDS.values()):

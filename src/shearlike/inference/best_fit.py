@@ -1,10 +1,11 @@
-"""Finding the point to expand around."""
+"""Finding the best fit, and the point near it to expand around."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from shearlike.inference.problem import Outcome, Problem, Whitener
+from shearlike.errors import InputError
+from shearlike.inference.problem import Outcome, Problem, Whitener, first_look
 from shearlike.numerics.arrays import Array, Indices
 from shearlike.numerics.derivatives import secants
 from shearlike.numerics.least_squares import gauss_newton
@@ -12,6 +13,7 @@ from shearlike.numerics.least_squares import gauss_newton
 NEGLIGIBLE_GAIN = 0.01  # in ln P
 SECANT = 2e-4  # the finite-difference step, as a share of each range
 ANCHOR = 12.0  # the inverse variance of a flat prior, in units of its range
+POLISH_STEP, MOST_POLISHING = 1e-6, 150  # in marginal widths; gradients
 
 
 class Centre(NamedTuple):
@@ -63,3 +65,38 @@ def find_centre(problem: Problem, first: Outcome, *, varies: bool, stay: bool) -
         limits=((prior.limits.T - start) / prior.widths).T,
     )
     return Centre(best_point, best_outcome, np.sqrt(np.diag(np.linalg.inv(hessian))) * prior.widths)
+
+
+def find_peak(problem: Problem) -> Array:
+    """The highest point of the posterior that can be reached from the start.
+
+    Gauss–Newton steps bring it close. A quasi-Newton search on the exact posterior then removes
+    their tie to the start, and their assumption of a Gaussian density.
+    """
+    from scipy.optimize import minimize  # slow to load
+
+    prior, point = problem.prior, problem.start
+    widths: Array = prior.widths / 10
+    if problem(point[None])[0].theory is not None:
+        first, varies = first_look(problem)
+        point, _, widths = find_centre(problem, first, varies=varies, stay=False)
+
+    def costs(steps: Array) -> Array:
+        points = (point + steps * widths).clip(*prior.limits.T)
+        heights = prior(points) + [outcome.log_likelihood for outcome in problem(points)]
+        return np.asarray(-heights)
+
+    bounds, at_start = (prior.limits - point[:, None]) / widths[:, None], costs(0 * point[None])[0]
+    if not np.isfinite(at_start):
+        raise InputError("the model fails at the start point. Start elsewhere.")
+
+    def cost_and_gradient(step: Array) -> tuple[float, Array]:
+        moves = np.where(step + POLISH_STEP > bounds[:, 1], -POLISH_STEP, POLISH_STEP)
+        values = costs(step + np.vstack([0 * moves, np.diag(moves)])) - at_start
+        if not np.isfinite(values).all():
+            return 1e3, 0 * step
+        return float(values[0]), (values[1:] - values[0]) / moves
+
+    settings = {"ftol": 1e-7, "gtol": 1e-3, "maxfun": MOST_POLISHING}
+    fit = minimize(cost_and_gradient, 0 * point, jac=True, bounds=bounds, options=settings)
+    return np.asarray((point + fit.x * (fit.fun < 0) * widths).clip(*prior.limits.T))

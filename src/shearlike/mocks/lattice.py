@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 from scipy.interpolate import CubicSpline
-from scipy.special import j0
 
 from shearlike.mocks.geometry import Geometry, wavevectors
 from shearlike.mocks.shells import ELL
 from shearlike.numerics.arrays import Array
-from shearlike.numerics.quadrature import fade_out, gauss_panels, oscillating_rule
+from shearlike.numerics.quadrature import fade_out, gauss_panels, hankel_rule
 from shearlike.numerics.spectrum_basis import SpectrumBasis
 from shearlike.theory.covariance.footprint import multiplicities, separations
 
@@ -91,6 +90,4 @@ class Lattice:
 
 def _hankel_matrix(samples: Array, targets: Array) -> Array:
     """The matrix of ∫ x J0(xy) f(x) dx, from f at `samples` to y at `targets`."""
-    phase, weights = oscillating_rule(200.0)
-    column = targets[:, None]
-    return SpectrumBasis(samples).integrals(phase / column, weights * phase * j0(phase) / column**2)
+    return SpectrumBasis(samples).integrals(*hankel_rule(0, targets))

@@ -13,11 +13,11 @@ from shearlike.mocks.simulator import Simulator
 from shearlike.mocks.survey import Survey
 from shearlike.numerics.arrays import Array
 from shearlike.theory.covariance.footprint import field_side, pair_fraction
-from shearlike.theory.matter.background import Distances
-from shearlike.theory.matter.power_grid import PowerSpectrum
 from shearlike.theory.projection.limber import Limber
+from shearlike.theory.projection.line_of_sight import Universe
 from shearlike.theory.redshift import RedshiftBins
 from shearlike.theory.statistics.correlation import SIGNS, Correlation, Sign
+from shearlike.theory.tracers.sources import Sources
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import Layout
@@ -43,19 +43,17 @@ class Plan:
         cls,
         survey: Survey,
         bins: RedshiftBins,
-        distances: Distances,
-        power: PowerSpectrum,
+        universe: Universe,
         cosmology: Mapping[str, float],
         *,
         seed: int = 0,
         lognormal: bool = True,
     ) -> "Plan":
-        """`cosmology` is recorded in the ensemble, and must hold `omega_m` and `h0`."""
+        """`cosmology` holds the parameters of `universe`, for the ensemble to record."""
         survey.pixel_pairs  # noqa: B018 (refuses impossible angles before any work starts)
-        omega_m, h0 = cosmology["omega_m"], cosmology["h0"]
-        spectra = Limber()(bins, distances, power, omega_m=omega_m, h0=h0)
+        spectra = Limber()(universe, Sources(bins))
         theory = [_pair_weighted(spectra, survey, sign) for sign in SIGNS if sign in survey.edges]
-        shells = make_shells(bins, distances, power, omega_m=omega_m, h0=h0)
+        shells = make_shells(bins, universe)
         return cls(shells, survey, np.concatenate(theory, axis=None), cosmology, seed, lognormal)
 
     def task(self) -> Callable[[int], Array]:

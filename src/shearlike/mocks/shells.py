@@ -8,11 +8,11 @@ from scipy.interpolate import CubicSpline
 
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.density_spline import curvatures, density_matrix
-from shearlike.numerics.interpolation import cubic_along_rows, local_matrix
+from shearlike.numerics.interpolation import local_matrix
 from shearlike.numerics.quadrature import gauss_panels, subdivide
-from shearlike.theory.cosmology import HUBBLE_DISTANCE
-from shearlike.theory.matter.background import Distances
-from shearlike.theory.matter.power_grid import TILT, PowerSpectrum, on_our_wavenumbers
+from shearlike.theory.matter.power_grid import TILT, on_our_wavenumbers
+from shearlike.theory.projection.line_of_sight import Multipoles, Universe
+from shearlike.theory.projection.quadrature import sum_from_far_end
 from shearlike.theory.redshift import RedshiftBins
 
 # In Mpc/h. SLICS's planes are 257 apart. Nearby shells are thinner, to follow the lowest bin's
@@ -30,10 +30,9 @@ class Shells(NamedTuple):
     spectra: Array
 
 
-def make_shells(
-    bins: RedshiftBins, distances: Distances, power: PowerSpectrum, *, omega_m: float, h0: float
-) -> Shells:
+def make_shells(bins: RedshiftBins, universe: Universe) -> Shells:
     """Cut the line of sight into shells, out to the deepest source."""
+    distances, power, _, h0 = universe
     source_z, weights = gauss_panels(subdivide(bins.z, 0.01), 2)
     spline = np.hstack([bins.n, curvatures(*bins)])
     galaxies = (density_matrix(bins.z, source_z) @ spline.T).T * weights
@@ -45,13 +44,19 @@ def make_shells(
     edges = _edges(deepest)
     chi, steps = gauss_panels(edges, POINTS_PER_SHELL)
     z = CubicSpline(distances.comoving * h0, distances.z)(chi)
-    efficiency = np.array([galaxies @ np.maximum(1 - r / source_chi, 0) for r in chi]).T
-    kernels = 1.5 * omega_m / HUBBLE_DISTANCE**2 * chi * (1 + z) * efficiency.clip(0)
+    source_distance, derivative = universe.transverse(source_chi)
+    beyond = np.searchsorted(source_chi, chi)
+    behind, focus = (
+        sum_from_far_end(np.pad(values, ((0, 0), (0, 1))))[:, beyond]
+        for values in (galaxies, galaxies * derivative / source_distance)
+    )
+    kernels = universe.lensing_kernel(z, chi, behind, focus).clip(0)
 
     grid, table = on_our_wavenumbers(power)
     tilted = local_matrix(np.log1p(power.z), np.log1p(z), 6) @ (table * grid.tilt)
-    integrand = cubic_along_rows(tilted, grid.columns(np.log(ELL + 0.5), np.log(chi)))
-    integrand *= np.outer(steps * chi ** (TILT - 2), (ELL + 0.5) ** -TILT)
+    multipoles, transverse = Multipoles.at(ELL), universe.transverse(chi)[0]
+    integrand = multipoles.limber_power(tilted, grid, transverse)
+    integrand *= np.outer(steps * transverse ** (TILT - 2), multipoles.untilt)
 
     at_pivot = integrand[:, np.searchsorted(ELL, PIVOT)]
     relative = kernels / np.sqrt(kernels**2 @ at_pivot)[:, None]

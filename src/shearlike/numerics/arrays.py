@@ -42,6 +42,10 @@ class Recent(Generic[T]):
         self._build = build
         self._entries: list[tuple[tuple[Any, ...], T]] = []
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves the results out, since they can be built again."""
+        return {"_build": self._build, "_entries": []}
+
     def __call__(self, *arguments: Any) -> T:
         for known, result in self._entries:
             if all(map(is_, arguments, known)):

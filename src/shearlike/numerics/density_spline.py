@@ -10,11 +10,11 @@ UNEVEN = 2.5  # a spline is not carried between cells whose widths differ by mor
 RINGING = (0.01, 0.04)  # of the peak: over this depth of undershoot, a row goes over to linear
 
 
-def curvatures(x: Array, rows: Array) -> Array:
+def curvatures(x: Array, rows: Array, *, padding: int = 0) -> Array:
     """Second derivatives of natural cubic splines through each row, or zero if those would ring.
 
     Straight lines would blur a coarse table of a smooth density, while a spline through a step or
-    a spike swings below zero.
+    a spike swings below zero. Swings in the last `padding` cells are allowed.
     """
     slowness, share, bow, bands = _spline_system(x)
     near, far = rows[:, :-1], rows[:, 1:]
@@ -25,7 +25,9 @@ def curvatures(x: Array, rows: Array) -> Array:
 
     middle = (near + far) * 0.5 - bow * (second[:, 1:] + second[:, :-1])
     floor = np.minimum(np.minimum(near, far), 0)
-    undershoot = (floor - middle).max(axis=1) / np.maximum(rows.max(axis=1), 1e-300)
+    undershoot = (floor - middle)[:, : len(x) - 1 - padding].max(axis=1) / np.maximum(
+        rows.max(axis=1), 1e-300
+    )
     if undershoot.max() > RINGING[0]:
         second *= np.interp(undershoot, RINGING, (1, 0))[:, None]
     return np.asarray(second)

@@ -1,9 +1,11 @@
 """Integration rules."""
 
 import numpy as np
-from scipy.special import erfc, roots_legendre
+from scipy.special import erfc, jv, roots_legendre
 
 from shearlike.numerics.arrays import Array
+
+LAST_PHASE = 200.0  # beyond this argument of a Bessel function, integrands only oscillate about 0
 
 
 def gauss_panels(edges: Array, order: int) -> tuple[Array, Array]:
@@ -37,3 +39,9 @@ def oscillating_rule(stop: float) -> tuple[Array, Array]:
     edges = np.concatenate([[0], logarithmic, subdivide(np.array([8, stop]), 2.0)[1:]])
     points, weights = gauss_panels(edges, 5)
     return points, weights * fade_out(points, stop / 5, stop)
+
+
+def hankel_rule(order: int, y: Array) -> tuple[Array, Array]:
+    """Points x[y, q] and weights for ∫ dx x J_order(x y) f(x), at each of `y`."""
+    phase, weights = oscillating_rule(LAST_PHASE)
+    return phase / y[:, None], weights * phase * jv(order, phase) / y[:, None] ** 2

@@ -1,5 +1,1 @@
-"""What the modules need of CosmoSIS: options, the live pipeline and the datablock."""
-
-from cosmosis.datablock import DataBlock
-
-__all__ = ["DataBlock"]
+"""What CosmoSIS needs: options in, the datablock in and out, samplers, and a guarded run."""

@@ -1,78 +1,172 @@
-"""The life cycle that all our CosmoSIS modules share."""
+"""A stage as a CosmoSIS module, and a CosmoSIS pipeline as a row of stages.
 
-from abc import ABC, abstractmethod
+When the last of our modules has been set up, all of them are prepared together and run at the
+values file's start point, so that most faults show before sampling begins.
+"""
+
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
-from cosmosis.datablock import DataBlock
+from cosmosis.datablock import DataBlock, option_section
 from cosmosis.runtime import logs
+from pydantic import Field
 
 from shearlike.errors import UnphysicalError, blame
 from shearlike.jobs.threads import one_blas_thread
-from shearlike.plugin.host import Host
-from shearlike.plugin.options import Options
+from shearlike.messages import labelled
+from shearlike.options import Options, OptionsT
+from shearlike.plugin import internals
+from shearlike.plugin.block import BlockState, Readers
+from shearlike.plugin.others import OtherModule, PipelineRow, parameters_of
 from shearlike.plugin.supervision import module_failed, setting_up, supervise
+from shearlike.stages.row import Context, Stage, StageRow
 
 # CosmoSIS imports every module before it sets any up, so this also covers other people's set-ups.
 supervise()
 
 READ_BY_COSMOSIS = ("file", "setup", "function", "cleanup")
+# Samplers that read nothing from the datablock but likelihoods and extra outputs, each with the
+# option that makes it save blocks after all.
+SAVE_OPTIONS = {
+    **dict.fromkeys(["dynesty", "emcee", "fisher", "metropolis", "multinest"], ""),
+    **dict.fromkeys(["dali", "gridmax", "hmc", "nautilus", "polychord", "snake", "zeus"], ""),
+    **dict.fromkeys(["apriori", "grid", "list", "star"], "save"),
+    "maxlike": "output_block",
+    "minuit": "save_dir",
+}
 
 
-class Module(ABC):
-    """Subclasses read their files in `__init__(options, host)`, and move arrays in `run`.
+class ProjectOptions(Options):
+    """An optional section, for all the modules."""
 
-    Each module is also run once at set-up, at the values file's start point, so that most faults
-    show before sampling begins.
-    """
+    pack: bool = Field(
+        True,
+        description="Let modules [hand arrays over directly](architecture.md#packing) if they can",
+    )
 
-    options_type: type[Options]
 
-    def __init__(self, host: Host) -> None:
-        self.host = host
-        self.prepared = False
+class Module:
+    """What `setup` returns. Under a bare `Module.setup` there is no `pipeline` to see."""
 
-    def prepare(self, block: DataBlock) -> None:  # noqa: B027
-        """Checks and choices that need a first block. Called once, before `run`."""
+    def __init__(self, stage: Stage[Any], pipeline: Any, position: int) -> None:
+        self.stage, self.pipeline, self.position = stage, pipeline, position
+        self.readers = (
+            _readers(pipeline, position) if pipeline else Readers(matrices=True, draws=[])
+        )
+        self.prepared_for: list[Any] | None = None
+        self.ready = False
 
-    @abstractmethod
-    def run(self, block: DataBlock) -> None:
-        """One evaluation."""
+    def get_ready(self, state: BlockState) -> None:
+        """`--only`, and parameters that later modules register, show only after set-up."""
+        if self.pipeline is None:
+            row = StageRow([self.stage, OtherModule(None, {})], [], has_priors=False)
+        else:
+            row = prepared_row(self.pipeline)
+        if not self.stage.is_prepared:
+            with labelled(self.stage.name):
+                self.stage.prepare(state, Context(row, self.position))
+        self.ready = self.stage.is_prepared = True
 
-    def say(self, text: str) -> None:
-        """Tell the user what was set up."""
-        print(f"[{self.host.name}] {text}", flush=True)
 
-    @classmethod
-    def setup(cls, settings: DataBlock) -> "Module":
-        """CosmoSIS's `setup`."""
-        host = Host(settings, execute)
-        with setting_up(), blame(f"[{host.name}]"):
-            create: Callable[[Any, Host], Module] = cast(Any, cls)
-            given = host.options(host.name, cls.options_type)
-            options = {name: given[name] for name in given if name not in READ_BY_COSMOSIS}
-            module = create(cls.options_type.parse(options), host)
-            if (block := host.rehearsal()) is not None:
-                module._first_run(block)
+def setup_of(stage_type: type[Stage[Any]]) -> Callable[[DataBlock], Module]:
+    """CosmoSIS's `setup` for the module that wraps this stage."""
+
+    def setup(settings: DataBlock) -> Module:
+        pipeline, position = internals.module_being_set_up() or (None, 0)
+        name = pipeline.modules[position].name if pipeline else "module"
+        with setting_up():
+            with blame(f"[{name}]"), labelled(name):
+                keys = settings.keys(option_section) if option_section in settings else []
+                given = {key: settings[option_section, key] for _, key in keys}
+                options = _checked(
+                    pipeline and pipeline.options, name, given, stage_type.options_type
+                )
+                module = Module(stage_type(options, name), pipeline, position)
+            if pipeline and not any(map(is_ours, pipeline.modules[position + 1 :])):
+                pipeline.modules[position].data = module
+                if not getattr(pipeline, "prepares_itself", False):
+                    prepared_row(pipeline)
         return module
 
-    def _first_run(self, block: DataBlock) -> None:
-        self.prepare(block)
-        self.prepared = True
-        self.run(block)
+    return setup
 
 
 def execute(block: DataBlock, module: Module) -> int:
     """CosmoSIS's `execute`. Status 1 marks a point at which the model does not exist."""
     try:
         with one_blas_thread():
-            if module.prepared:
-                module.run(block)
-            else:
-                module._first_run(block)
+            state = BlockState(block, module.readers)
+            if not module.ready:
+                module.get_ready(state)
+            module.stage.run(state)
     except UnphysicalError as error:
-        logs.warning(f"[{module.host.name}] {error}")
+        logs.warning(f"[{module.stage.name}] {error}")
         return 1
     except Exception as error:
-        module_failed(error, module.host.name, module.host.pipeline)
+        module_failed(error, module.stage.name, module.pipeline)
     return 0
+
+
+def is_ours(module: Any) -> bool:
+    """Whether one of `pipeline.modules` wraps a stage."""
+    return internals.execute_function(module) is execute
+
+
+def row_of(pipeline: Any) -> StageRow:
+    """The pipeline's stages. Only a row with other people's modules needs datablocks."""
+    stages = [
+        module.data.stage
+        if is_ours(module)
+        else OtherModule(module, internals.typed_section(pipeline.options, module.name))
+        for module in pipeline.modules
+    ]
+    if all(stage.is_ours for stage in stages):
+        return StageRow(stages, parameters_of(pipeline))
+    return PipelineRow(stages, pipeline)
+
+
+def prepared_row(pipeline: Any) -> StageRow:
+    """`row_of`, prepared as far as our last module unless that was done for these parameters."""
+    row, ours = row_of(pipeline), [module.data for module in pipeline.modules if is_ours(module)]
+    parameters = [(parameter.key, parameter.limits) for parameter in row.parameters]
+    if any(module.prepared_for != parameters for module in ours):
+        for module in ours:
+            module.prepared_for, module.stage.is_prepared = parameters, False
+        if row.prepare(ours[-1].position + 1) is None:
+            print("A module fails at the start point, so ours are checked at their first call.")
+    return row
+
+
+def section_options(ini: Any, name: str, known: type[OptionsT]) -> OptionsT:
+    """The checked options of a section that belongs to no module."""
+    return _checked(ini, name, internals.typed_section(ini, name), known)
+
+
+def _checked(ini: Any, name: str, given: dict[str, Any], known: type[OptionsT]) -> OptionsT:
+    """Unknown keys are passed over if they come from [DEFAULT], or only feed a %(name)s."""
+    typed = (
+        dict(ini.items(name, raw=True, defaults=False)) if ini and ini.has_section(name) else given
+    )
+    text = " ".join(map(str, typed.values())).lower()
+    meant = (
+        key for key in given if known.knows(key) or (key in typed and f"%({key})s" not in text)
+    )
+    return known.from_ini({key: given[key] for key in meant if key not in READ_BY_COSMOSIS})
+
+
+def _readers(pipeline: Any, position: int) -> Readers:
+    ini = pipeline.options
+    samplers = ini.get("runtime", "sampler", fallback="test").split()
+    extra = ini.get("pipeline", "extra_output", fallback="").lower()
+    everything = (
+        not all(map(is_ours, pipeline.modules[position + 1 :]))
+        or not section_options(ini, "shearlike", ProjectOptions).pack
+        # Both of these copy blocks, and packed arrays would be left behind.
+        or bool(pipeline.do_fast_slow or pipeline.shortcut_module)
+        or any(
+            name not in SAVE_OPTIONS or SAVE_OPTIONS[name] in internals.typed_section(ini, name)
+            for name in samplers
+        )
+    )
+    matrices = everything or "fisher" in samplers or "covariance" in extra or "simulation" in extra
+    return Readers(everything, frozenset(key.split("/")[0] for key in extra.split()), matrices, [])

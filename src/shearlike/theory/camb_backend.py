@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from shearlike.errors import UnphysicalError
+from shearlike.errors import UnphysicalError, check_choice
 from shearlike.jobs.parts import checksum
 from shearlike.theory.cosmology import CMB_TEMPERATURE, NEUTRINO_SPECIES, PIVOT, Cosmology
 from shearlike.theory.matter.analytic import DISTANCE_STEP, POWER_STEP, Matter
@@ -69,7 +69,8 @@ class Camb:
         k_max: float = DEFAULT_K_MAX,
         z_step: float = POWER_STEP / 2,
     ) -> None:
-        self._nonlinear, self._k_max = nonlinear, k_max
+        check_choice("nonlinear", nonlinear, Nonlinear)
+        self.nonlinear, self._k_max = nonlinear, k_max
         self._distance_z = redshifts(z_max, step=DISTANCE_STEP)
         self._z = redshifts(z_max, step=z_step)
 
@@ -112,10 +113,10 @@ class Camb:
                 linear = nonlinear = linear._replace(p=linear.p * factor**2)
             rate = (results.get_fsigma8() / results.get_sigma8())[::-1]
 
-            if self._nonlinear != "none":
+            if self.nonlinear != "none":
                 results.Params.NonLinear = camb.model.NonLinear_pk
                 results.Params.NonLinearModel.set_params(
-                    halofit_version=self._nonlinear,
+                    halofit_version=self.nonlinear,
                     HMCode_A_baryon=feedback.a,
                     HMCode_eta_baryon=feedback.bloating,
                     HMCode_logT_AGN=feedback.log_t_agn,

@@ -14,10 +14,27 @@ NEUTRINO_EV_PER_DENSITY: float = 94.06410581 / (NEUTRINO_SPECIES / 3) ** 0.75  #
 
 @dataclass(slots=True, kw_only=True)
 class Cosmology:
-    """A flat universe with w(a) = w + wa (1 − a).
+    """A flat universe whose dark energy has w(a) = w + wa (1 − a).
 
-    `omega_m` includes massive neutrinos, whose summed mass `mnu` (eV) is shared equally by
-    `massive_neutrinos` species. Give exactly one of `sigma_8` and `a_s`.
+    Parameters
+    ----------
+    omega_m, omega_b : float
+        Today's densities of all matter, massive neutrinos included, and of baryons.
+    h0 : float
+        The Hubble constant, in units of 100 km/s/Mpc.
+    n_s : float
+        The slope of the primordial spectrum.
+    sigma_8, a_s : float
+        The amplitude today, or the primordial one at 0.05/Mpc. Give exactly one.
+    w, wa : float
+        By default, a cosmological constant.
+    mnu : float
+        The summed mass of the neutrinos in eV, shared equally by `massive_neutrinos` species.
+
+    Examples
+    --------
+    >>> round(Cosmology(omega_m=0.3, omega_b=0.05, h0=0.7, n_s=0.96, sigma_8=0.8).omega_c, 6)
+    0.25
     """
 
     omega_m: float

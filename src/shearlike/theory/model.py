@@ -1,61 +1,194 @@
-"""The whole prediction in one object, for use from Python."""
+"""The whole prediction in one object: the stages of a pipeline, for use from Python."""
 
-from collections.abc import Callable
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 
-from shearlike.errors import InputError
+from shearlike.errors import InputError, suggestion
+from shearlike.jobs.threads import one_blas_thread
+from shearlike.messages import quiet
 from shearlike.numerics.arrays import Array
+from shearlike.stages.calibration import CalibrationOptions, CalibrationStage
+from shearlike.stages.limber import LimberOptions, LimberStage
+from shearlike.stages.nz import NzOptions, NzStage
+from shearlike.stages.parameters import (
+    ALIGNMENT,
+    CALIBRATION,
+    HALO_MODEL,
+    PHOTOZ,
+    Key,
+    Parameter,
+    resolve,
+)
+from shearlike.stages.photoz import PhotozOptions, PhotozStage
+from shearlike.stages.power import Backend, PowerOptions, PowerStage
+from shearlike.stages.row import Stage, StageRow
+from shearlike.stages.state import State
+from shearlike.stages.theory_vector import TheoryReader
+from shearlike.stages.xi import XiOptions, XiStage
 from shearlike.theory.cosmology import Cosmology
-from shearlike.theory.matter.analytic import EisensteinHu, Matter
-from shearlike.theory.projection.limber import Limber
-from shearlike.theory.redshift import RedshiftBins
-from shearlike.theory.statistics.correlation import SIGNS, Correlation, Sky
-from shearlike.theory.tracers.tabulated_alignments import Alignment
-from shearlike.vectors.layout import Layout
-from shearlike.vectors.matching import Matcher, angles_for
+from shearlike.theory.parameter_names import defining_values
+from shearlike.theory.redshift import RedshiftBins, check_distribution, coarsened
+from shearlike.vectors.layout import SHEAR_CL, XI_MINUS, XI_PLUS, Layout
 from shearlike.vectors.spectra import PairSpectra
+
+PREDICTED = (XI_PLUS, XI_MINUS, SHEAR_CL)
+# By stage, the options of its module that mean something without files and sections.
+OPTIONS = {
+    "photoz": ("bias_covariance_file",),
+    "power": tuple(PowerOptions.model_fields),
+    "limber": ("ia", "ell_min", "ell_max", "n_ell", "accuracy"),
+    "xi": ("sky", "bin_average", "theta_edges"),
+}
+FINE_TABLE = 2000  # rows of n(z), beyond which shifting it would dominate the cost
 
 
 class ShearModel:
-    """Predicts the ξ± points of `layout` for the sources in `bins`."""
+    """Predicts ξ+, ξ− or shear C_ℓ from a cosmology and nuisance parameters.
+
+    It runs the stages that the CosmoSIS modules wrap, so it gives the same numbers as a pipeline.
+
+    Parameters
+    ----------
+    bins : RedshiftBins
+        The sources' n(z), from `read_nz` or `smail`.
+    layout : Layout
+        The points to predict, such as `data.layout`.
+    backend : str or callable, optional
+        "eisenstein_hu" (the default, good to a few per cent), "camb", or "camb_emulated", which is
+        trained over the priors of an `Analysis`. Or an object such as `Camb()`.
+    **options
+        The other options of the modules, under their names in an ini file: `nonlinear`, `k_max`
+        and the rest of [power]; `ia` ("none" or "nla") and `accuracy`; `sky` ("curved" or "flat"),
+        `bin_average` and `theta_edges` (arcminutes); and `bias_covariance_file`.
+
+    Notes
+    -----
+    Parameters have the names of a values file, in any case: `omega_m`, `S_8`, `h0`, `A`, `bias_1`,
+    `m1` and so on. `parameters` lists them. Where two share a name, write `section--name`, as in
+    `halo_model_parameters--A`. A bin's shift or m that is left out is 0.
+
+    Examples
+    --------
+    >>> from shearlike import Angles, Layout, smail
+    >>> angles = Angles.bins([5, 20, 80])
+    >>> model = ShearModel(smail(bins=2), Layout.shear(2, plus=angles, minus=angles), ia="nla")
+    >>> model(omega_m=0.3, S_8=0.8, omega_b=0.05, h0=0.7, n_s=0.96, A=1, bias_2=0.01).shape
+    (12,)
+    """
 
     def __init__(
         self,
         bins: RedshiftBins,
         layout: Layout,
         *,
-        backend: Callable[[Cosmology], Matter] | None = None,
-        sky: Sky = "curved",
-        bin_average: bool | None = None,
+        backend: str | Backend | None = None,
+        **options: Any,
     ) -> None:
-        if others := [name for name, kind in layout.kinds.items() if kind not in SIGNS.values()]:
-            raise InputError(f"{', '.join(others)} is not xi+ or xi-. Cut it from the layout.")
-        self._bins, self._size = bins, len(layout)
-        self._backend, self._limber = backend or EisensteinHu(), Limber()
-        self._statistics = []
-        for sign, kind in SIGNS.items():
-            if (rows := layout.rows_of(kind)).any():
-                angles = angles_for(layout[rows], bin_average=bin_average)
-                self._statistics.append(
-                    (rows, Correlation(angles, sign, sky=sky), Matcher(layout[rows]))
-                )
+        if not (isinstance(bins, RedshiftBins) and isinstance(layout, Layout)):
+            raise InputError("ShearModel takes an n(z), from read_nz or smail, and then a Layout.")
+        check_distribution(*bins)
+        if others := [name for name, kind in layout.kinds.items() if kind not in PREDICTED]:
+            raise InputError(
+                f"{', '.join(others)} is not xi+, xi- or a shear spectrum. Cut it from the layout."
+            )
+        known = [name for names in OPTIONS.values() for name in names]
+        for name in options.keys() - set(known):
+            raise InputError(f"there is no option '{name}'. {suggestion(name, known)}")
+        self.bins, self.layout = bins, layout
+        self._backend = backend if callable(backend) else None
+        options["backend"] = None if callable(backend) else backend
+        self._options = {
+            stage: {name: options[name] for name in names if name in options}
+            for stage, names in OPTIONS.items()
+        }
+        if options.get("ia") == "spectra":
+            raise InputError("ia = spectra needs a module that makes them. Use Analysis.from_ini.")
+        self._names: dict[str, list[str]] = {}
+        for stage in self.stages([PHOTOZ, CALIBRATION]):
+            self._names |= stage.parameter_names(len(bins.n))
+        self._rows: dict[tuple[str, ...], tuple[StageRow, list[Key]]] = {}
+        self._reader = TheoryReader(layout, np.ones(len(layout), dtype=bool))
 
-    def spectra(self, cosmology: Cosmology, alignment: Alignment | None = None) -> PairSpectra:
-        """C_ℓ for all pairs of bins."""
-        matter = self._backend(cosmology)
-        return self._limber(
-            self._bins,
-            matter.distances,
-            matter.nonlinear,
-            omega_m=cosmology.omega_m,
-            h0=cosmology.h0,
-            alignment=alignment,
-        )
+    @property
+    def parameters(self) -> dict[str, list[str]]:
+        """By section of a values file, the names that this model accepts."""
+        return {section: list(names) for section, names in self._names.items() if names}
 
-    def __call__(self, cosmology: Cosmology, alignment: Alignment | None = None) -> Array:
-        spectra = self.spectra(cosmology, alignment)
-        vector = np.empty(self._size)
-        for rows, correlation, matcher in self._statistics:
-            vector[rows] = matcher(correlation(spectra))
-        return vector
+    def __call__(
+        self, values: Cosmology | Mapping[str, float] | None = None, /, **more: float
+    ) -> Array:
+        """The (p,) prediction for the points of `layout`.
+
+        The parameters are keywords, a dict, or a `Cosmology` with any others as keywords.
+        """
+        return self._reader(self._run(values, more))
+
+    def spectra(
+        self, values: Cosmology | Mapping[str, float] | None = None, /, **more: float
+    ) -> PairSpectra:
+        """The convergence spectra of all pairs of bins, with any alignments and calibration.
+
+        The result has the multipoles `x`, and `pair(i, j)` for bins counted from 1.
+        """
+        return self._run(values, more).spectra(SHEAR_CL)
+
+    def with_priors(self, priors: Mapping[str, Any]) -> tuple[list[Stage[Any]], list[Parameter]]:
+        """New stages for these parameters, and the parameters with any that are implied."""
+        parameters: dict[Key, Parameter] = {}
+        for name, prior in priors.items():
+            if name.lower() == "a" and not any(map(self._names.get, (ALIGNMENT, HALO_MODEL))):
+                raise InputError("'A' is the amplitude of alignments. Pass ia='nla' to the model.")
+            parameter = Parameter.given_as(*resolve(name, self._names), prior)
+            if parameters.setdefault(parameter.key, parameter) is not parameter:
+                raise InputError(f"'{name}' is given twice. Keep one.")
+        for section, prefix in ((PHOTOZ, "bias_"), (PHOTOZ, "uncorr_bias_"), (CALIBRATION, "m")):
+            per_bin = [(section, f"{prefix}{n}") for n in range(1, len(self.bins.n) + 1)]
+            if any(key in parameters for key in per_bin):
+                for key in per_bin:
+                    parameters.setdefault(key, Parameter.given_as(*key, 0.0))
+        return self.stages({section for section, _ in parameters}), list(parameters.values())
+
+    def stages(self, sections: Collection[str]) -> list[Stage[Any]]:
+        """New stages, without those of nuisance parameters that are in none of these sections."""
+        options, bins = self._options, self.bins
+        shifts = PHOTOZ in sections or any(options["photoz"].values())
+        if shifts and len(bins.z) > FINE_TABLE:
+            bins = coarsened(bins)
+        stages: list[Stage[Any]] = [NzStage(NzOptions.parse({}), "nz", bins)]
+        if shifts:
+            stages.append(PhotozStage(PhotozOptions.parse(options["photoz"]), "photoz"))
+        stages.append(PowerStage(PowerOptions.parse(options["power"]), "power", self._backend))
+        stages.append(LimberStage(LimberOptions.parse(options["limber"]), "limber"))
+        xi = XiOptions.parse(options["xi"])
+        if any(kind.angular for kind in self.layout.kinds.values()):
+            stages.append(XiStage(xi, "xi", self.layout))
+        else:
+            xi.refuse(*OPTIONS["xi"], because="without xi+ or xi-")
+        if CALIBRATION in sections:
+            stages.append(CalibrationStage(CalibrationOptions.parse({}), "calibration"))
+        return stages
+
+    def _run(self, values: Cosmology | Mapping[str, float] | None, more: dict[str, float]) -> State:
+        given = defining_values(values) if isinstance(values, Cosmology) else dict(values or {})
+        if twice := given.keys() & more.keys():
+            raise InputError(f"'{twice.pop()}' is given twice. Keep one.")
+        given |= more
+        with one_blas_thread():
+            if (names := tuple(given)) not in self._rows:
+                self._rows[names] = self._prepare(given)
+            row, keys = self._rows[names]
+            state = row.new_state(zip(keys, given.values(), strict=True))
+            for stage in row.stages:
+                stage.run(state)
+        return state
+
+    def _prepare(self, values: Mapping[str, float]) -> tuple[StageRow, list[Key]]:
+        stages, parameters = self.with_priors(values)
+        row = StageRow(stages, parameters, has_priors=False)
+        if row.varied:
+            raise InputError(f"{row.varied[0].name} must be a number. Priors go to an Analysis.")
+        with quiet():
+            row.prepare()
+        return row, [parameter.key for parameter in parameters[: len(values)]]

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
 
 from shearlike.errors import UnphysicalError
 from shearlike.theory.cosmology import NEUTRINO_EV_PER_DENSITY, Cosmology
@@ -15,7 +17,11 @@ ALTERNATIVES = {
     "amplitude": ("sigma_8", "s_8", "a_s", "log1e10as", "a_s_1e9"),
 }
 OPTIONAL = "neutrino mass"
-DEFAULTS = {"w": -1.0, "wa": 0.0, "num_massive_neutrinos": 1.0}
+# What a cosmology that leaves them out has: a cosmological constant, and massless neutrinos.
+LAMBDA_CDM: dict[str, Any] = {
+    f.name: f.default for f in fields(Cosmology) if f.name in ("w", "wa", "mnu")
+}
+DEFAULTS = {"w": LAMBDA_CDM["w"], "wa": LAMBDA_CDM["wa"], "num_massive_neutrinos": 1.0}
 KNOWN = (*(name for names in ALTERNATIVES.values() for name in names), "n_s", *DEFAULTS)
 
 
@@ -53,6 +59,13 @@ def cosmology_from(values: Mapping[str, float]) -> Cosmology:
         mnu=mnu,
         massive_neutrinos=int(values.get("num_massive_neutrinos", 1)),
     )
+
+
+def defining_values(cosmology: Cosmology) -> dict[str, float]:
+    """The inverse of `cosmology_from`."""
+    names = ("omega_m", "omega_b", "h0", "n_s", "sigma_8", "a_s", *LAMBDA_CDM)
+    values = {name: value for name in names if (value := getattr(cosmology, name)) is not None}
+    return values | {"num_massive_neutrinos": cosmology.massive_neutrinos}
 
 
 def values_of(cosmology: Cosmology, *, sigma_8: float, a_s: float) -> dict[str, float]:

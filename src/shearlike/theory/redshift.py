@@ -22,7 +22,22 @@ SAME_SHAPE = 2e-3  # rms difference over rms; its square is the error of the ali
 
 
 class RedshiftBins(NamedTuple):
-    """n[bin, z], interpolated by `numerics.density_spline` and zero outside the samples."""
+    """The redshift distributions of a sample's tomographic bins, from `read_nz` or `smail`.
+
+    Parameters
+    ----------
+    z : (m,) array
+        Increasing redshifts.
+    n : (bins, m) array
+        Each bin's density of galaxies at those redshifts, with any normalisation. It is a cubic
+        spline between them, or straight lines where a spline would ring, and zero outside.
+
+    Examples
+    --------
+    >>> z = np.linspace(0, 2, 201)
+    >>> RedshiftBins(z, np.exp(-(((z - [[0.6], [1.0]]) / 0.1) ** 2))).means().round(3)
+    array([0.6, 1. ])
+    """
 
     z: Array
     n: Array
@@ -80,10 +95,23 @@ def smail(
     bins: int | Sequence[float] = 10,
     sigma_z: float = 0.02,
 ) -> RedshiftBins:
-    """Lin et al.'s Eq. 1, n ∝ z^α exp[−(z / z0)^β] up to `z_max`, split into bins.
+    """n(z) ∝ z^α exp[−(z / z0)^β], split into tomographic bins. The defaults are Lin et al.'s.
 
-    `bins` is a number of equally populated bins, or their edges. Each bin is then smoothed by a
-    Gaussian of width `sigma_z` (1 + z), and cut to 0 < z < `z_max` again.
+    Parameters
+    ----------
+    alpha, beta, z0 : float
+        The shape of the whole sample's distribution.
+    z_max : float
+        The redshift at which it stops.
+    bins : int or sequence of float
+        A number of equally populated bins, or their edges.
+    sigma_z : float
+        Each bin is smoothed by a Gaussian of width `sigma_z` (1 + z), for photometric errors.
+
+    Examples
+    --------
+    >>> smail(bins=[0.2, 0.6, 1.2]).means().round(2)
+    array([0.41, 0.88])
     """
     fine = np.linspace(0, z_max, 20_001)
     counted = cumulative_trapezoid(fine**alpha * np.exp(-((fine / z0) ** beta)), fine, initial=0)

@@ -18,7 +18,23 @@ DENSE_STEP = 0.08  # in ln θ; cubic interpolation of ξ± is then good to 1e-5
 
 @dataclass(frozen=True, eq=False)
 class Angles:
-    """Increasing angles in radians, and the n + 1 edges of their bins if they are averaged."""
+    """The angles of a correlation function: single angles, or bins that it is averaged over.
+
+    Make one with `Angles.bins(edges)`, `Angles.log_spaced(smallest, largest, count)` or
+    `Angles.points(angles)`, all in arcminutes.
+
+    Attributes
+    ----------
+    centres : (n,) array
+        Increasing angles, in radians.
+    edges : (n + 1,) array or None
+        The edges of their bins, in radians.
+
+    Examples
+    --------
+    >>> len(Angles.log_spaced(2.5, 250, 20).edges)
+    21
+    """
 
     centres: Array
     edges: Array | None = None
@@ -87,14 +103,11 @@ def covering_points(radians: Array) -> Angles:
     )
 
 
-def edges_around(radians: Array) -> Array | None:
-    """Edges halfway between angles that are evenly spaced in ln θ, and None for any others.
-
-    Measured mean separations are never that regular: such angles are the names of bins.
-    """
+def edges_around(radians: Array, *, fewest: int = 3) -> Array | None:
+    """Edges halfway between `fewest` or more angles evenly spaced in ln θ, or else None."""
     log_centres = np.log(distinct(radians))
     steps = np.diff(log_centres)
-    if len(steps) < 2 or np.ptp(steps) > 10 * SAME_ANGLE:
+    if len(log_centres) < fewest or np.ptp(steps) > 10 * SAME_ANGLE:
         return None
     half = steps.mean() / 2
     return np.exp(np.linspace(log_centres[0] - half, log_centres[-1] + half, len(log_centres) + 1))

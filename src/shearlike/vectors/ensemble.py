@@ -19,11 +19,31 @@ ENOUGH_TO_SHOW_ORDER = 300  # mocks
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """mocks[realisation, point], and whatever else is known of them.
+    """Many simulated realisations of one data vector, as `read_mocks` returns them.
 
-    `noise_free` holds the same realisations without shape noise, `fiducial` the theory they were
-    drawn from, and `weights` each point's number of galaxy pairs, up to a factor. `area` is in
-    deg². A bare table has no `layout`, and takes that of the data it is used with.
+    `ensemble.on(layout)` gives them on a data vector's points, merging finer angular bins.
+
+    Parameters
+    ----------
+    mocks : (N, p) array
+        One realisation in each row.
+    layout : Layout, optional
+        The labels of the p points. A bare table has none, and takes those of the data.
+    noise_free : (N, p) array, optional
+        The same realisations without shape noise.
+    fiducial : (p,) array, optional
+        The theory that they were drawn from.
+    weights : (p,) array, optional
+        Each point's number of galaxy pairs, up to a factor.
+    area : float, optional
+        Of one realisation, in square degrees.
+    names, cosmology, settings : optional
+        The files that were measured, and the parameters and settings of the simulations.
+
+    Examples
+    --------
+    >>> read_mocks("data/lin2019/ensemble.npz").area
+    100.0
     """
 
     mocks: Array

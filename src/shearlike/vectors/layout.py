@@ -173,6 +173,12 @@ class Layout:
         spectra = {*SHEAR_SPECTRA, *(kind.of_two_samples() for kind in SHEAR_SPECTRA)}
         return not spectra.isdisjoint(self.kinds.values())
 
+    @property
+    def has_edges(self) -> bool:
+        """Whether every angle comes with the edges of its bin, or with a window."""
+        angular = np.isin(self.statistic, [name for name, k in self.kinds.items() if k.angular])
+        return bool(self.windows) or bool(np.isfinite(self.lower + self.upper)[angular].all())
+
     def rows_of(self, kind: Kind) -> Mask:
         """Which points belong to statistics of this kind."""
         return np.isin(self.statistic, [name for name, own in self.kinds.items() if own == kind])

@@ -6,35 +6,54 @@ from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Indices, Mask, Recent, frozen
 from shearlike.numerics.interpolation import local_stencil
 from shearlike.vectors.angles import SAME_ANGLE, Angles, covering_points, distinct, edges_around
-from shearlike.vectors.layout import Layout
-from shearlike.vectors.spectra import ARCMIN, Pairs, PairSpectra
+from shearlike.vectors.layout import (
+    GALAXY_CL,
+    GALAXY_SHEAR_CL,
+    SHEAR_CMB_CL,
+    SHEAR_SPECTRA,
+    W_THETA,
+    Layout,
+)
+from shearlike.vectors.spectra import ARCMIN, Pairs, PairSpectra, spin_factor
 
 WIDEST_INTERPOLATION = 0.5  # in ln x
 NEGLIGIBLE_WEIGHT = 1e-4  # of a window
 
 
-def angles_for(layout: Layout, *, bin_average: bool | None = None) -> Angles:
+def angles_for(
+    layout: Layout, *, bin_average: bool | None = None, edges: Array | None = None
+) -> Angles:
     """The angles that theory needs to predict these points of one statistic.
 
-    By default it is averaged if the bins' edges are listed, or follow from even spacing in ln θ.
+    It is averaged over the bins that the layout lists, or over those of `edges`, in radians. With
+    neither, `bin_average` must say whether the angles are geometric centres of logarithmic bins.
     """
+    name = layout.statistic[0]
+    if edges is not None and (layout.has_edges or bin_average is False):
+        cause = "the data list their own edges" if layout.has_edges else "bin_average = F"
+        raise InputError(f"theta_edges has no effect, because {cause}. Remove it.")
     if layout.windows and not bin_average:
         sampled = [window.x[window.weights != 0] for window in layout.windows if window]
         wanted = np.concatenate([layout.x, *sampled])
         return covering_points(wanted[wanted > 0])
-    if bin_average is not False:
-        listed = np.isfinite(layout.lower + layout.upper).all()
-        edges = (
-            distinct(np.append(layout.lower, layout.upper)) if listed else edges_around(layout.x)
-        )
-        if edges is not None:
-            return Angles(frozen(np.sqrt(np.abs(edges[1:] * edges[:-1]))), frozen(edges))
-    if bin_average:
+    if bin_average is False:
+        return covering_points(layout.x)
+    if np.isfinite(layout.lower + layout.upper).all():
+        edges = distinct(np.append(layout.lower, layout.upper))
+    elif edges is None and bin_average is None:
         raise InputError(
-            f"{layout.statistic[0]} has no ANGLEMIN and ANGLEMAX columns, and its angles are not "
-            "evenly spaced in log. Give theta_edges instead of data_file, or set bin_average = F."
+            f"{name} lists one angle for each point and no bin edges, so it does not show whether "
+            "its values are averages over bins, which changes the answer. If they are, give the "
+            "edges in arcminutes as theta_edges, or set bin_average = T if the angles are the "
+            "geometric centres of logarithmic bins. To predict at the listed angles, set "
+            "bin_average = F."
         )
-    return covering_points(layout.x)
+    elif edges is None and (edges := edges_around(layout.x, fewest=2)) is None:
+        raise InputError(
+            f"{name} has no bin edges, and its angles are not evenly spaced in log, so they are "
+            "not the centres of logarithmic bins. Give theta_edges, or set bin_average = F."
+        )
+    return Angles(frozen(np.sqrt(np.abs(edges[1:] * edges[:-1]))), frozen(edges))
 
 
 def _interpolation(x: Array, targets: Array) -> tuple[Indices, Array, Mask]:
@@ -60,6 +79,10 @@ class Matcher:
         self._point_pairs = layout.pairs()
         self.pairs: Pairs = tuple(sorted(set(self._point_pairs)))
         self._stencil = Recent(self._build)
+        # The theory is the convergence's spectrum, so each leg that is a shear needs its factor.
+        kind = layout.kinds[layout.statistic[0]]
+        sheared = layout.spin_factor and kind in SHEAR_SPECTRA
+        self._shear_legs = sheared * (1 if kind in (GALAXY_SHEAR_CL, SHEAR_CMB_CL) else 2)
 
     def __call__(self, theory: PairSpectra) -> Array:
         entries, weights = self._stencil(theory.x, theory.edges, theory.pairs)
@@ -74,6 +97,9 @@ class Matcher:
     def _build(self, x: Array, edges: Array | None, pairs: Pairs) -> tuple[Indices, Array | None]:
         if np.any(np.diff(x) <= 0):
             raise InputError("the theory's angles or multipoles must increase.")
+        if (kind := self._layout.kinds[self._layout.statistic[0]]).symmetric:
+            sample = "lens" if kind in (W_THETA, GALAXY_CL) else "source"
+            self._layout.check_bin_count(max(map(max, pairs)), "the theory's n(z)", sample)
         row_of = {pair: row for row, pair in enumerate(pairs)}
         if missing := [pair for pair in self.pairs if pair not in row_of]:
             raise InputError(
@@ -84,8 +110,11 @@ class Matcher:
             columns, weights = self._windowed(x, edges)
         else:
             columns, weights = self._interpolated(x) if edges is None else self._averaged(edges)
+            weights = weights * self._spin_factor(self._layout.x[:, None])
         entries = np.array([row_of[pair] for pair in self._point_pairs])[:, None] * len(x) + columns
-        if np.all(np.count_nonzero(weights, axis=1) == 1) and not self._layout.windows:
+        if np.all(np.count_nonzero(weights, axis=1) == 1) and not (
+            self._layout.windows or self._shear_legs
+        ):
             entries = entries[weights != 0]
             if edges is not None and len(np.unique(entries)) < len(entries):
                 raise InputError(
@@ -94,6 +123,9 @@ class Matcher:
                 )
             return entries, None
         return entries, weights
+
+    def _spin_factor(self, ell: Array) -> Array | float:
+        return spin_factor(ell).clip(0) ** (self._shear_legs / 2) if self._shear_legs else 1.0
 
     def _interpolated(self, x: Array) -> tuple[Indices, Array]:
         columns, weights, unreachable = _interpolation(x, self._layout.x)
@@ -117,7 +149,7 @@ class Matcher:
             columns, weights, unreachable = _interpolation(x, wanted)
             if not np.abs(shares[unreachable]).sum() < NEGLIGIBLE_WEIGHT * np.abs(shares).sum():
                 raise self._mismatch(np.intp(row), f"{len(x)} samples", x)
-            weights *= np.where(unreachable, 0, shares)[:, None]
+            weights *= np.where(unreachable, 0, shares * self._spin_factor(wanted))[:, None]
             matrix[row] = np.bincount(columns.ravel(), weights.ravel(), len(x))
         return np.tile(np.arange(len(x)), (len(layout), 1)), matrix
 

@@ -43,6 +43,8 @@ class Measurement:
         Set by `cut` and `select`: it has an entry for each point of the uncut data, and is True
         for the p that remain. An unlabelled table in the file's order is cut to match by
         `table[:, data.file_rows]`. None means that nothing was cut.
+    file_layout : Layout, optional
+        Set likewise: the labels of the uncut data.
 
     Examples
     --------
@@ -58,6 +60,7 @@ class Measurement:
     unmasked: Mask | None = None
     weights: Array | None = None
     file_rows: Mask | None = None
+    file_layout: Layout | None = None
 
     def __post_init__(self) -> None:
         points = len(self.layout)
@@ -134,6 +137,7 @@ class Measurement:
             None if self.unmasked is None else self.unmasked[rows],
             None if self.weights is None else self.weights[rows],
             file_rows,
+            self.layout if self.file_layout is None else self.file_layout,
         )
 
     def without_masked(self) -> "Measurement":

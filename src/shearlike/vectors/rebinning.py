@@ -6,7 +6,7 @@ from scipy import sparse
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Indices
 from shearlike.vectors.angles import edges_around
-from shearlike.vectors.layout import Layout
+from shearlike.vectors.layout import SHEAR_CL, XI_MINUS, XI_PLUS, Layout
 
 EDGE_TOLERANCE = 0.02  # of a wide bin's width in ln θ: thousands of fine bins rarely line up
 ANGLE_TOLERANCE = 0.03  # in ln θ, between mean separations measured on different galaxies
@@ -17,6 +17,16 @@ def rebinning_matrix(source: Layout, target: Layout, weights: Array | None) -> s
 
     Statistics meet by what they measure, and by name only where that leaves a choice.
     """
+    for one, other, holder in (
+        (target, source, "the mocks or covariance"),
+        (source, target, "the data"),
+    ):
+        shear = other.rows_of(XI_PLUS) | other.rows_of(XI_MINUS) | other.rows_of(SHEAR_CL)
+        # Cuts may have removed a bin, so only a larger count shows another numbering.
+        if (count := np.maximum(other.bin1, other.bin2).max(where=shear, initial=0)) > len(
+            one.renumbered.get("source", ())
+        ):
+            one.check_bin_count(int(count), holder)
     source_ends, target_ends = _log_edges(source), _log_edges(target)
     groups: dict[tuple[object, ...], list[int]] = {}
     for row, (name, pair) in enumerate(zip(source.statistic, source.pairs(), strict=True)):
@@ -58,7 +68,8 @@ def _partners(source: Layout, target: Layout) -> dict[str, str | None]:
     for name, kind in target.kinds.items():
         alike = [other for other, own in source.kinds.items() if own == kind]
         if len(alike) > 1 or list(target.kinds.values()).count(kind) > 1:
-            alike = [other for other in alike if other.lower() == name.lower()]
+            wanted = target.file_name(name).lower()
+            alike = [other for other in alike if source.file_name(other).lower() == wanted]
         partners[name] = next(iter(alike), None)
     return partners
 

@@ -19,6 +19,12 @@ def all_pairs(bins: int) -> Pairs:
 
 
 @cache
+def ordered_pairs(first: int, second: int) -> Pairs:
+    """(1, 1), (1, 2), … (2, 1), …: each bin of one sample with each bin of another."""
+    return tuple((i, j) for i in range(1, first + 1) for j in range(1, second + 1))
+
+
+@cache
 def pair_indices(pairs: Pairs) -> tuple[Indices, Indices]:
     """The two bins of each pair, counting from 0."""
     first, second = np.array(pairs).T - 1
@@ -49,3 +55,8 @@ class PairSpectra(NamedTuple):
     def with_values(self, values: Array) -> "PairSpectra":
         """The same labels on other numbers."""
         return PairSpectra(self.x, values, self.pairs, self.edges)
+
+
+def spin_factor(ell: Array) -> Array:
+    """The shear's E-mode spectrum over the convergence spectrum at k = (ℓ + ½) / χ."""
+    return np.asarray((ell + 2) * (ell + 1) * ell * (ell - 1) / (ell + 0.5) ** 4)

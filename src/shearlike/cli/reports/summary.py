@@ -13,6 +13,7 @@ from shearlike.cli.reports.page import save_figure
 from shearlike.cli.shipped import shipped_root
 from shearlike.errors import InputError, blame
 from shearlike.formats.chains import read_chain
+from shearlike.messages import quiet
 from shearlike.posterior.chain import Chain
 from shearlike.posterior.names import full_name, matching, short_names
 
@@ -45,16 +46,29 @@ def summarise(
 
 
 def draw_fits(chain: Chain, figure: Path, *, run_modules: bool, overwrite: bool) -> None:
-    """The data against the chain's best point, beside `figure`."""
-    from shearlike.plugin.chain_pipeline import best_fits, recorded
+    """Print how well the chain's best sample fits, and draw it against the data beside `figure`."""
+    from shearlike.plugin.pipelines import open_chain
 
-    fits = best_fits(chain, recorded(chain, shipped_root() / "modules", run_foreign=run_modules))
-    for section, fit in fits.items():
-        ending = "_" + re.sub(r"\W", "_", section) if len(fits) > 1 else ""
+    with quiet():
+        analysis = open_chain(chain, shipped_root() / "modules", run_others=run_modules).analysis()
+    if not (likelihoods := analysis.likelihoods):
+        raise InputError("its likelihood is not shearlike_like.py, so its points have no labels.")
+    best = int(np.nanargmax(chain.posterior))
+    point = chain.samples[best, : chain.varied]
+    change = analysis.log_posterior(point) - chain.posterior[best]
+    if not (np.isfinite(change) if chain.method == "dali" else abs(change) < 0.1):
+        raise InputError(
+            "its pipeline no longer gives the posterior that it records. Restore its files."
+        )
+    for name, goodness in analysis.goodness_of_fit(point).items():
+        like = likelihoods[name]
+        ending = "_" + re.sub(r"\W", "_", like.name) if len(likelihoods) > 1 else ""
+        print(f"The best sample{ending and f' of [{like.name}]'} has {goodness}")
         path = figure.with_stem(f"{figure.stem}_fit{ending}")
         check_folder(path.parent, [path.name], overwrite=overwrite)
-        save_figure(path, fit_figure(fit.layout, fit.data, fit.errors, fit.theory))
-        print(f"Data against the best sample, where chi2 = {fit.chi2:.1f}: {path}")
+        data, errors = like.data, np.sqrt(like.covariance.variances)
+        save_figure(path, fit_figure(data.layout, data.values, errors, like.predict_one(point)))
+        print(f"Data against the best sample: {path}")
 
 
 def _can_be_drawn(path: Path, chain: Chain) -> bool:

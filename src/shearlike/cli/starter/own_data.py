@@ -1,35 +1,42 @@
 """A pipeline for a user's own files, and an account of what they hold."""
 
+import io
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
+from shearlike.analysis.fitted_data import FittedData
+from shearlike.analysis.options import LikeOptions
 from shearlike.cli.shipped import shipped_root
 from shearlike.errors import InputError
+from shearlike.formats.detection import format_of
 from shearlike.formats.ini import ini_value, ini_word
-from shearlike.formats.redshifts import read_nz
-from shearlike.formats.sources import locate
-from shearlike.plugin.data_source import Loaded
-from shearlike.plugin.ini_files import try_pipeline
-from shearlike.plugin.like_options import LikeOptions
+from shearlike.formats.sacc_redshifts import read_shift_prior
+from shearlike.formats.series import is_pattern
+from shearlike.formats.sources import published_bin_average
+from shearlike.messages import listening, quiet
+from shearlike.plugin.pipelines import open_texts
+from shearlike.stages.nz import NzOptions, NzStage
 from shearlike.theory.matter.power_grid import DEFAULT_Z_MAX
+from shearlike.theory.model import PREDICTED
 from shearlike.theory.redshift import RedshiftBins
-from shearlike.theory.tracers.redshift_errors import MAX_SHIFT
-from shearlike.vectors.layout import SHEAR_CL, XI_MINUS, XI_PLUS, Layout
-from shearlike.vectors.matching import angles_for
+from shearlike.theory.tracers.redshift_errors import MAX_SHIFT, shift_factor
+from shearlike.vectors.layout import Layout
 
-PREDICTED = (XI_PLUS, XI_MINUS, SHEAR_CL)
 # Where an option goes. Any other is the likelihood's.
 SECTIONS = {
     "nz": ("nz_file", "nz_name", "z_column"),
     "power": ("backend", "nonlinear", "k_max", "z_max"),
-    "xi": ("sky", "bin_average"),
+    "xi": ("sky", "bin_average", "theta_edges"),
     "runtime": ("sampler",),
 }
 SHARED_WITH_XI = ("data_file", "angle_unit", "columns", "data_sets")
 MOCKS_PER_POINT = 6  # with fewer, the data are compressed
+HOLD_NZ = ("twopoint", "sacc", "cosmolike")
+SHIFT_COVARIANCE = "shift_covariance.txt"
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -41,32 +48,16 @@ _templates = jinja2.Environment(
 
 
 def own_pipeline(given: dict[str, str], folder: Path) -> tuple[dict[str, str], list[str]]:
-    """The text of each file, and what to tell the user. The pipeline is tried before it is kept."""
+    """The text of each file, and what to tell the user. The pipeline is fitted first."""
     options = {
         name: {key: given[key] for key in keys if key in given} for name, keys in SECTIONS.items()
     }
-    like = {
-        key: value
-        for key, value in given.items()
-        if not any(key in own for own in options.values())
-    }
-    whole = LikeOptions.parse(like).labels().layout
-    left_out = (
-        [] if "data_sets" in like else [n for n, k in whole.kinds.items() if k not in PREDICTED]
-    )
-    if len(left_out) == len(whole.kinds):
-        raise InputError(
-            f"{like['data_file']}: it has no xi+, xi- or shear spectra, only {', '.join(left_out)}."
-        )
-    if left_out:
-        like["data_sets"] = " ".join(name for name in whole.kinds if name not in left_out)
-    loaded, bins = LikeOptions.parse(like).load(), _redshifts(options["nz"], like["data_file"])
-    data = loaded.measurement
-    if loaded.covariance.mocks is not None and len(np.asarray(data.mocks)) < MOCKS_PER_POINT * len(
-        data.values
-    ):
-        like.setdefault("compression", "moped")
-
+    placed = {key for section in options.values() for key in section}
+    like = {key: value for key, value in given.items() if key not in placed}
+    with quiet():
+        left_out = _leave_out_other_statistics(like)
+        fitted, bins = FittedData(LikeOptions.from_ini(like)), _redshifts(options["nz"], like)
+        layout = fitted.whole.layout[fitted.kept]
     power = {"backend": "camb_emulated"} | options["power"]
     power.setdefault(
         "nonlinear", "takahashi" if power["backend"] == "eisenstein_hu" else "mead2020_feedback"
@@ -74,97 +65,145 @@ def own_pipeline(given: dict[str, str], folder: Path) -> tuple[dict[str, str], l
     if bins.z[-1] + MAX_SHIFT > DEFAULT_Z_MAX:
         power.setdefault("z_max", f"{np.ceil(bins.z[-1] + MAX_SHIFT):g}")
     xi = {key: like[key] for key in SHARED_WITH_XI if key in like} | options["xi"]
+    undecided = not (layout.has_edges or xi.keys() & {"bin_average", "theta_edges"})
+    if undecided and (average := published_bin_average(like["data_file"])) is not None:
+        xi["bin_average"] = "T" if average else "F"
+    if fitted.has_mocks and like.get("covariance", "mocks").lower() == "mocks":
+        with quiet():
+            if len(fitted.all_mocks.mocks) < MOCKS_PER_POINT * len(layout):
+                like.setdefault("compression", "moped")
+    shifts, shift_files, shift_note = _shift_priors(options["nz"], len(bins.n))
     values: dict[str, Any] = {
         "folder": folder,
         "modules": shipped_root() / "modules",
         "sampler": options["runtime"].get("sampler", "hmc"),
         "nz": options["nz"],
         "power": power,
-        "xi": xi if any(kind.angular for kind in data.layout.kinds.values()) else None,
+        "xi": xi if any(kind.angular for kind in layout.kinds.values()) else None,
         "like": like,
-        "statistic": next(iter(data.layout.kinds)),
+        "statistic": next(iter(layout.kinds)),
         "bins": range(1, len(bins.n) + 1),
+        "shifts": shifts,
     }
     for listed in (folder / "priors.ini", values["modules"]):
         ini_word(listed)
-    # The analytic spectrum shows the same faults as CAMB would, without its minutes of training.
-    quick = {key: own for key, own in power.items() if key == "z_max"} | {"nonlinear": "takahashi"}
-    try_pipeline(*_files(values | {"power": quick}).values())
-    return _files(values), _findings(loaded, bins, left_out, like)
-
-
-def _redshifts(nz: dict[str, str], data_file: str) -> RedshiftBins:
-    own = "nz_file" in nz
-    nz.setdefault("nz_file", data_file)
-    if nz.get("z_column") not in (None, "centres", "lower_edges"):
-        raise InputError("z_column is centres or lower_edges.")
-    if not own and locate(data_file).suffix.lower() not in (
-        ".fits",
-        ".gz",
-        ".sacc",
-        ".hdf5",
-        ".h5",
-        ".dataset",
-    ):
-        raise InputError(f"{data_file} holds no n(z). Name a file that does with --nz.")
-    choice: dict[str, Any] = {"name": nz.get("nz_name"), "z_column": nz.get("z_column")}
-    try:
-        return read_nz(nz["nz_file"], **choice)
-    except InputError as error:
-        raise InputError(f"{error}" + " Or give another n(z) with --nz." * (not own)) from None
-
-
-def _files(values: dict[str, Any]) -> dict[str, str]:
-    names = ("pipeline.ini", "values.ini", "priors.ini")
-    return {name: _templates.get_template(name).render(values) for name in names}
-
-
-def _findings(
-    loaded: Loaded, bins: RedshiftBins, left_out: list[str], like: dict[str, str]
-) -> list[str]:
-    data = loaded.measurement
-    found = [
-        _statistic(name, data.layout[data.layout.statistic == name]) for name in data.layout.kinds
-    ]
+    found = [_statistic(name, layout[layout.statistic == name], xi) for name in layout.kinds]
     if left_out:
         found.append(f"Left out, since these modules do not predict them: {', '.join(left_out)}")
-    found.append(
-        f"n(z): {len(bins.n)} bins, with mean redshifts "
-        + " ".join(f"{z:.2f}" for z in bins.means())
-    )
-    unknown = [
-        "which scales can be trusted. Set angle_range_NAME in [like].",
-        "how well the redshifts and the shear are calibrated. priors.ini has placeholders.",
-    ]
-    if data.mocks is not None:
-        found.append(f"{len(data.mocks)} mocks")
-        if "survey_area" not in like:
-            unknown.append(
-                "whether the mocks have the survey's area. If not, set survey_area in [like]."
-            )
-    if loaded.covariance.mocks is not None:
-        found.append(
-            f"The covariance is the mocks', with compression = {like.get('compression', 'none')}"
-        )
-    else:
-        found.append(f"A covariance of all {len(data.values)} points")
-        if "covariance_realizations" not in like:
-            unknown.insert(
-                0,
-                "whether that covariance came from mocks. If so, set covariance_realizations.",
-            )
-    return [
+    found.append(f"n(z): {len(bins.n)} bins. {shift_note}")
+    notes, fit = _fit(values, shift_files)
+    unknown = _left_unsaid(like, fitted.has_mocks, exact="taken as exact" in " ".join(notes))
+    if "compression" in like:
+        found.append(f"compression = {like['compression']}")
+    return _files(values, shift_files, folder), [
         "Found:",
-        *(f"  {line}" for line in found + loaded.notes),
+        *(f"  {line}" for line in found + notes),
+        *fit,
         "The files do not say:",
         *(f"  {line}" for line in unknown),
     ]
 
 
-def _statistic(name: str, layout: Layout) -> str:
+def _leave_out_other_statistics(like: dict[str, str]) -> list[str]:
+    kinds = LikeOptions.from_ini(like).labels().layout.kinds
+    others = (
+        [] if "data_sets" in like else [n for n, kind in kinds.items() if kind not in PREDICTED]
+    )
+    if len(others) == len(kinds):
+        raise InputError(
+            f"{like['data_file']}: it has no xi+, xi- or shear spectra, only {', '.join(others)}."
+        )
+    if others:
+        like["data_sets"] = " ".join(name for name in kinds if name not in others)
+    return others
+
+
+def _redshifts(nz: dict[str, str], like: dict[str, str]) -> RedshiftBins:
+    separate, data_file = "nz_file" in nz, like["data_file"]
+    nz.setdefault("nz_file", data_file)
+    if not separate and (is_pattern(data_file) or format_of(data_file) not in HOLD_NZ):
+        raise InputError(f"{data_file} holds no n(z). Name a file that does with --nz.")
+    try:
+        return NzStage(NzOptions.from_ini(nz), "nz").bins
+    except InputError as error:
+        raise InputError(f"{error}" + " Or give another n(z) with --nz." * (not separate)) from None
+
+
+def _shift_priors(
+    nz: dict[str, str], bins: int
+) -> tuple[dict[str, tuple[float, float]], dict[str, str], str]:
+    """Each parameter's mean and width, any file that goes with them, and where they come from."""
+    placeholders = {f"bias_{n}": (0.0, 0.01) for n in range(1, bins + 1)}
+    note = "The priors on its shifts are placeholders."
+    try:
+        with quiet():
+            prior = read_shift_prior(nz["nz_file"], name=nz.get("nz_name"))
+    except InputError as unusable:
+        return placeholders, {}, f"{note} {unusable}"
+    if prior is None:
+        return placeholders, {}, note
+    note, variances = "The priors on its shifts are those in its file.", np.diag(prior.covariance)
+    if np.array_equal(prior.covariance, np.diag(variances)):
+        widths = zip(prior.mean.tolist(), np.sqrt(variances).tolist(), strict=True)
+        return dict(zip(placeholders, widths, strict=True)), {}, note
+    # A bin that the prior leaves out gets a negligible width, so that the matrix has a factor.
+    covariance = prior.covariance + np.diag(1e-16 * (variances == 0))
+    means = np.linalg.solve(shift_factor(covariance, bins), prior.mean).tolist()
+    np.savetxt(text := io.StringIO(), covariance)
+    uncorrelated = {f"uncorr_bias_{n}": (mean, 1.0) for n, mean in enumerate(means, start=1)}
+    return uncorrelated, {SHIFT_COVARIANCE: text.getvalue()}, note
+
+
+def _files(values: dict[str, Any], shift_files: dict[str, str], folder: Path) -> dict[str, str]:
+    photoz = {"bias_covariance_file": folder / SHIFT_COVARIANCE} if shift_files else {}
+    names = ("pipeline.ini", "values.ini", "priors.ini")
+    texts = {name: _templates.get_template(name).render(values, photoz=photoz) for name in names}
+    return texts | shift_files
+
+
+def _fit(values: dict[str, Any], shift_files: dict[str, str]) -> tuple[list[str], list[str]]:
+    """What set-up says of the files, and how well they are fitted.
+
+    The analytic spectrum shows the same faults as CAMB would, without its minutes of training.
+    """
+    quick = {key: value for key, value in values["power"].items() if key == "z_max"}
+    notes: list[str] = []
+    with tempfile.TemporaryDirectory() as scratch, listening(notes.append):
+        for name, text in shift_files.items():
+            Path(scratch, name).write_text(text)
+        quickly = values | {"power": quick | {"nonlinear": "takahashi"}}
+        params, start, priors, *_ = _files(quickly, shift_files, Path(scratch)).values()
+        analysis = open_texts(params, start, priors).analysis()
+    point = analysis.best_fit()
+    (goodness,) = analysis.goodness_of_fit(point).values()
+    fit = [f"The best fit, with Eisenstein and Hu's spectrum, has {goodness}"]
+    if values["like"].get("compression", "").lower() == "moped":
+        fit.append("MOPED's numbers can all be fitted, so that chi2 does not test the model.")
+    of_files = (note.partition("] ")[2] for note in notes if note.startswith(("[nz]", "[like]")))
+    return [note for note in of_files if "Check that your priors" not in note], fit
+
+
+def _left_unsaid(like: dict[str, str], has_mocks: bool, *, exact: bool) -> list[str]:
+    unknown = [
+        "which scales can be trusted. Set angle_range_NAME in [like].",
+        "how well the shear and the redshifts are calibrated. See priors.ini.",
+    ]
+    if has_mocks and "survey_area" not in like:
+        unknown.append(
+            "whether the mocks have the survey's area. If not, set survey_area in [like]."
+        )
+    if exact:
+        unknown.insert(
+            0, "whether that covariance came from mocks. If so, set covariance_realizations."
+        )
+    return unknown
+
+
+def _statistic(name: str, layout: Layout, xi: dict[str, str]) -> str:
     kind, scales, pairs = layout.kinds[name], layout.scales(), len(set(layout.pairs()))
     start = f"{name}: {len(layout)} points in {pairs} pairs of bins"
     if not kind.angular:
         return f"{start}, from ell = {scales.min():.4g} to {scales.max():.4g}"
-    how = "with no bin edges" if angles_for(layout).edges is None else "in bins with known edges"
-    return f"{start}, from {scales.min():.3g} to {scales.max():.3g} arcmin, {how}"
+    how = "in bins with known edges" if layout.has_edges else "with no bin edges"
+    chosen = [f"{key} = {xi[key]}" for key in ("bin_average", "theta_edges") if key in xi]
+    return ", ".join([start, f"from {scales.min():.3g} to {scales.max():.3g} arcmin", how, *chosen])

@@ -21,10 +21,30 @@ LAST_PHASE = 1000.0
 def gaussian_covariance(
     layout: Layout, spectra: PairSpectra, *, area: float, density: ArrayLike, shape_noise: ArrayLike
 ) -> Array:
-    """The covariance of the points in `layout`, given the convergence `spectra` of all pairs.
+    """The Gaussian (p, p) covariance of binned ξ±: cosmic variance, shape noise and their product.
 
-    `area` is in deg². `density` (galaxies per arcmin² in each redshift bin) and `shape_noise`
-    (per component) are one number, or one for each bin.
+    It leaves out the survey's edges, super-sample variance and the connected four-point function.
+
+    Parameters
+    ----------
+    layout : Layout
+        The p points, which must have bin edges.
+    spectra : PairSpectra
+        The convergence spectra of all pairs of bins, from `ShearModel.spectra`.
+    area : float
+        In square degrees.
+    density : float or sequence of float
+        Galaxies per square arcminute in each redshift bin.
+    shape_noise : float or sequence of float
+        The standard deviation of one component of the ellipticity, in each bin.
+
+    Examples
+    --------
+    >>> layout = Layout.shear(1, plus=Angles.bins([5, 20, 80]), minus=None)
+    >>> cosmology = Cosmology(omega_m=0.3, omega_b=0.05, h0=0.7, n_s=0.96, sigma_8=0.8)
+    >>> spectra = ShearModel(smail(bins=1), layout).spectra(cosmology)
+    >>> gaussian_covariance(layout, spectra, area=1000, density=6, shape_noise=0.28).shape
+    (2, 2)
     """
     signal, noise = signal_and_noise(
         layout, spectra, area=area, density=density, shape_noise=shape_noise

@@ -1,11 +1,11 @@
 """What a power-spectrum backend returns, and the analytic backend."""
 
-from functools import cache, partial
+from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from shearlike.errors import InputError
+from shearlike.errors import InputError, check_choice
 from shearlike.theory.cosmology import HUBBLE_DISTANCE, PIVOT, Cosmology
 from shearlike.theory.matter.background import Background, Distances, Growth
 from shearlike.theory.matter.eisenstein_hu import transfer_1998, transfer_1999
@@ -44,9 +44,9 @@ class EisensteinHu:
     def __init__(
         self, *, transfer: Transfer = "auto", halofit: bool = True, z_max: float = DEFAULT_Z_MAX
     ) -> None:
-        self._transfer, self._nonlinear = transfer, halofit
-        self._tables = cache(partial(_Tables, z_max))
-        self._tables(1)
+        check_choice("transfer", transfer, Transfer)
+        self._transfer, self._nonlinear, self._z_max = transfer, halofit, z_max
+        _tables(z_max, 1)
 
     def __call__(self, cosmology: Cosmology) -> Matter:
         wiggles = cosmology.mnu == 0 and self._transfer != "eh1999"
@@ -55,7 +55,7 @@ class EisensteinHu:
                 f"transfer = eh1998 has no massive neutrinos, but mnu = {cosmology.mnu:g}. "
                 "Use transfer = eh1999, or backend = camb."
             )
-        tables = self._tables(refinement_for(cosmology))
+        tables = _tables(self._z_max, refinement_for(cosmology))
         distances, growth = tables.background(cosmology)
         k = tables.k
         if wiggles:
@@ -90,3 +90,6 @@ class _Tables:
         self.background = Background(
             redshifts(z_max, step=DISTANCE_STEP), redshifts(z_max, step=POWER_STEP / refinement)
         )
+
+
+_tables = cache(_Tables)

@@ -16,11 +16,37 @@ EARLIEST_SCALE_FACTOR = 0.003
 
 
 class Distances(NamedTuple):
-    """Comoving distance in Mpc and H/c in 1/Mpc, tabulated from z = 0."""
+    """The comoving radial distance in Mpc and H/c in 1/Mpc, tabulated at redshifts `z` from 0."""
 
     z: Array
     comoving: Array
     hubble: Array
+    omega_k: float = 0.0
+
+    @property
+    def transverse(self) -> Array:
+        """The comoving distance that turns an angle into a length, in Mpc."""
+        return transverse_distance(self.comoving, self.omega_k * self.hubble[0] ** 2)[0]
+
+    @classmethod
+    def from_transverse(
+        cls, z: Array, transverse: Array, hubble: Array, omega_k: float
+    ) -> "Distances":
+        """The same table, for a code that gives the transverse distance."""
+        if not omega_k:
+            return cls(z, transverse, hubble)
+        radius = 1 / (hubble[0] * math.sqrt(abs(omega_k)))
+        inverse = np.arcsinh if omega_k > 0 else np.arcsin
+        return cls(z, radius * inverse(transverse / radius), hubble, omega_k)
+
+
+def transverse_distance(comoving: Array, openness: float) -> tuple[Array, Array | float]:
+    """The transverse distance f(χ), and df/dχ. `openness` is Ωk (H0/c)², in the unit of χ."""
+    if not openness:
+        return comoving, 1.0
+    radius = 1 / math.sqrt(abs(openness))
+    sine, cosine = (np.sinh, np.cosh) if openness > 0 else (np.sin, np.cos)
+    return radius * sine(comoving / radius), cosine(comoving / radius)
 
 
 class Growth(NamedTuple):

@@ -1,127 +1,147 @@
-"""The quadrature along the line of sight, for given redshift tables.
+"""One cosmology's line of sight: the kernels that tracers are built from, and their integral."""
 
-Limber's integrand is a product of two kernels, which are as rough as n(z) but do not depend on
-ℓ, and the power spectrum, which is smooth but costly. So the kernels are sampled at many
-`points`, and integrated there against the splines that interpolate the spectrum between a
-few `nodes`. Both are spaced in u, with ln(1 + z) ∝ u^STRETCH, to resolve the nearby universe.
-"""
-
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
-from shearlike.numerics.density_spline import curvatures, density_matrix
-from shearlike.numerics.interpolation import local_matrix, spline_matrix
-from shearlike.numerics.quadrature import gauss_panels, subdivide
-from shearlike.theory.redshift import check_distribution
+from shearlike.numerics.interpolation import cubic_along_rows
+from shearlike.theory.cosmology import HUBBLE_DISTANCE
+from shearlike.theory.matter.background import Distances, transverse_distance
+from shearlike.theory.matter.power_grid import TILT, PowerSpectrum, Wavenumbers
+from shearlike.theory.projection.fields import MATTER, Field, Term, share_of_matter
+from shearlike.theory.projection.quadrature import Quadrature, sum_from_far_end
+from shearlike.theory.redshift import RedshiftBins
+from shearlike.vectors.spectra import Pairs, PairSpectra, pair_indices
 
-STRETCH = 2.5
-POINTS_PER_NODE = 3
-WIDEST_CELL = 0.0125  # times 1 + z, where the points follow n(z)
-NEGLIGIBLE_SHARE = 1e-4
+
+class Universe(NamedTuple):
+    """What a projection needs of a cosmology. `power` is the non-linear matter spectrum."""
+
+    distances: Distances
+    power: PowerSpectrum
+    omega_m: float
+    h0: float
+
+    def transverse(self, comoving: Array) -> tuple[Array, Array | float]:
+        """The transverse distance f(χ) and df/dχ, at comoving distances χ in Mpc/h."""
+        return transverse_distance(comoving, self.distances.omega_k / HUBBLE_DISTANCE**2)
+
+    def lensing_kernel(self, z: Array, comoving: Array, behind: Array, focus: Array) -> Array:
+        """The weight of matter at `z` in the convergence, in h/Mpc (Lin et al.'s Eq. 9).
+
+        The efficiency ∫ n f(χ′ − χ) / f(χ′) dz′ separates into two integrals over the galaxies
+        beyond each point: `behind` is ∫ n dz′, and `focus` is ∫ n (df/dχ′) / f(χ′) dz′.
+        """
+        transverse, derivative = self.transverse(comoving)
+        kernel = (behind * derivative if self.distances.omega_k else behind) - transverse * focus
+        kernel *= (1.5 * self.omega_m / HUBBLE_DISTANCE**2) * transverse * (1 + z)
+        return np.asarray(kernel)
 
 
-class Sources(NamedTuple):
-    """What the kernels need of n(z), with a row per bin and a column per point.
+class Multipoles(NamedTuple):
+    """ℓ, with the two functions of it that every projection needs."""
 
-    `behind` is the share of galaxies beyond each point. `near` and `far` split ∫ n / z dz, from
-    a point to the next, between those two ends.
-    """
+    ell: Array
+    log_shifted: Array
+    untilt: Array
 
-    density: Array
-    behind: Array
-    near: Array
-    far: Array
+    @classmethod
+    def at(cls, ell: Array) -> "Multipoles":
+        return cls(ell, np.log(ell + 0.5), (ell + 0.5) ** -TILT)
+
+    def limber_power(self, tilted: Array, grid: Wavenumbers, transverse: Array) -> Array:
+        """k^TILT P at k = (ℓ + ½) / f(χ), from a table of it with a row for each distance."""
+        return cubic_along_rows(tilted, grid.columns(self.log_shifted, np.log(transverse)))
 
 
 class LineOfSight:
-    """Points, nodes and the matrices that carry tabulated inputs onto them.
+    """The points at which kernels are tabulated, in one universe.
 
-    With `follow_table`, the points follow every cell of n(z), as intrinsic alignments need.
+    `z`, `comoving` (Mpc/h) and `dz_by_dchi` (h/Mpc) have an entry for each point.
     """
 
     def __init__(
-        self, source_z: Array, distance_z: Array, power_z: Array, nodes: int, follow_table: bool
+        self,
+        universe: Universe,
+        quadrature: Quadrature,
+        multipoles: Multipoles,
+        grid: Wavenumbers,
+        matter_power: Array,
     ) -> None:
-        self._source_z = source_z
-        self._tables = {"distances": distance_z, "P(k, z)": power_z}
-        for name, z in self._tables.items():
-            if len(z) < 4 or np.any(np.diff(z) <= 0):
-                raise InputError(f"The {name} table needs four or more redshifts, increasing.")
-        self._top = min(source_z[-1], distance_z[-1], power_z[-1])
-        span = np.log1p(self._top)
+        self.universe, self._quadrature, self._multipoles = universe, quadrature, multipoles
+        self._grid, self._matter_power = grid, matter_power
+        distances, h0, nodes = universe.distances, universe.h0, quadrature.nodes
+        comoving = quadrature.from_distances @ distances.comoving * h0
+        self._node_distance = universe.transverse(comoving[:nodes])[0]
+        self._ends = comoving[nodes:]
+        self.z, self.comoving = quadrature.z, comoving[nodes:-1]
+        self.dz_by_dchi = (quadrature.from_distances @ distances.hubble)[nodes:-1] / h0
 
-        unit = np.array([0.0, 1.0])
-        node_u = (np.arange(nodes) + 0.5) / nodes
-        if follow_table:
-            cells = subdivide(source_z, WIDEST_CELL * (1 + source_z[:-1]))
-            cells = (np.log1p(cells[cells < self._top]) / span) ** (1 / STRETCH)
-            u, weights = gauss_panels(np.union1d(cells, np.linspace(0, 1, 2 * nodes + 1)), 2)
-        else:
-            u, weights = gauss_panels(unit, POINTS_PER_NODE * nodes)
-        self.z = np.expm1(span * u**STRETCH)
-        node_z = np.expm1(span * node_u**STRETCH)
-        weights *= STRETCH * span * u ** (STRETCH - 1) * (1 + self.z)
-        self.to_nodes = weights[:, None] * spline_matrix(node_u, u)
+    @property
+    def growth(self) -> Array:
+        """The linear growth factor at each point, equal to 1 today.
 
-        self.ends = np.append(self.z, self._top)
-        wanted = np.concatenate([node_z, self.ends])
-        self.from_distances = _fastest(local_matrix(distance_z, wanted, 4))
-        self.nodes_from_power = _fastest(local_matrix(np.log1p(power_z), np.log1p(node_z), 6))
-        self.points_from_power = _fastest(local_matrix(np.log1p(power_z), np.log1p(self.z), 4))
-        self._moments = self._moment_matrix()
+        As in the standard library, it is read from the power spectrum at its lowest wavenumber.
+        """
+        power = self.universe.power.p
+        return np.asarray(self._quadrature.points_from_power @ np.sqrt(power[:, 0] / power[0, 0]))
 
-    def sources(self, n: Array) -> Sources:
-        """Reduce n[bin, z] to what the kernels need, normalising each bin."""
-        spline = np.hstack([n, curvatures(self._source_z, n)])
-        moments = np.ascontiguousarray((self._moments @ spline.T).T)
-        totals = moments[:, -1:]
-        if not totals.min() > 0:
-            check_distribution(self._source_z, n)
-        moments = moments / totals
-        self._check_reach(n, beyond=float(np.abs(moments[:, -2]).max()))
-        density, shares, near, far = moments[:, :-2].reshape(len(n), 4, -1).transpose(1, 0, 2)
-        return Sources(density, sum_from_far_end(shares), near.copy(), far.copy())
+    def density_kernel(self, bins: RedshiftBins) -> Array:
+        """n(z) dz/dχ of each bin, normalised to a unit integral over χ."""
+        return np.asarray(self._quadrature.galaxies(*bins).density * self.dz_by_dchi)
 
-    def _moment_matrix(self) -> sparse.csr_array:
-        """From n(z) to density, share, near and far at each point, the share beyond, the total."""
-        table, ends = self._source_z, self.ends
-        z, weights = gauss_panels(np.union1d(table, ends[ends > table[0]].clip(max=table[-1])), 3)
-        # The negligible tail beyond the other tables is counted at their last redshift.
-        held = np.minimum(z, self._top)
-        interval = np.clip(np.searchsorted(ends, held) - 1, 0, len(self.z) - 1)
-        way = (held - ends[interval]) / np.diff(ends)[interval]
-        counted = weights * (z > ends[0])
-        shape = (len(self.z), len(z))
-        sums = [
-            sparse.csr_array((values, (interval, np.arange(len(z)))), shape)
-            for values in (counted, counted * (1 - way) / held, counted * way / held)
+    def lensing_kernel(self, bins: RedshiftBins) -> Array:
+        """The weight of the matter at each point in each bin's convergence."""
+        galaxies = self._quadrature.galaxies(*bins)
+        transverse, derivative = self.universe.transverse(self._ends)
+        # Unlike 1 / χ, z / χ is nearly linear from one point to the next.
+        ratio = self._quadrature.ends * derivative / transverse
+        focus = sum_from_far_end(galaxies.near * ratio[:-1] + galaxies.far * ratio[1:])
+        return self.universe.lensing_kernel(self.z, self.comoving, galaxies.behind, focus)
+
+    def project(self, left: Sequence[Term], right: Sequence[Term], pairs: Pairs) -> PairSpectra:
+        """Σ ∫ dχ kernel × kernel × P / f(χ)², over all products of a left and a right term."""
+        left_terms = _one_per_field(left)
+        right_terms = left_terms if right is left else _one_per_field(right)
+        parts = [
+            self._integral(first.kernel, second.kernel, power, pairs)
+            for first in left_terms
+            for second in right_terms
+            if (power := self._power(first.field, second.field)) is not None
         ]
-        sums.append(sparse.csr_array(np.array([weights * (z > self._top), weights])))
-        integrals = sparse.vstack(sums) @ density_matrix(table, z)
-        return sparse.vstack([density_matrix(table, self.z), integrals], "csr")
+        ell = self._multipoles.ell
+        spectra = sum(parts[1:], parts[0]) if parts else np.zeros((len(pairs), len(ell)))
+        spectra *= self._multipoles.untilt
+        return PairSpectra(ell, spectra, pairs)
 
-    def _check_reach(self, n: Array, *, beyond: float) -> None:
-        for name, z in self._tables.items():
-            if z[0] > 1e-6 or (beyond > NEGLIGIBLE_SHARE and z[-1] == self._top):
-                deepest = self._source_z[np.flatnonzero(np.any(n != 0, axis=0))[-1]]
-                raise InputError(
-                    f"The sources need z = 0 to {deepest:.3g}, but the {name} table covers "
-                    f"z = {z[0]:.3g} to {z[-1]:.3g}. Widen it in the module that makes it "
-                    "(z_max, in shearlike_power)."
-                )
+    def _power(self, first: Field, second: Field) -> Array | None:
+        if first.name == second.name == MATTER.name:
+            return self._matter_power
+        if (spectrum := first.spectrum_with(second)) is None:
+            return None
+        share = share_of_matter(spectrum, self.universe.power, self._grid.k)
+        return np.asarray(self._matter_power * share)
+
+    def _integral(self, left: Array, right: Array, power: Array, pairs: Pairs) -> Array:
+        first, second = pair_indices(pairs)
+        products = (left / self.dz_by_dchi).take(first, axis=0)
+        products *= right.take(second, axis=0)
+        weights = products @ self._quadrature.to_nodes
+        weights *= self._node_distance ** (TILT - 2)
+        tilted = self._quadrature.nodes_from_power @ (power * self._grid.tilt)
+        return np.asarray(
+            weights @ self._multipoles.limber_power(tilted, self._grid, self._node_distance)
+        )
 
 
-def sum_from_far_end(values: Array) -> Array:
-    """Each column plus all those after it."""
-    return np.add.accumulate(values[:, ::-1], axis=1)[:, ::-1]
-
-
-def _fastest(matrix: sparse.csr_array) -> Array:
-    """Small matrices multiply faster when dense."""
-    rows, columns = matrix.shape
-    fastest: Array = matrix.toarray() if rows * columns < 40_000 else matrix
-    return fastest
+def _one_per_field(terms: Sequence[Term]) -> Sequence[Term]:
+    """Kernels on the same field are added first, since each product of terms costs an integral."""
+    if len(terms) == 1:
+        return terms
+    merged: dict[str, Term] = {}
+    for kernel, field in terms:
+        earlier = merged.get(field.name)
+        merged[field.name] = Term(kernel if earlier is None else earlier.kernel + kernel, field)
+    return list(merged.values())

@@ -3,23 +3,21 @@
 from typing import Literal
 
 import numpy as np
-from scipy.special import jv
 
-from shearlike.errors import InputError
+from shearlike.errors import InputError, check_choice
 from shearlike.numerics.arrays import Array, Recent
-from shearlike.numerics.quadrature import fade_out, gauss_panels, oscillating_rule, subdivide
+from shearlike.numerics.quadrature import LAST_PHASE, fade_out, gauss_panels, hankel_rule, subdivide
 from shearlike.numerics.spectrum_basis import DEGREE, SpectrumBasis
-from shearlike.theory.statistics.wigner import spin_factor, wigner_d
+from shearlike.theory.statistics.wigner import wigner_d
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.layout import XI_MINUS, XI_PLUS, Kind
-from shearlike.vectors.spectra import ARCMIN, PairSpectra
+from shearlike.vectors.spectra import ARCMIN, PairSpectra, spin_factor
 
 Sky = Literal["flat", "curved"]
 Sign = Literal["plus", "minus"]
 
 SIGNS: dict[Sign, Kind] = {"plus": XI_PLUS, "minus": XI_MINUS}
 BESSEL_ORDER = {"plus": 0, "minus": 4}
-LAST_PHASE = 200.0  # ℓθ beyond which the integrand only oscillates about zero
 EXACT_SUM = (200, 1000)  # across these ℓ, the curved-sky sum hands over to its Bessel limit
 SHORTEST_REACH = 10.0  # of ℓ_max θ_min
 WIDEST_PANEL, PANEL_POINTS = 0.75, 5  # of a bin average, in ln θ
@@ -27,19 +25,23 @@ ANGLES_AT_ONCE = 256
 
 
 class Correlation:
-    """ξ+ or ξ− at `angles`, averaged by area over their bins if they have edges."""
+    """ξ+ or ξ− at `angles`, averaged by area over their bins if they have edges.
+
+    `matrix(ell)` is the (multipoles × angles) matrix that takes C_ℓ to it.
+    """
 
     def __init__(self, angles: Angles, sign: Sign, *, sky: Sky = "curved") -> None:
+        check_choice("sky", sky, Sky)
         self._angles, self._sign, self._sky = angles, sign, sky
-        self._matrix = Recent(self._build)
+        self.matrix = Recent(self._build)
 
     def __call__(self, spectra: PairSpectra, b_modes: PairSpectra | None = None) -> PairSpectra:
         """ξ+ is the transform of E + B, and ξ− of E − B."""
-        values = spectra.values @ self._matrix(spectra.x)
+        values = spectra.values @ self.matrix(spectra.x)
         if b_modes is not None:
             if b_modes.pairs != spectra.pairs:
                 raise InputError("the B modes are for other redshift bins than the E modes.")
-            values += b_modes.values @ self._matrix(b_modes.x) * (1 if self._sign == "plus" else -1)
+            values += b_modes.values @ self.matrix(b_modes.x) * (1 if self._sign == "plus" else -1)
         return PairSpectra(self._angles.centres, values, spectra.pairs, self._angles.edges)
 
     def _build(self, ell: Array) -> Array:
@@ -82,9 +84,8 @@ def check_multipoles(ell: Array, angles: Angles) -> None:
 
 def _bessel_rule(theta: Array, sign: Sign) -> tuple[Array, Array]:
     """Points ℓ[θ, q] and weights for ∫ dℓ ℓ J(ℓθ) f(ℓ) / 2π."""
-    phase, weights = oscillating_rule(LAST_PHASE)
-    weights = weights * phase * jv(BESSEL_ORDER[sign], phase) / (2 * np.pi)
-    return phase / theta[:, None], weights / theta[:, None] ** 2
+    ell, weights = hankel_rule(BESSEL_ORDER[sign], theta)
+    return ell, weights / (2 * np.pi)
 
 
 def _flat(basis: SpectrumBasis, theta: Array, sign: Sign) -> Array:

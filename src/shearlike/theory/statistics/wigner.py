@@ -15,8 +15,3 @@ def wigner_d(ell_max: int, spin: int, theta: Array) -> Array:
         previous = (ell + 1) * (ell**2 - 4) * d[ell - 1]
         d[ell + 1] = (current - previous) / (ell * ((ell + 1) ** 2 - 4))
     return d[2:]
-
-
-def spin_factor(ell: Array) -> Array:
-    """The shear's E-mode spectrum over the convergence spectrum at k = (ℓ + ½) / χ."""
-    return np.asarray((ell + 2) * (ell + 1) * ell * (ell - 1) / (ell + 0.5) ** 4)

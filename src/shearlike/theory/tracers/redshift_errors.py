@@ -12,6 +12,7 @@ from shearlike.theory.redshift import RedshiftBins
 
 MAX_SHIFT = 0.5
 SHIFTED_CELL_WIDTH = 0.01  # times 1 + z
+PADDING = 8  # cells, over which a spline's swing dies away
 
 
 def shift_factor(covariance: Array, bins: int) -> Array:
@@ -43,7 +44,8 @@ class Shifter:
     """
 
     def __init__(self, z: Array) -> None:
-        self._source_z = frozen([2 * z[0] - z[1], *z, 2 * z[-1] - z[-2]])
+        beyond = z[-1] + (z[-1] - z[-2]) * np.arange(1, PADDING + 2)
+        self._source_z = frozen([2 * z[0] - z[1], *z, *beyond])
         headroom = subdivide(np.array([z[-1], z[-1] + MAX_SHIFT]), max(z[-1] - z[-2], 1e-3))
         edges = np.unique(np.concatenate([[0], z, headroom]))
         self._z = frozen(subdivide(edges, SHIFTED_CELL_WIDTH * (1 + edges[:-1])))
@@ -51,8 +53,13 @@ class Shifter:
         self._spline = Recent(self._padded_spline)
 
     def _padded_spline(self, n: Array) -> tuple[Array, ...]:
-        """Values and curvatures, with an empty cell at each end so that no step is moved in."""
-        tables = n, curvatures(self._source_z[1:-1], n)
+        """Values and curvatures, with empty cells at each end so that no step is moved in.
+
+        The spline runs on through those at the top. A kink where a table stops short would make
+        the number of galaxies there depend on how the shift falls between the grid's points.
+        """
+        n = np.pad(n, ((0, 0), (0, PADDING)))
+        tables = n, curvatures(self._source_z[1:-1], n, padding=PADDING)
         return tuple(frozen(np.pad(table, ((0, 0), (1, 1)))) for table in tables)
 
     def __call__(self, n: Array, biases: Sequence[float]) -> RedshiftBins:
@@ -66,3 +73,11 @@ class Shifter:
         if not totals.min() > 0:
             raise UnphysicalError(f"The shifts {biases} move a whole bin below z = 0.")
         return RedshiftBins(self._z, shifted / totals[:, None])
+
+
+_shifter = Recent(Shifter)
+
+
+def shifted(bins: RedshiftBins, shifts: Sequence[float]) -> RedshiftBins:
+    """n(z − shift) for each bin: a positive shift raises its mean redshift."""
+    return _shifter(bins.z)(bins.n, shifts)

@@ -1,0 +1,262 @@
+"""What a likelihood fits: its data, covariance and mocks, read and cut alike."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from shearlike.analysis.options import DataOptions, MockOptions
+from shearlike.errors import InputError, blame
+from shearlike.formats.covariances import load_covariance
+from shearlike.formats.data import read_data
+from shearlike.formats.detection import format_of
+from shearlike.formats.mocks import read_mocks
+from shearlike.formats.series import is_pattern
+from shearlike.likelihood.covariance import Covariance
+from shearlike.messages import say
+from shearlike.numerics.arrays import Array, Mask
+from shearlike.stages.state import State
+from shearlike.stages.theory_vector import TheoryReader, suffix_of_each
+from shearlike.vectors.cuts import chosen_statistics, kept_points
+from shearlike.vectors.ensemble import Ensemble
+from shearlike.vectors.layout import XI_MINUS, XI_PLUS, Layout, check_size
+from shearlike.vectors.measurement import Measurement
+from shearlike.vectors.spectra import ARCMIN
+
+FILE_OPTIONS = ("covmat_name", "angle_unit", "columns", "normalise_windows")
+
+
+class FittedData:
+    """Each file is read when it is first needed. `data` and `mocks` take the place of files.
+
+    After `meet`, `theory` gathers the prediction for the points that the cuts keep.
+    """
+
+    def __init__(
+        self, options: DataOptions, data: Measurement | None = None, mocks: Ensemble | None = None
+    ) -> None:
+        if data is not None:
+            options.refuse("data_file", *FILE_OPTIONS, because="beside data that are already read")
+            if mocks is None and data.mocks is not None:
+                mocks = Ensemble(data.mocks)
+        if mocks is not None:
+            options.refuse(*MockOptions.model_fields, because="beside mocks that are already read")
+        self.options, self._data, self._mocks = options, data, mocks
+        self.has_data = data is not None or options.data_file is not None
+        self.has_mocks = mocks is not None or options.mocks_file is not None
+        self.files = " with ".join(filter(None, [options.data_file, options.mocks_file])) or "data"
+        self._data_name = options.data_file or options.mocks_file or "data"
+        self._mocks_name = options.mocks_file or "mocks"
+        self._patches: int | None = None
+        self.signal_target: Array | None = None
+
+    @cached_property
+    def whole(self) -> Measurement:
+        """All the points, before cuts."""
+        options = self.options
+        if self._data is not None:
+            data = replace(self._data, mocks=None)
+        elif options.data_file is not None:
+            data = self._read(options.data_file)
+        elif not self.has_mocks or options.use_mock is None:
+            raise InputError("give data_file, or else mocks_file with use_mock.")
+        else:
+            options.refuse(*FILE_OPTIONS, because="without data_file")
+            mocks = self.all_mocks
+            check_size(points := mocks.mocks.shape[1])
+            data = Measurement(mocks.layout or Layout.unlabelled(points), mocks.mocks[0])
+        if options.spin_factor is None:
+            return data
+        if not data.layout.has_shear_spectra():
+            options.refuse("spin_factor", because="without shear spectra")
+        return replace(data, layout=replace(data.layout, spin_factor=options.spin_factor))
+
+    @cached_property
+    def kept(self) -> Mask:
+        """Which of those points the cuts keep."""
+        options, whole = self.options, self.whole
+        switches = {"cut_zeros": options.cut_zeros, "cut_cross": options.cut_cross}
+        with blame(self._data_name):
+            return kept_points(whole, options.cuts, data_sets=options.data_sets, **switches)
+
+    def smallest_angles(self) -> tuple[float, float]:
+        """Of ξ+ and of ξ− after cuts, in arcminutes."""
+        layout = self.whole.layout
+        angles = np.fmin(layout.lower, layout.x) / ARCMIN
+        plus, minus = (
+            float(angles.min(where=self.kept & layout.rows_of(kind), initial=np.inf))
+            for kind in (XI_PLUS, XI_MINUS)
+        )
+        return plus, minus
+
+    def meet(self, state: State) -> Array:
+        """Match the points to the theory that the earlier stages made, and return that."""
+        options, layout = self.options, self.whole.layout
+        if options.theory_vector is not None:
+            options.refuse("suffixes", "normalise_windows", because="beside theory_vector")
+        with blame(self._data_name):
+            self.suffixes = suffix_of_each(
+                chosen_statistics(layout, options.data_sets), options.suffixes
+            )
+        reader = TheoryReader(layout[self.kept], self.kept, options.theory_vector, self.suffixes)
+        self.theory, theory = reader, reader(state)
+        # Data without edges get those that their theory is averaged over, to merge mocks into.
+        lower, upper, places = layout.lower.copy(), layout.upper.copy(), np.flatnonzero(self.kept)
+        for kind, suffix, rows, matcher in reader.statistics:
+            edges, rows = state.spectra(kind, suffix, matcher.pairs).edges, places[rows]
+            if edges is not None and not layout[rows].has_edges:
+                above = np.searchsorted(edges, layout.x[rows])
+                lower[rows], upper[rows] = edges[above - 1], edges[above]
+        self._layout = replace(layout, lower=lower, upper=upper)
+        return theory
+
+    @cached_property
+    def observed(self) -> Measurement:
+        """The points that the cuts keep, with any covariance that is not the mocks'."""
+        options, data = self.options, self.whole.select(self.kept)
+        self.whole, self._data = replace(self.whole, covariance=None), None  # to free the memory
+        if options.covariance_file is None:
+            options.refuse("jackknife", because="without covariance_file")
+            if options.extra_covariance is None:
+                options.refuse("covariance_order", because="without covariance_file")
+            return data
+        matrix, self._patches = self._read_covariance(options.covariance_file, options.jackknife)
+        return replace(data, covariance=matrix)
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        """The mocks on those points."""
+        mocks, order = self.all_mocks, " ".join(self.options.mocks_order or []) or None
+        del self.all_mocks
+        self._mocks = None
+        with blame(self._mocks_name):
+            if mocks.layout is None and mocks.mocks.shape[1] != len(self._layout):
+                return mocks.on(*self._as_in_file(), order=order)
+            return mocks.on(self._layout, self.kept, order=order)
+
+    def covariance(self) -> Covariance:
+        """The covariance that the options choose. Its `measurement` is what is fitted."""
+        options, measurement, area = self.options, self.observed, None
+        if not self.has_mocks:
+            unused = ("use_mock", "survey_area", "mocks_area", *MockOptions.model_fields)
+            options.refuse(*unused, because="without mocks_file")
+        else:
+            ensemble = self.ensemble
+            with blame(self._mocks_name):
+                if self.signal_target is not None:
+                    ensemble = ensemble.with_signal_scaled(self.signal_target)
+                measurement, area = replace(measurement, mocks=ensemble.mocks), self._area()
+                if options.use_mock is not None:
+                    number = None if options.use_mock == "mean" else options.use_mock
+                    measurement = measurement.with_mock_as_data(number)
+        extra = self._extra()
+        from_file = options.covariance == "file" or not self.has_mocks
+        with blame(
+            options.covariance_file if from_file and options.covariance_file else self.files
+        ):
+            covariance = Covariance.of(
+                measurement,
+                source=options.covariance,
+                realizations=options.covariance_realizations
+                or (self._patches if from_file else None),
+                area_ratio=area / options.survey_area if area and options.survey_area else 1.0,
+                extra=extra,
+            )
+        self._report(covariance, area)
+        return covariance
+
+    @cached_property
+    def all_mocks(self) -> Ensemble:
+        """The mocks as they were read."""
+        options = self.options
+        if self._mocks is not None:
+            return self._mocks
+        if options.mocks_file is None:
+            raise InputError("give mocks_file.")
+        return read_mocks(
+            options.mocks_file,
+            angle_unit=options.mocks_angle_unit,
+            allow_gaps=options.allow_gaps,
+            columns=options.mocks_columns,
+        )
+
+    def _read(self, path: str) -> Measurement:
+        options = self.options
+        if options.covariance_file is not None:
+            options.refuse("covmat_name", because="beside covariance_file")
+        data = read_data(
+            path,
+            covariance=None if options.covariance_file else options.covmat_name,
+            angle_unit=options.angle_unit,
+            columns=options.columns,
+            normalise_windows=False if options.theory_vector else options.normalise_windows,
+        )
+        with blame(path):
+            if "covmat_name" in options.model_fields_set and (
+                is_pattern(path) or format_of(path) != "twopoint"
+            ):
+                options.refuse("covmat_name", because="except on a twopoint file")
+            if data.covariance is None:
+                options.refuse("covmat_name", because="on a file without that covariance")
+            if not data.layout.windows:
+                options.refuse("normalise_windows", because="on a file without window functions")
+            if not any(kind.angular for kind in data.layout.kinds.values()):
+                options.refuse("angle_unit", because="on a file without angles")
+        return data
+
+    def _read_covariance(self, path: str, jackknife: bool) -> tuple[Array, int | None]:
+        order = " ".join(self.options.covariance_order or []) or None
+        return load_covariance(path, *self._as_in_file(), order=order, jackknife=jackknife)
+
+    def _as_in_file(self) -> tuple[Layout, Mask]:
+        """The labels and the points kept, counting any cuts that were made before in Python."""
+        rows, layout = self.whole.file_rows, self.whole.file_layout
+        if rows is None or layout is None or len(rows) != len(layout):
+            return self.whole.layout, self.kept
+        kept = np.zeros_like(rows)
+        kept[rows] = self.kept
+        return layout, kept
+
+    def _area(self) -> float | None:
+        options = self.options
+        area = self.ensemble.area or options.mocks_area
+        if options.mocks_area not in (None, area):
+            raise InputError(f"it records an area of {area:g} deg2. Remove mocks_area.")
+        if options.survey_area is None:
+            options.refuse("mocks_area", because="without survey_area")
+        elif area is None:
+            raise InputError("it does not record its area. Set mocks_area, in square degrees.")
+        elif isinstance(options.use_mock, int) and area != options.survey_area:
+            raise InputError("one mock scatters as its own area does. Remove survey_area.")
+        return area
+
+    def _extra(self) -> Array | None:
+        if (path := self.options.extra_covariance) is None:
+            return None
+        matrix, _ = self._read_covariance(path, False)
+        if not (np.isfinite(matrix).all() and np.all(np.diag(matrix) >= 0)):
+            raise InputError(
+                f"{path}: it has a negative variance, or an entry that is missing or not finite. "
+                "Repair it."
+            )
+        return matrix
+
+    def _report(self, covariance: Covariance, area: float | None) -> None:
+        options = self.options
+        if area:
+            survey = options.survey_area
+            use = f"scaled to {survey:g}" if survey else "taken as the survey's"
+            say(f"The mocks cover {area:g} square degrees, {use}.")
+        if comparison := covariance.compare_mocks_with_file():
+            sentence, conflict = comparison
+            if conflict and options.covariance is None:
+                raise InputError(
+                    f"{self._mocks_name} and {options.covariance_file or self._data_name} "
+                    f"disagree. {sentence} Check that they have the same order of points, and set "
+                    "survey_area if their areas differ. Or choose, with covariance = file or "
+                    "covariance = mocks."
+                )
+            say(sentence)
+        if len(options.suffixes) > 1:
+            listed = (f"{name}: {suffix or 'none'}" for name, suffix in self.suffixes.items())
+            say(f"The suffixes are {', '.join(listed)}.")

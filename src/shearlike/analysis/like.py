@@ -1,0 +1,193 @@
+"""The likelihood of a data vector: compression × density × correction.
+
+Writes `likelihoods/shear_like`, and `shear_chi2`, `_n`, `_theory` and `_data` in `data_vector`,
+with `_covariance`, `_inverse_covariance` and `_simulation` when a sampler may read them.
+[Choosing a likelihood](likelihood.md) explains the choices.
+
+Cuts test each point's own angle, as `2pt_like` does, and are in arcminutes whatever the file's
+unit. Either order of a pair works, and a cut that names nothing is an error.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from shearlike.analysis.checks import GO_ON, check_consistency
+from shearlike.analysis.fitted_data import FittedData
+from shearlike.analysis.options import LikeOptions
+from shearlike.errors import InputError, UnphysicalError, blame
+from shearlike.likelihood.compression import Compression, Moped, Pca
+from shearlike.likelihood.corrections import Student
+from shearlike.likelihood.model import Likelihood
+from shearlike.likelihood.noiseless import is_noiseless
+from shearlike.messages import say
+from shearlike.numerics.arrays import Array
+from shearlike.numerics.derivatives import secants
+from shearlike.numerics.matrices import cholesky
+from shearlike.stages.nz import NzStage
+from shearlike.stages.row import Context, Stage
+from shearlike.stages.state import Result, State
+from shearlike.theory.covariance import gaussian_covariance
+from shearlike.theory.tracers.calibration import SHEARED_SIDES
+from shearlike.vectors.ensemble import Ensemble
+from shearlike.vectors.layout import SHEAR_CL
+from shearlike.vectors.measurement import Measurement
+
+SURVEY = ("area", "density", "shape_noise")
+
+
+class LikeStage(Stage[LikeOptions]):
+    """`data`, `mocks` and `compression` take the place of the options that would make them."""
+
+    options_type = LikeOptions
+
+    def __init__(
+        self,
+        options: LikeOptions,
+        name: str,
+        data: Measurement | None = None,
+        mocks: Ensemble | None = None,
+        compression: Compression | None = None,
+    ) -> None:
+        super().__init__(options, name)
+        if "compression" not in options.model_fields_set:
+            because = "without compression = pca"
+            options.refuse("components", "variance_fraction", "standardise", because=because)
+            options.refuse("moped_target", because="without compression = moped")
+        if "density" not in options.model_fields_set:
+            options.refuse("edgeworth_order", because="without density = edgeworth")
+        self.fitted, self._compression = FittedData(options, data, mocks), compression
+
+    def fitted_angles(self) -> tuple[float, float] | None:
+        with blame(f"[{self.name}]"):
+            return self.fitted.smallest_angles() if self.fitted.has_data else None
+
+    def meet_theory(self, state: State, context: Context) -> Array:
+        """Read and cut everything, up to the covariance. Returns the theory at the start point."""
+        self._context, theory = context, self.fitted.meet(state)
+        self.covariance = self.fitted.covariance()
+        self.data = self.covariance.measurement
+        return theory
+
+    def prepare(self, state: State, context: Context) -> None:
+        options, row = self.options, context.row
+        theory = self.meet_theory(state, context)
+        context.refuse_unused(state)
+        with blame(self.fitted.files):
+            if options.check_inputs:
+                self._check_bins(state, context)
+            if options.check_inputs and row.has_priors:
+                check_consistency(self.covariance, theory, self.predict_one, row.start, row.limits)
+            self.likelihood = self._make_likelihood(state)
+        if isinstance(self.likelihood.correction, Student) and self._is_noiseless():
+            self.likelihood.set_fit(parameters=self.likelihood.parameters, noiseless=True)
+        self._report()
+
+    def run(self, state: State) -> None:
+        theory = self.fitted.theory(state)
+        evaluation = self.likelihood(theory)
+        if evaluation.chi2 == np.inf:
+            raise UnphysicalError("the theory vector is not finite.")
+        state.put_result(self.options.like_name, Result(self.likelihood, evaluation, theory))
+
+    def predict_one(self, point: Array) -> Array:
+        """The theory after cuts at these varied parameters, or NaN if the model fails there."""
+        keys = self._context.row.varied_keys
+        state = self._context.run_earlier(dict(zip(keys, point.tolist(), strict=True)))
+        return (
+            np.full(len(self.data.values), np.nan) if state is None else self.fitted.theory(state)
+        )
+
+    def predict(self, points: Array) -> Array:
+        """`predict_one` for each row."""
+        return np.array([self.predict_one(point) for point in points])
+
+    def analytic_covariance(self, state: State) -> Array | None:
+        """To set beside the mocks': the data file's, or the Gaussian one of our own light cones."""
+        if self.covariance.mocks is None:
+            return None
+        try:
+            matrix = self.data.covariance
+            matrix = self._gaussian_covariance(state) if matrix is None else matrix
+            if matrix is None or not np.isfinite(matrix).all():
+                return None
+            cholesky(matrix)
+        except InputError:
+            return None  # it would only have sharpened the weights, and set-up says what was used
+        return matrix
+
+    def _gaussian_covariance(self, state: State) -> Array | None:
+        settings = self.fitted.ensemble.settings
+        if not settings.keys() >= set(SURVEY):
+            return None
+        spectra = state.spectra(SHEAR_CL, next(iter(self.fitted.suffixes.values()), ""))
+        if spectra.bins != len(settings["density"]):
+            return None
+        survey: dict[str, Any] = {name: settings[name] for name in SURVEY}
+        return gaussian_covariance(self.data.layout, spectra, **survey)
+
+    def _check_bins(self, state: State, context: Context) -> None:
+        """Bins are matched by number, so an n(z) with one too many may be off by one throughout."""
+        whole, path = self.fitted.whole, self.options.data_file
+        layout = whole.file_layout or whole.layout
+        if path and any(nz.options.nz_file == path for nz in context.row.of_type(NzStage)):
+            return
+        shear = [kind for kind, sides in SHEARED_SIDES.items() if len(sides) == 2]
+        rows = np.any([layout.rows_of(kind) for kind in shear], axis=0)
+        in_data = np.maximum(layout.bin1, layout.bin2).max(where=rows, initial=0)
+        for kind, suffix, _, _ in self.fitted.theory.statistics:
+            if kind in shear and (in_theory := state.spectra(kind, suffix).bins) > in_data:
+                raise InputError(
+                    f"the n(z) has {in_theory} redshift bins, but the data have {in_data}. Bins "
+                    "are matched by their numbers, so check that the n(z) belongs to these data, "
+                    f"and that it has no other column, such as a total. {GO_ON}"
+                )
+
+    def _make_likelihood(self, state: State) -> Likelihood:
+        options, row, compression = self.options, self._context.row, self._compression
+        if options.compression == "moped":
+            target = self.analytic_covariance(state) if options.moped_target == "auto" else None
+            compression = Moped(target)
+        elif options.compression == "pca":
+            chosen = options.model_dump(include={"components", "variance_fraction", "standardise"})
+            compression = Pca(**chosen)
+        calibrates = options.correction == "auto" and self.covariance.realizations is not None
+        jacobian = None
+        if row.has_priors and (isinstance(compression, Moped) or (compression and calibrates)):
+            # Taken at the start point, so that every MPI rank has the same.
+            jacobian = secants(self.predict, row.start, row.limits)
+        return Likelihood(
+            self.data,
+            covariance=self.covariance,
+            compression=compression,
+            density=options.density,
+            edgeworth_order=options.edgeworth_order,
+            correction=options.correction,
+            slopes=jacobian,
+            parameters=len(row.varied) if options.parameters is None else options.parameters,
+        )
+
+    def _is_noiseless(self) -> bool:
+        options, row = self.options, self._context.row
+        if options.noiseless is not None:
+            return options.noiseless
+        if options.use_mock is not None or not row.has_priors:
+            return options.use_mock == "mean"
+        low, width = row.limits[:, 0], np.ptp(row.limits, axis=1)
+
+        def residual(unit: Array) -> Array | None:
+            whitened = self.likelihood(self.predict_one(low + unit * width)).residual
+            return whitened if np.isfinite(whitened).all() else None
+
+        return is_noiseless(residual, ((row.start - low) / width).clip(0, 1), self.likelihood)
+
+    def _report(self) -> None:
+        like, density = self.likelihood, self.options.density
+        n = like.realizations
+        source = "N = none (covariance taken as exact)" if n is None else f"N = {n} realisations"
+        say(f"{source}, p = {like.points} {like.description}, {like.parameters} parameters")
+        say(f"density = {density}, correction = {like.correction_name}")
+        if like.is_gaussian and density != "gaussian":
+            say(f"The mocks favour no {density} density over the Gaussian, so that is used.")
+        if like.noiseless:
+            say("The data are noiseless: contours get the size that noise gives on average.")

@@ -1,0 +1,132 @@
+"""The plan for an ensemble, taken from a pipeline and its [mocks] section."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeInt
+
+from shearlike.analysis.fitted_data import FittedData
+from shearlike.analysis.rescale import RescaleStage
+from shearlike.errors import InputError, blame
+from shearlike.formats.masks import read_mask
+from shearlike.messages import quiet
+from shearlike.mocks.geometry import FEWEST_PIXELS, MAX_PIXELS
+from shearlike.mocks.plan import Plan
+from shearlike.mocks.survey import Survey
+from shearlike.numerics.arrays import Array
+from shearlike.options import Numbers, Options
+from shearlike.stages.limber import universe_in
+from shearlike.stages.parameters import COSMOLOGY
+from shearlike.stages.power import PowerStage
+from shearlike.stages.row import Stage, StageRow
+from shearlike.stages.xi import XiStage
+from shearlike.theory.cosmology import NEUTRINO_EV_PER_DENSITY
+from shearlike.theory.parameter_names import LAMBDA_CDM
+from shearlike.theory.redshift import RedshiftBins
+from shearlike.theory.statistics.correlation import SIGNS
+from shearlike.vectors.angles import Angles
+from shearlike.vectors.layout import SHEAR_CL, XI_MINUS, XI_PLUS
+from shearlike.vectors.matching import angles_for
+from shearlike.vectors.spectra import ARCMIN
+
+LARGEST_AREA = 3000.0  # deg²: beyond it the sky is not flat
+
+
+class SimulationOptions(Options):
+    """The section that `shearlike mocks` reads: see [Mocks](mocks.md)."""
+
+    area: Annotated[float, Field(gt=0, le=LARGEST_AREA)] = Field(
+        description="Unmasked square degrees"
+    )
+    density: Numbers = Field(
+        description="Galaxies per square arcminute in each redshift bin: one number, or one per bin"
+    )
+    shape_noise: Numbers = Field(
+        [0.29], description="Per component, before the cut at |ε| ≤ 1: one number, or one per bin"
+    )
+    field: Literal["lognormal", "gaussian"] = Field(
+        "lognormal", description="Or `gaussian`, the null case"
+    )
+    seed: NonNegativeInt = Field(0, description="Realisation k depends only on this and k")
+    subdivide: Annotated[int, Field(ge=1, le=10)] = Field(
+        1,
+        description="Fine bins in each angular bin, which are merged by pairs on reading",
+    )
+    mask_file: str | None = Field(
+        None,
+        description="An image of weights from 0 to 1 (FITS, `.npy` or text), stretched to `area`; "
+        "by default, a square",
+    )
+    pixels: Annotated[int, Field(ge=FEWEST_PIXELS, le=MAX_PIXELS)] | None = Field(
+        None, description="The least number of pixels on a side; by default, as the angles need"
+    )
+
+
+def plan_for(row: StageRow, options: SimulationOptions) -> Plan:
+    """Run a row that is not yet prepared as far as C_ℓ, and read the angles that it fits."""
+    for power in row.of_type(PowerStage):
+        if power.options.backend == "camb_emulated":
+            power.use_exact_camb()  # one point is not worth a training
+    xi = next(iter(row.of_type(XiStage)), None)
+    likelihoods: list[Any] = [stage for stage in row.stages if getattr(stage, "fitted", None)]
+    later: list[Stage[Any]] = [*row.of_type(XiStage), *row.of_type(RescaleStage), *likelihoods]
+    if not later:
+        raise InputError("it has neither an xi module nor a likelihood to take angles from.")
+    fitted = next((stage.fitted for stage in likelihoods if stage.fitted.has_data), None)
+    plus, minus = (
+        None if edges is None else _split(edges / ARCMIN, options.subdivide)
+        for edges in _edges(fitted, xi)
+    )
+    with quiet():
+        if (state := row.prepare(min(map(row.stages.index, later)))) is None:
+            raise InputError("the pipeline fails at the values file's start point.")
+    suffix = xi.options.suffix if xi else next(iter(fitted.options.suffixes if fitted else []), "")
+    bins = state.get(f"nz_{state.sample_of(SHEAR_CL, suffix)}", RedshiftBins)
+    survey = Survey(
+        area=options.area,
+        density=_per_bin("density", options.density, len(bins.n), positive=True),
+        shape_noise=_per_bin("shape_noise", options.shape_noise, len(bins.n), positive=False),
+        plus=plus,
+        minus=minus,
+        mask=None if options.mask_file is None else read_mask(options.mask_file),
+        pixels=options.pixels,
+    )
+    values = state.numbers_in(COSMOLOGY)
+    mnu = values.get("omega_nu", 0) * values["h0"] ** 2 * NEUTRINO_EV_PER_DENSITY
+    cosmology, lognormal = LAMBDA_CDM | {"mnu": mnu} | values, options.field == "lognormal"
+    return Plan.make(
+        survey, bins, universe_in(state), cosmology, seed=options.seed, lognormal=lognormal
+    )
+
+
+def _edges(fitted: FittedData | None, xi: XiStage | None) -> list[Array | None]:
+    """The bins of ξ+ and ξ− that the likelihood keeps, or else those of the xi module."""
+    averaged = [xi.angles[sign].edges if xi and sign in xi.angles else None for sign in SIGNS]
+    for number, kind in enumerate((XI_PLUS, XI_MINUS) if fitted else ()):
+        assert fitted is not None
+        layout, edges = fitted.whole.layout, averaged[number]
+        rows = layout.rows_of(kind)
+        if not (rows & fitted.kept).any():
+            averaged[number] = None
+            continue
+        if edges is None or layout[rows].has_edges:
+            with blame(fitted.options.data_file):
+                edges = np.asarray(angles_for(layout[rows], bin_average=True).edges)
+        above = np.searchsorted(edges, layout.x[rows & fitted.kept])
+        averaged[number] = edges[above.min() - 1 : above.max() + 1]
+    if all(edges is None for edges in averaged):
+        raise InputError("it names no angular bins of xi+ or xi-. Give data_file or theta_edges.")
+    return averaged
+
+
+def _split(edges: Array, pieces: int) -> Angles:
+    steps = np.arange((len(edges) - 1) * pieces + 1) / pieces
+    return Angles.bins(np.exp(np.interp(steps, np.arange(len(edges)), np.log(edges))))
+
+
+def _per_bin(name: str, values: list[float], bins: int, *, positive: bool) -> Array:
+    if len(values) not in (1, bins) or min(values) < 0 or (positive and min(values) == 0):
+        raise InputError(
+            f"[mocks] {name} needs one positive number, or one for each of {bins} bins."
+        )
+    return np.resize(np.array(values, dtype=float), bins)

@@ -1,0 +1,139 @@
+"""A whole DALI run: expand the likelihood or load an expansion, sample it, and check it."""
+
+from typing import Any
+
+import numpy as np
+
+from shearlike.errors import InputError, blame
+from shearlike.inference.agreement import agreement, missed_share, tail_probes
+from shearlike.inference.chains import expansion_chains
+from shearlike.inference.dali import ORDERS, expand
+from shearlike.inference.expansion import Expansion
+from shearlike.inference.options import DaliOptions
+from shearlike.inference.problem import Problem, Whitener, first_look
+from shearlike.inference.sampling import run_to_convergence
+from shearlike.inference.stored import check_save_target, load_expansion, save_expansion
+from shearlike.messages import say
+from shearlike.numerics.arrays import Array
+
+UNSTEADY = 0.1  # the share by which a derivative may depend on its step
+POOR_EFFICIENCY, POOR_TAILS = 0.5, 0.02
+POOR_DERIVED = 0.2  # a derived parameter's rms error, over its standard deviation
+
+
+def run_dali(
+    problem: Problem, names: list[str], options: DaliOptions, seed: int
+) -> tuple[Array, dict[str, Any]]:
+    """rows[step, chain, column] and how the run ended. `names` are those of the columns."""
+    check_files(options)
+    if options.load is None:
+        expansion, whitener = _expand(problem, names, options)
+    else:
+        with blame(options.load):
+            expansion, whitener = _load(problem, names, options, options.load)
+    calls = problem.calls
+    chains = expansion_chains(expansion, problem.prior, seed=seed)
+    ending = run_to_convergence(chains, options) | {"expansion_calls": calls}
+    rows = np.array(chains.rows)
+    if options.checks:
+        samples = rows.reshape(-1, rows.shape[-1])
+        ending |= _check(problem, names, samples, expansion, whitener, options.checks, seed)
+    return rows, ending
+
+
+def check_files(options: DaliOptions) -> None:
+    """Refuse a file that cannot be loaded, or one that saving would destroy, before any work."""
+    if options.load is not None:
+        options.refuse("save", because="beside load")
+        load_expansion(options.load)
+    if options.save is not None:
+        check_save_target(options.save)
+
+
+def _expand(problem: Problem, names: list[str], options: DaliOptions) -> tuple[Expansion, Whitener]:
+    order = ORDERS[options.order]
+    expansion, whitener, _, errors = expand(problem, order, forecast=options.forecast)
+    if errors.max() > UNSTEADY:
+        raise InputError(
+            f"the derivatives in {names[errors.argmax()]} change by {errors.max():.0%} from one "
+            "step size to the next, at best. The model is noisy or has a kink there: raise its "
+            "accuracy, lower the order, or use sampler = hmc."
+        )
+    say(
+        f"The {options.order} took {problem.calls} calls. Its derivatives depend on their steps "
+        f"by {errors.max():.1%} at most."
+    )
+    if options.save is not None:
+        notes = {"names": names, "forecast": options.forecast}
+        save_expansion(options.save, expansion, notes | _fingerprint(problem, expansion.centre))
+    return expansion, whitener
+
+
+def _load(
+    problem: Problem, names: list[str], options: DaliOptions, path: str
+) -> tuple[Expansion, Whitener]:
+    expansion, notes = load_expansion(path)
+    if notes.get("names") != names or "forecast" not in notes:
+        raise InputError(
+            f"it was saved for the columns {notes.get('names')}. Restore them, or remove load."
+        )
+    order = next(name for name, degree in ORDERS.items() if degree == expansion.degree)
+    for name, saved in (("order", order), ("forecast", notes["forecast"])):
+        if name in options.model_fields_set and getattr(options, name) != saved:
+            raise InputError(f"it was saved with {name} = {saved}. Remove that option, or load.")
+    problem.start = expansion.centre
+    outcome, varies = first_look(problem)
+    now = _fingerprint(problem, expansion.centre)
+    if not all(np.isclose(value, notes[key], rtol=1e-6, atol=1e-3) for key, value in now.items()):
+        raise InputError(
+            "the pipeline's data, covariance or model have changed since. Remove load."
+        )
+    return expansion, Whitener(outcome, varies=varies, forecast=notes["forecast"])
+
+
+def _fingerprint(problem: Problem, centre: Array) -> dict[str, Any]:
+    """Two numbers that change with the data, the covariance or the model."""
+    outcome = problem(centre[None], matrices=True)[0]
+    theory = np.asarray(outcome.theory)
+    signal = float(theory @ outcome.precision @ theory)
+    return {"log_likelihood": outcome.log_likelihood, "signal": signal}
+
+
+def _check(
+    problem: Problem,
+    names: list[str],
+    rows: Array,
+    expansion: Expansion,
+    whitener: Whitener,
+    checks: int,
+    seed: int,
+) -> dict[str, float]:
+    """Compare with exact evaluations, and blank derived parameters that expand badly."""
+    count = len(expansion.centre)
+    chosen = rows[np.linspace(0, len(rows) - 1, checks).astype(int)]
+    prior, random = problem.prior, np.random.default_rng([seed, 2])
+    points = np.vstack([chosen[:, :count], tail_probes(chosen[:, :count], prior, random, share=2)])
+    outcomes = problem(points, matrices=whitener.varies)
+    exact = np.array([outcome.log_likelihood for outcome in outcomes])
+    if whitener.forecast:
+        exact = np.array([whitener.forecast_log_likelihood(outcome) for outcome in outcomes])
+    errors = exact - expansion(points)
+    match, missed = agreement(errors[:checks]), missed_share(errors, exact + prior(points), count)
+    say(
+        f"At {checks} of its samples the expansion is off by {match.rms_error:.2g} in ln L (rms), "
+        f"and importance weights would keep {match.efficiency:.0%} of them. It makes {missed:.0%} "
+        "of the likely points among and around them far too unlikely."
+    )
+    if match.efficiency < POOR_EFFICIENCY or missed > POOR_TAILS:
+        say("Its contours may be misshapen or too tight. sampler = hmc is exact.")
+    derived = np.array([outcome.extras for outcome in outcomes[:checks]])
+    misses = (derived - chosen[:, count:-2])[np.isfinite(exact[:checks])]
+    for column, miss in enumerate(misses.T, start=count):
+        if not np.sqrt(np.mean(miss**2)) <= POOR_DERIVED * rows[:, column].std() + 1e-12:
+            say(f"{names[column]} does not expand well, and is written as NaN.")
+            rows[:, column] = np.nan
+    return {
+        "log_likelihood_error": round(match.rms_error, 4),
+        "efficiency": round(match.efficiency, 4),
+        "missed": round(missed, 4),
+    }

@@ -1,0 +1,65 @@
+"""Carrying on an interrupted `hmc` run, from its chain and the result of its warm-up."""
+
+from pathlib import Path
+
+import numpy as np
+
+from shearlike.errors import InputError
+from shearlike.inference.chains import Chains, exact_target
+from shearlike.inference.problem import Problem
+from shearlike.inference.stored import load_expansion, save_expansion
+from shearlike.inference.trajectories import Dynamics
+from shearlike.messages import say
+from shearlike.numerics.arrays import Array
+
+TUNED = ("step", "steps", "legs", "cautious")
+
+
+def save_warm_up(path: Path, chains: Chains, names: list[str]) -> None:
+    """Keep the surrogate and its tuning. `names` are those of the chain's columns."""
+    dynamics = chains.dynamics
+    notes = {"names": names, "seed": chains.seed, "chains": len(chains.current)}
+    notes["limits"] = dynamics.prior.limits.tolist()
+    notes["dynamics"] = {name: getattr(dynamics, name) for name in TUNED}
+    save_expansion(path, dynamics.expansion, notes | {"root": dynamics.root.tolist()})
+
+
+def resumed_hmc(
+    problem: Problem, names: list[str], chain: Path, warm_up: Path, delimiter: str
+) -> tuple[Chains, int]:
+    """The chains as they were, and the length of the chain file up to their last whole step.
+
+    What follows in the file is part of a step that was interrupted, or an old summary.
+    """
+    if not warm_up.exists():
+        raise InputError(
+            f"it cannot be resumed without {warm_up}. Restore that, or set resume = F."
+        )
+    expansion, notes = load_expansion(warm_up)
+    changed = InputError("the pipeline has changed since. Restore it, or choose another filename.")
+    if notes["names"] != names or notes["limits"] != problem.prior.limits.tolist():
+        raise changed
+    rows, length = _whole_steps(chain, notes["chains"], notes["seed"], delimiter)
+    target, last = exact_target(problem), rows[-1]
+    heights = target(last[:, : len(expansion.centre)])[:, -1]
+    if not np.allclose(heights, last[:, -1], rtol=1e-7, atol=1e-4):
+        raise changed
+    dynamics = Dynamics(expansion, problem.prior, np.array(notes["root"]), **notes["dynamics"])
+    chains = Chains(dynamics, target, last, notes["seed"])
+    chains.rows = list(rows)
+    say(f"Resuming from {rows.shape[0] * rows.shape[1]} samples.")
+    return chains, length
+
+
+def _whole_steps(path: Path, chains: int, seed: int, delimiter: str) -> tuple[Array, int]:
+    """rows[step, chain, column], and the length of the file up to the last of them."""
+    lines = path.read_bytes().splitlines(keepends=True)
+    if not {b"#method=hmc\n", f"#seed={seed}\n".encode()} <= set(lines):
+        raise InputError("it is not the chain that hmc last wrote there. Choose another filename.")
+    numbers = [
+        n for n, line in enumerate(lines) if line.endswith(b"\n") and not line.startswith(b"#")
+    ]
+    if not (numbers := numbers[: len(numbers) // chains * chains]):
+        raise InputError("it holds no whole step to resume from. Set resume = F.")
+    rows = np.loadtxt([lines[n].replace(delimiter.encode(), b" ") for n in numbers], ndmin=2)
+    return rows.reshape(-1, chains, rows.shape[1]), sum(map(len, lines[: numbers[-1] + 1]))

@@ -1,1 +1,0 @@
-"""DALI and HMC as CosmoSIS samplers."""

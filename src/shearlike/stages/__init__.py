@@ -1,0 +1,1 @@
+"""The model as a row of stages. Python runs them in turn, and a CosmoSIS module wraps each."""

@@ -1,0 +1,186 @@
+"""Convergence spectra for all pairs of bins, with intrinsic alignments (Eqs. 8–9).
+
+Writes `shear_cl`: lensing plus alignments. The geometry is curved if `omega_k` is not 0, with
+distances from a module that allows that.
+
+- `ia = nla` reads `A`, and `alpha` and `z0` (both default 0), from `ia_section`.
+- `ia = spectra` projects any model that an earlier module tabulates, such as the standard library's
+  TATT: `matter_intrinsic_power`, `intrinsic_power` and, if it is there, `intrinsic_power_bb`, which
+  gives `shear_cl_bb`.
+"""
+
+from dataclasses import MISSING, fields
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AfterValidator, Field, PositiveFloat
+
+from shearlike.errors import InputError, suggestion
+from shearlike.messages import say
+from shearlike.options import Options, Suffix
+from shearlike.stages.parameters import ALIGNMENT, COSMOLOGY
+from shearlike.stages.row import Context, Stage
+from shearlike.stages.state import (
+    DISTANCES,
+    NONLINEAR,
+    SHEAR_CL_GI,
+    SHEAR_CL_II,
+    SHEAR_TERMS,
+    State,
+    section_of,
+    with_suffix,
+)
+from shearlike.theory.matter.background import Distances
+from shearlike.theory.matter.power_grid import PowerSpectrum
+from shearlike.theory.projection.limber import ELL_MAX, ELL_MIN, ELL_STEPS, Limber
+from shearlike.theory.projection.line_of_sight import Universe
+from shearlike.theory.redshift import RedshiftBins, check_distribution
+from shearlike.theory.tracers.alignments import Alignment, model_named, model_names
+from shearlike.theory.tracers.sources import Sources
+from shearlike.theory.tracers.tabulated_alignments import TabulatedAlignment
+from shearlike.vectors.layout import SHEAR_CL, SHEAR_CL_BB
+from shearlike.vectors.spectra import all_pairs, ordered_pairs
+
+OUTPUTS = (SHEAR_CL, SHEAR_CL_BB, *SHEAR_TERMS)
+INTRINSIC_POWER = ("matter_intrinsic_power", "intrinsic_power", "intrinsic_power_bb")
+
+
+def _alignment_model(name: str) -> str:
+    if name not in (choices := ["none", *model_names(), "spectra"]):
+        raise ValueError(f"there is no such model. {suggestion(name, choices).rstrip('.')}")
+    return name
+
+
+class LimberOptions(Options):
+    sample: str = Field("source", description="Which n(z): the section `nz_` plus this")
+    suffix: Suffix = Field(
+        "",
+        description="For [one of several surveys](migration.md#several-surveys): write "
+        "`shear_cl_SUFFIX`",
+    )
+    ia: Annotated[str, AfterValidator(_alignment_model)] = Field(
+        "none", description="The alignment model: `nla` or `spectra`"
+    )
+    ia_section: str = Field(ALIGNMENT, description="Where the parameters of `nla` are")
+    ia_suffix: Suffix = Field(
+        "", description="With `spectra`: read `intrinsic_power_SUFFIX` and so on"
+    )
+    add_intrinsic: bool = Field(
+        True,
+        description="With `spectra`: `F` writes lensing alone to `shear_cl`, and leaves "
+        "`shear_cl_gi` and `shear_cl_ii` for the standard library's `add_intrinsic`",
+    )
+    ell_min: PositiveFloat = Field(ELL_MIN, description="The first of the log-spaced multipoles")
+    ell_max: Annotated[float, Field(gt=0, le=1e9)] = Field(ELL_MAX, description="The last")
+    n_ell: Annotated[int, Field(ge=2, le=10_000)] = Field(
+        ELL_STEPS + 1,
+        description="Their number. Setting any of these three fixes the grid, which otherwise "
+        "[follows the cosmology](methods.md#grids)",
+    )
+    accuracy: Annotated[float, Field(ge=1, le=8)] = Field(
+        1.0, description="Multiplies the number of redshifts, and of default multipoles"
+    )
+
+    any_case = ("ia",)
+    replaced = {
+        "ell_min_logspaced": "Use ell_min.",
+        "ell_max_logspaced": "Use ell_max.",
+        "n_ell_logspaced": "Use n_ell.",
+        "shear-shear": "Name the n(z) with sample, and the output with suffix.",
+        **dict.fromkeys(
+            ["shear-intrinsic", "intrinsic-intrinsic", "intrinsicb-intrinsicb"], "Use ia = spectra."
+        ),
+        **dict.fromkeys(["sig_over_dchi", "shear_kernel_dchi"], "Use accuracy, or nothing."),
+    }
+
+
+class LimberStage(Stage[LimberOptions]):
+    options_type = LimberOptions
+
+    def __init__(self, options: LimberOptions, name: str) -> None:
+        super().__init__(options, name)
+        if options.ell_min >= options.ell_max:
+            raise InputError("ell_min must be below ell_max.")
+        if options.ia != "spectra":
+            options.refuse("ia_suffix", "add_intrinsic", because="without ia = spectra")
+        if options.ia == "spectra" or "ia" not in options.model_fields_set:
+            options.refuse("ia_section", because="without ia = nla")
+        ell = None
+        if options.model_fields_set & {"ell_min", "ell_max", "n_ell"}:
+            ell = np.geomspace(options.ell_min, options.ell_max, options.n_ell)
+        self._limber = Limber(ell, accuracy=options.accuracy)
+        self._sample, self._section = options.sample.lower(), options.ia_section.lower()
+        self._table = f"nz_{self._sample}"
+        self._model: Any = None if options.ia in ("none", "spectra") else model_named(options.ia)
+
+    def parameter_names(self, bins: int) -> dict[str, list[str]]:
+        return {self._section: [field.name for field in fields(self._model)]} if self._model else {}
+
+    def prepare(self, state: State, context: Context) -> None:
+        options = self.options
+        if not (options.add_intrinsic or context.others_follow):
+            raise InputError("add_intrinsic = F needs a later module that adds the alignments.")
+        check_distribution(*state.get(self._table, RedshiftBins))
+        # Another survey's B modes or alignments must not pass for this one's.
+        outputs = (section_of(kind, options.suffix) for kind in OUTPUTS)
+        self._stale = [section for section in outputs if state.has(section)]
+        if self._model:
+            context.refuse_unknown(state, self._section, self.parameter_names(0)[self._section])
+            self._names = {
+                field.name: field.name.lower()
+                for field in fields(self._model)
+                if field.default is MISSING or state.has_number(self._section, field.name.lower())
+            }
+        elif "ia" not in options.model_fields_set:
+            if any(name.startswith(INTRINSIC_POWER) for name in state.sections()):
+                raise InputError(
+                    "an earlier module made alignment spectra, which would be left out. Set "
+                    "ia = spectra to project them, or ia = none to pass them over."
+                )
+        elif options.ia == "none":
+            # Someone who writes ia = none means fixed alignment parameters to be passed over.
+            for parameter in context.row.parameters:
+                if parameter.key[0] == self._section and not parameter.is_varied:
+                    state.number(*parameter.key)
+        alignments = {"none": "no alignments", "spectra": "another module's alignment spectra"}
+        say(f"Limber's approximation, with {alignments.get(options.ia, f'ia = {options.ia}')}")
+
+    def run(self, state: State) -> None:
+        sources = Sources(state.get(self._table, RedshiftBins), self._alignment(state))
+        sight = self._limber.line_of_sight(universe_in(state), sources, sources)
+        terms, bins = sources.terms(sight), len(sources.bins.n)
+        e_modes = [term for term in terms if not term.field.b_mode]
+        results = {SHEAR_CL: (e_modes, e_modes, all_pairs(bins))}
+        if not self.options.add_intrinsic:
+            lensing, aligned = e_modes[:1], e_modes[1:]
+            results[SHEAR_CL] = lensing, lensing, all_pairs(bins)
+            results[SHEAR_CL_GI] = lensing, aligned, ordered_pairs(bins, bins)
+            results[SHEAR_CL_II] = aligned, aligned, all_pairs(bins)
+        if len(e_modes) < len(terms):
+            b_modes = [term for term in terms if term.field.b_mode]
+            results[SHEAR_CL_BB] = b_modes, b_modes, all_pairs(bins)
+        for section in self._stale:
+            state.remove(section)
+        for kind, product in results.items():
+            state.put_spectra(kind, self.options.suffix, sight.project(*product), self._sample)
+
+    def _alignment(self, state: State) -> Alignment | None:
+        if self._model:
+            values = {name: state.number(self._section, key) for name, key in self._names.items()}
+            alignment: Alignment = self._model(**values)
+            return alignment
+        if self.options.ia == "none":
+            return None
+        *e_modes, b_mode = (with_suffix(name, self.options.ia_suffix) for name in INTRINSIC_POWER)
+        sections = [*e_modes, b_mode] if state.has(b_mode) else e_modes
+        return TabulatedAlignment(*(state.get(section, PowerSpectrum) for section in sections))
+
+
+def universe_in(state: State) -> Universe:
+    """The distances and power spectrum that earlier stages made."""
+    return Universe(
+        state.get(DISTANCES, Distances),
+        state.get(NONLINEAR, PowerSpectrum),
+        state.number(COSMOLOGY, "omega_m"),
+        state.number(COSMOLOGY, "h0"),
+    )

@@ -1,0 +1,82 @@
+"""Photometric redshift errors: n(z) → n(z − `bias_i`).
+
+A positive bias raises the mean, and `bias_0` shifts every bin alike. Shifts may reach ±0.5. The
+result is on a finer and longer z grid than the input.
+
+For correlated shifts, give `bias_covariance_file`, and put `uncorr_bias_1`, `uncorr_bias_2`, … in
+the values file, each with a Gaussian prior of width 1. The shifts are then L u, where u holds those
+parameters and L is the lower Cholesky factor of the covariance. They are written as `bias_i`, for
+`extra_output`.
+"""
+
+from pydantic import Field
+
+from shearlike.errors import InputError, blame
+from shearlike.formats.tables import read_table
+from shearlike.messages import say
+from shearlike.numerics.arrays import Recent
+from shearlike.options import Options
+from shearlike.stages.parameters import PHOTOZ
+from shearlike.stages.row import Context, Stage, per_bin_names
+from shearlike.stages.state import State
+from shearlike.theory.redshift import RedshiftBins, check_distribution
+from shearlike.theory.tracers.redshift_errors import Shifter, shift_factor
+
+SHIFT, UNCORRELATED = "bias_", "uncorr_bias_"
+
+
+class PhotozOptions(Options):
+    sample: str = Field("source", description="Which n(z)")
+    bias_section: str = Field(PHOTOZ, description="Where the shifts are")
+    bias_covariance_file: str | None = Field(
+        None,
+        description="A [table](files.md#tables) of the shifts' covariance, with a row and a column "
+        "for each bin. The parameters are then `uncorr_bias_i`",
+    )
+
+    replaced = {"mode": "Shifts are always additive.", "per_bin": "Use bias_0 for a shared shift."}
+
+
+class PhotozStage(Stage[PhotozOptions]):
+    options_type = PhotozOptions
+
+    def __init__(self, options: PhotozOptions, name: str) -> None:
+        super().__init__(options, name)
+        self._table, self._section = f"nz_{options.sample}".lower(), options.bias_section.lower()
+        self._prefix = UNCORRELATED if options.bias_covariance_file else SHIFT
+        self._shifter = Recent(Shifter)
+
+    def parameter_names(self, bins: int) -> dict[str, list[str]]:
+        first = int(self._prefix == UNCORRELATED)
+        return {self._section: [f"{self._prefix}{n}" for n in range(first, bins + 1)]}
+
+    def prepare(self, state: State, context: Context) -> None:
+        z, n = state.get(self._table, RedshiftBins)
+        check_distribution(z, n)
+        section, path = self._section, self.options.bias_covariance_file
+        present = state.names(section)
+        stray = [name for name in present if name.startswith(SHIFT if path else UNCORRELATED)]
+        # Another module may already have made the shifts from uncorrelated parameters.
+        if stray and (path or not any(name.startswith(SHIFT) for name in present)):
+            raise InputError(
+                f"[{section}] '{stray[0]}' would be ignored. The parameters are {UNCORRELATED}i "
+                f"with bias_covariance_file, and {SHIFT}i without it."
+            )
+        self._names = per_bin_names(state, section, self._prefix, len(n))
+        context.refuse_unknown(state, section, self._names)
+        if path:
+            if self._names[0] != f"{UNCORRELATED}1":
+                raise InputError(
+                    f"[{section}] needs one {UNCORRELATED}i for each bin, counted from 1."
+                )
+            with blame(path):
+                self._factor = shift_factor(read_table(path).values, len(n))
+        say(f"Each bin's n(z) is shifted{', by correlated amounts' if path else ''}")
+
+    def run(self, state: State) -> None:
+        z, n = state.get(self._table, RedshiftBins)
+        shifts = [state.number(self._section, name) for name in self._names]
+        if self._prefix == UNCORRELATED:
+            shifts = self._factor.dot(shifts).tolist()
+            state.add_numbers(self._section, {f"{SHIFT}{i}": x for i, x in enumerate(shifts, 1)})
+        state.put(self._table, self._shifter(z)(n, shifts))
