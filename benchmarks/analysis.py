@@ -81,7 +81,9 @@ def against_cosmosis_and_a_loop(name):
     with contextlib.redirect_stdout(io.StringIO()):
         analysis = sl.Analysis.from_ini(f"pipelines/{name}.ini")
         pipeline = pipelines.build(name, runtime={"sampler": "emcee"})
-    points = analysis.prior_transform(np.random.default_rng(0).random((POINTS, len(analysis.start))))
+    points = analysis.prior_transform(
+        np.random.default_rng(0).random((POINTS, len(analysis.start)))
+    )
     analysis.log_posterior(points[:200])
     with one_blas_thread():
         rounds = [
@@ -92,7 +94,10 @@ def against_cosmosis_and_a_loop(name):
     print(f"\n{name}.ini, {len(analysis.start)} parameters, at points drawn from the prior")
     print(f"  One point: {python:.3f} ms from Python, {cosmosis:.3f} ms through CosmoSIS")
     together, looped = np.median(
-        [[seconds(analysis.log_posterior, given) for given in ([points], points)] for _ in range(3)],
+        [
+            [seconds(analysis.log_posterior, given) for given in ([points], points)]
+            for _ in range(3)
+        ],
         axis=0,
     )
     print(

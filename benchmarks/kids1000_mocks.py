@@ -15,7 +15,7 @@ from shearlike.formats.chains import read_chain
 from shearlike.likelihood.compression import Pca
 from shearlike.likelihood.covariance import Covariance
 from shearlike.likelihood.model import Likelihood
-from support.pipelines import build, settings
+from support.pipelines import build
 
 NEGLIGIBLE = 1e-5  # of the largest weight
 RESAMPLINGS = 20

@@ -230,10 +230,16 @@ def test_init_takes_the_prior_on_the_shifts_from_a_sacc_file(tmp_path, correlati
     import sacc
 
     sl.write_sacc(tmp_path / "plain.fits", DATA, BINS)
-    file, mean, sigma = sacc.Sacc.load_fits(str(tmp_path / "plain.fits")), [0.02, -0.01, 0.0], [0.03, 0.01, 0.02]
+    file, mean, sigma = (
+        sacc.Sacc.load_fits(str(tmp_path / "plain.fits")),
+        [0.02, -0.01, 0.0],
+        [0.03, 0.01, 0.02],
+    )
     covariance = np.outer(sigma, sigma) * (correlation + (1 - correlation) * np.eye(3))
     names = [f"source_{n}" for n in range(3)]
-    file.add_tracer_uncertainty_object(sacc.NZShiftUncertainty("dz", names, mean, np.linalg.cholesky(covariance)))
+    file.add_tracer_uncertainty_object(
+        sacc.NZShiftUncertainty("dz", names, mean, np.linalg.cholesky(covariance))
+    )
     file.save_fits(str(tmp_path / "prior.fits"))
     printed = init(tmp_path, "--data", tmp_path / "prior.fits", "--set", "backend=eisenstein_hu")
     assert "shifts are those in its file" in printed
@@ -242,7 +248,9 @@ def test_init_takes_the_prior_on_the_shifts_from_a_sacc_file(tmp_path, correlati
     cube = np.full((4, len(analysis.start)), 0.5)
     cube[[1, 2, 3], places] = stats.norm.cdf(1)
     keys = [("wl_photoz_errors", f"bias_{n}") for n in (1, 2, 3)]
-    centre, *moved = (analysis.row.run(point).derived(keys) for point in analysis.prior_transform(cube))
+    centre, *moved = (
+        analysis.row.run(point).derived(keys) for point in analysis.prior_transform(cube)
+    )
     np.testing.assert_allclose(centre, mean, atol=1e-6)
     steps = np.subtract(moved, centre)
     np.testing.assert_allclose(steps.T @ steps, covariance, atol=1e-8)
@@ -250,7 +258,9 @@ def test_init_takes_the_prior_on_the_shifts_from_a_sacc_file(tmp_path, correlati
 
 def test_a_sacc_file_of_e_modes_is_fitted_exactly_at_low_multipoles(tmp_path):
     ell, nowhere, ones = np.array([2.5, 5, 10, 100]), np.full(4, np.nan), np.ones(4, int)
-    layout = sl.Layout(np.full(4, "shear_cl"), ones, ones, ell, nowhere, nowhere, {"shear_cl": SHEAR_CL})
+    layout = sl.Layout(
+        np.full(4, "shear_cl"), ones, ones, ell, nowhere, nowhere, {"shear_cl": SHEAR_CL}
+    )
     convergence = sl.ShearModel(BINS, layout)(lin2019.cosmology())
     values = convergence * (ell + 2) * (ell + 1) * ell * (ell - 1) / (ell + 0.5) ** 4
     data = sl.Measurement(replace(layout, spin_factor=True), values, np.diag(values / 100) ** 2)

@@ -19,9 +19,7 @@ from support.stand_in import replace_camb
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 NUMBER = re.compile(r"-?\d+\.?\d*(?:e[-+]?\d+)?")
-SHORT_CHAINS = (
-    "hmc.effective_samples=200 hmc.r_hat=1.2 hmc.refit=F dali.effective_samples=200 dali.checks=10"
-)
+SHORT_CHAINS = "hmc.effective_samples=1000 hmc.refit=F dali.effective_samples=1000 dali.checks=10"
 # Commands run as they are shown, but on less work: each pattern gets its replacement.
 SHRUNK = {
     r"^make ": "make --dry-run ",

@@ -38,6 +38,8 @@ def mixed(folder, modules, *, own=None, **changes):
         "calibration": named,
         "like": {"data_file": path, "data_sets": "xip xim", "suffixes": own},
     }
+    if (changes.get("like") or {}).get("data_sets", "xip") != "xip":
+        sections["like"]["check_inputs"] = "F"  # the lenses' values are made up
     for name in sections.keys() & changes.keys():
         sections[name] = sections[name] | changes.pop(name)
     return build(folder, modules, **sections, **changes)

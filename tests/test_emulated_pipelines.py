@@ -149,14 +149,14 @@ def test_check_reports_the_shift_that_an_error_in_amplitude_causes(
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("backend = eisenstein_hu", "backend = camb", "nothing to check"),
+        ("backend = eisenstein_hu|transfer = .*", "backend = camb", "nothing to check"),
         ("modules/shearlike_xi.py", "elsewhere.py", "pass --run-modules"),
-        ("START_OF_PRIORS_INI", "", "cannot be read as a CosmoSIS chain"),
+        ("START_OF_PRIORS_INI", "", "header is damaged"),
         ("[pipeline]", "[other]", "header is damaged"),
     ],
 )
 def test_check_refuses_a_chain_that_it_cannot_rerun(chain, tmp_path, old, new, message):
-    (edited := tmp_path / "edited.txt").write_text(chain.read_text().replace(old, new))
+    (edited := tmp_path / "edited.txt").write_text(re.sub(old, new, chain.read_text()))
     code, output = run_check(edited)
     assert code == 1
     assert re.search(f"edited.txt: .*{message}", output)

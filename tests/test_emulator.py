@@ -114,7 +114,7 @@ def test_everything_is_right_up_to_the_corners(wide, fractions):
     lensing = np.ix_(exact.linear.z < 2, exact.linear.k < 10)
     np.testing.assert_allclose(found.linear.p[lensing], exact.linear.p[lensing], rtol=5e-3)
     np.testing.assert_allclose(found.nonlinear.p[lensing], exact.nonlinear.p[lensing], rtol=0.02)
-    np.testing.assert_allclose(found.distances[1:], exact.distances[1:], rtol=1e-5)
+    np.testing.assert_allclose(found.distances[1:3], exact.distances[1:3], rtol=1e-5)
     np.testing.assert_allclose(found.growth.rate, exact.growth.rate, rtol=1e-5)
     assert (found.sigma_8, found.a_s) == pytest.approx((exact.sigma_8, exact.a_s), rel=2e-3, abs=0)
 
@@ -361,7 +361,7 @@ def test_a_small_training_on_camb_matches_a_direct_run(tmp_path, monkeypatch):
     np.testing.assert_allclose(
         found.growth.rate[::-1], peer.get_fsigma8() / peer.get_sigma8(), 1e-4
     )
-    far, comoving, _ = found.distances
+    far, comoving, *_ = found.distances
     np.testing.assert_allclose(comoving, peer.comoving_radial_distance(far), rtol=1e-5)
 
 

@@ -71,9 +71,9 @@ def test_text_files_are_asked_about_and_never_guessed_at(tmp_path):
     command = ["init", tmp_path / "run", "--data", tmp_path / "xi.csv", *FAST]
     answers = {
         "angle_unit": ["--set", "angle_unit=deg"],
-        "covariance_file or mocks_file": ["--mocks", files.saved(tmp_path, files.mocks(100))],
         "--nz": ["--nz", tmp_path / "nz.txt"],
         "z_column": ["--set", "z_column=centres"],
+        "covariance_file or mocks_file": ["--mocks", files.saved(tmp_path, files.mocks(100))],
     }
     for question, answer in answers.items():
         assert question in str(shearlike(*command).exception)

@@ -113,7 +113,8 @@ def as_sacc(folder, name="a.sacc", data=DATA):
 def test_every_format_gives_one_likelihood(tmp_path, write, has_covariance):
     np.savetxt(tmp_path / "covariance.csv", DATA.covariance, delimiter=";")
     like = {} if has_covariance else {"covariance_file": tmp_path / "covariance.csv"}
-    assert files.result(write(tmp_path), like=like) == pytest.approx(CHI2, rel=1e-4)
+    xi = {"bin_average": "T"} if write is long_table else {}  # which has no edges
+    assert files.result(write(tmp_path), like=like, xi=xi) == pytest.approx(CHI2, rel=1e-4)
 
 
 def test_a_table_without_a_header_asks_for_what_it_lacks(tmp_path):
@@ -126,6 +127,9 @@ def test_a_table_without_a_header_asks_for_what_it_lacks(tmp_path):
     options["angle_unit"] = "arcmin"
     like = options | {"covariance_file": files.written(tmp_path)}
     expected = RESIDUAL[:30] @ np.linalg.solve(DATA.covariance[:30, :30], RESIDUAL[:30])
+    with pytest.raises(InputError, match=r"bare\.txt.*bin_average"):
+        files.result(path, xi=options, like=like)
+    options["bin_average"] = "T"
     assert files.result(path, xi=options, like=like) == pytest.approx(expected)
 
 
@@ -266,7 +270,7 @@ def test_bad_covariances_stop_at_set_up_even_under_compression(tmp_path, spoil, 
 )
 def test_options_that_cannot_apply_are_refused(tmp_path, write, like, message):
     with pytest.raises(InputError, match=message):
-        files.fit(write(tmp_path), like=like)
+        files.fit(write(tmp_path), like=like, xi={"bin_average": "T"})
 
 
 @pytest.mark.parametrize("name", ["a.sacc", "a.hdf5"])
@@ -336,7 +340,9 @@ def test_band_powers_are_sums_over_their_windows(tmp_path):
         read_data(path)
     grid = np.geomspace(1, 1e4, 100)
     theory = PairSpectra(grid, 1 / grid[None], ((1, 1),))
-    summed = np.append(weights[2:].T @ (1 / ell[2:]), np.log(2) / 1000)
+    ell = ell[2:]
+    sheared = (ell + 2) * (ell + 1) * ell * (ell - 1) / (ell + 0.5) ** 4 / ell  # as sacc defines it
+    summed = np.append(weights[2:].T @ sheared, np.log(2) / 1000)
     for normalise, factors in ((False, 1), (True, [0.9, 0.9, 1])):
         data = read_data(path, normalise_windows=normalise)
         np.testing.assert_allclose(Matcher(data.layout)(theory), summed / factors, rtol=1e-5)

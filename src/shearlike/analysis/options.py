@@ -57,7 +57,8 @@ class MockOptions(Options):
         description="[Names for the columns](files.md#tables-with-labels) of mocks with no header",
     )
     mocks_order: Words | None = Field(
-        None, description="The [order](files.md#the-order-of-a-file-without-labels) of a bare table's columns"
+        None,
+        description="The [order](files.md#the-order-of-a-file-without-labels) of a bare table's columns",
     )
     allow_gaps: bool = Field(False, description="Accept a series with missing numbers")
 

@@ -1,5 +1,6 @@
 """`shearlike init`."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -60,7 +61,7 @@ def init(
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         with atomic(folder / name) as stream:
-            stream.write(text.encode())
+            stream.write(os.fsencode(text))  # as CosmoSIS will read it, and find the files
     print(*findings, f"Wrote {', '.join(files)}. Next:", sep="\n")
     print(f"  cosmosis {shlex.quote(str(folder / 'pipeline.ini'))}")
     print(f"  shearlike plot {shlex.quote(str(folder / 'chain.txt'))}")

@@ -47,7 +47,11 @@ def read_output(path: str | Path) -> Output:
     """Read a file that may still be being written."""
     if is_fits(path):
         return _from_fits(path)
-    with reading(path, "a CosmoSIS chain") as file, file.open(encoding="utf-8-sig") as stream:
+    with (
+        reading(path, "a CosmoSIS chain") as file,
+        # The header's paths keep their bytes, whatever the locale that CosmoSIS wrote them in.
+        file.open(encoding="utf-8-sig", errors="surrogateescape") as stream,
+    ):
         check_bytes(file.stat().st_size)
         first = next(filter(str.strip, stream), "")
         if not first:
@@ -110,6 +114,11 @@ def _settings(comments: list[str]) -> dict[str, str]:
     lines, settings = [line.rstrip() for line in comments], dict.fromkeys(INI_FILES, "")
     for name in INI_FILES:
         start, end = (f"{word}_OF_{name.upper()}_INI" for word in ("START", "END"))
-        if start in lines and end in lines:
+        if (start in lines) != (end in lines):
+            raise InputError(
+                f"its header is damaged: only one of {start} and {end} is there. "
+                "Pass the sampler's unedited output."
+            )
+        if start in lines:
             settings[name] = "\n".join(lines[lines.index(start) + 1 : lines.index(end)])
     return settings

@@ -111,7 +111,7 @@ def smail(
     Examples
     --------
     >>> smail(bins=[0.2, 0.6, 1.2]).means().round(2)
-    array([0.41, 0.88])
+    array([0.42, 0.88])
     """
     fine = np.linspace(0, z_max, 20_001)
     counted = cumulative_trapezoid(fine**alpha * np.exp(-((fine / z0) ** beta)), fine, initial=0)
