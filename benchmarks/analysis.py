@@ -47,7 +47,8 @@ def against_the_release():
     if archive.returncode:
         return print("\nThe comparison with 0.1.0 is skipped: it needs the git history.")
     with tempfile.TemporaryDirectory() as folder:
-        tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(folder, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as release:
+            release.extractall(folder, filter="data")
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         timers = [
             subprocess.Popen(

@@ -152,7 +152,7 @@ def test_check_reports_the_shift_that_an_error_in_amplitude_causes(
         ("backend = eisenstein_hu|transfer = .*", "backend = camb", "nothing to check"),
         ("modules/shearlike_xi.py", "elsewhere.py", "pass --run-modules"),
         ("START_OF_PRIORS_INI", "", "header is damaged"),
-        ("[pipeline]", "[other]", "header is damaged"),
+        (r"\[pipeline\]", "[other]", "header is damaged"),
     ],
 )
 def test_check_refuses_a_chain_that_it_cannot_rerun(chain, tmp_path, old, new, message):

@@ -73,6 +73,7 @@ def test_text_files_are_asked_about_and_never_guessed_at(tmp_path):
         "angle_unit": ["--set", "angle_unit=deg"],
         "--nz": ["--nz", tmp_path / "nz.txt"],
         "z_column": ["--set", "z_column=centres"],
+        "bin_average": ["--set", "bin_average=T"],
         "covariance_file or mocks_file": ["--mocks", files.saved(tmp_path, files.mocks(100))],
     }
     for question, answer in answers.items():

@@ -58,7 +58,7 @@ class MockOptions(Options):
     )
     mocks_order: Words | None = Field(
         None,
-        description="The [order](files.md#the-order-of-a-file-without-labels) of a bare table's columns",
+        description="The [order](files.md#the-order-of-a-file-without-labels) of bare columns",
     )
     allow_gaps: bool = Field(False, description="Accept a series with missing numbers")
 
