@@ -18,6 +18,7 @@ from support.pipelines import DATA, ROOT
 from support.stand_in import replace_camb
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+RELEASE = "943af6a"
 NUMBER = re.compile(r"-?\d+\.?\d*(?:e[-+]?\d+)?")
 SHORT_CHAINS = "hmc.effective_samples=1000 hmc.refit=F dali.effective_samples=1000 dali.checks=10"
 # Commands run as they are shown, but on less work: each pattern gets its replacement.
@@ -103,6 +104,21 @@ def test_python_examples_print_what_the_page_shows(page, checkout, capsys):
         lines = capsys.readouterr().out.splitlines()
         assert shown or set(checkout.iterdir()) > before, example
         assert_same_output("\n".join(lines[len(lines) - shown.count("\n") :]), shown)
+
+
+@pytest.mark.parametrize("page", ["emulator.md", "files.md", "python.md"])
+def test_python_examples_of_the_last_release_still_run(page, checkout, capsys):
+    shown = subprocess.run(
+        ["git", "-C", ROOT, "show", f"{RELEASE}:docs/{page}"], capture_output=True
+    )
+    if shown.returncode:
+        pytest.skip("needs the git history")
+    names, before = {}, set(checkout.iterdir())
+    for example in re.findall(r"```python\n(.*?)```", shown.stdout.decode(), re.S):
+        exec(example, names)
+    printed = capsys.readouterr().out
+    assert "nan" not in printed
+    assert NUMBER.search(printed) or set(checkout.iterdir()) > before
 
 
 @pytest.mark.parametrize("page", having("sh"))

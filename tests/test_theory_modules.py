@@ -97,6 +97,7 @@ def test_every_way_of_naming_a_cosmology_gives_one_prediction():
         ({COSMOLOGY: {"w0": -0.9}}, "Did you mean 'w'"),
         ({COSMOLOGY: {"h0": 69}}, "units of 100"),
         ({COSMOLOGY: {"tau": "0 0.05 0.1"}}, "'tau' has no effect"),
+        ({"cosmology_parameters": {"w": "-2 -1 0"}}, "Did you mean 'cosmological_parameters'"),
         ({"halo_model_parameters": {"A": 2.5}}, "nonlinear = mead2016"),
         ({ALIGNMENT: {"A": 1}}, "ia = nla"),
         ({CALIBRATION: {"m1": "-0.1 0 0.1"}}, "shearlike_calibration"),

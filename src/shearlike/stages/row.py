@@ -176,18 +176,26 @@ class Context(NamedTuple):
                 raise InputError(f"[{section}] '{parameter.name}' would be ignored. {hint}")
 
     def refuse_unused(self, state: State) -> None:
-        """At the end of the row, refuse parameters in the usual sections that had no effect.
+        """At the end of the row, refuse parameters that had no effect.
 
-        Other codes' values files often hold spare constants, so those pass beside their modules.
+        Other codes' values files often hold spare constants, so those pass beside their modules,
+        and in sections that we do not know.
         """
         read = state.was_read()
         for parameter in () if self.later else self.row.parameters:
-            matters = parameter.is_varied or (not self.others_precede and parameter.start != 0)
-            section = parameter.key[0]
-            if matters and section in READERS and parameter.key not in read:
+            if parameter.key in read:
+                continue
+            if (section := parameter.key[0]) in READERS:
+                matters = parameter.is_varied or (not self.others_precede and parameter.start != 0)
+                remedy = f"Remove it or fix it at 0, or use {READERS[section]}."
+            else:
+                matters = parameter.is_varied and not self.others_precede
+                hint = suggestion(section, sorted({name for name, _ in read}))
+                remedy = f"Fix it, or correct the name of its section. {hint}"
+            if matters:
                 raise InputError(
                     f"[{section}] '{parameter.name}' has no effect, because no module reads it. "
-                    f"Remove it or fix it at 0, or use {READERS[section]}."
+                    f"{remedy}"
                 )
 
 
