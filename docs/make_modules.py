@@ -10,7 +10,7 @@ from shearlike.inference.options import DaliOptions, HmcOptions
 from shearlike.plugin.module import ProjectOptions
 
 DOCS = Path(__file__).parent
-MODULES = ("nz", "photoz", "power", "limber", "xi", "calibration", "rescale", "like")
+MODULES = ("prior", "nz", "photoz", "power", "limber", "xi", "calibration", "rescale", "like")
 SECTIONS = {
     "dali": DaliOptions,
     "hmc": HmcOptions,

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from shearlike.likelihood.model import Likelihood as Likelihood
     from shearlike.messages import quiet as quiet
     from shearlike.posterior.chain import Chain as Chain
+    from shearlike.stages.parameters import MultivariateNormal as MultivariateNormal
     from shearlike.stages.parameters import Normal as Normal
     from shearlike.theory.cosmology import Cosmology as Cosmology
     from shearlike.theory.covariance import gaussian_covariance as gaussian_covariance
@@ -56,6 +57,7 @@ _HOMES = {
     "Likelihood": "likelihood.model",
     "quiet": "messages",
     "Chain": "posterior.chain",
+    "MultivariateNormal": "stages.parameters",
     "Normal": "stages.parameters",
     "Cosmology": "theory.cosmology",
     "gaussian_covariance": "theory.covariance",

@@ -30,6 +30,7 @@ from shearlike.numerics.arrays import Array
 from shearlike.numerics.derivatives import secants, taylor
 from shearlike.posterior.chain import Chain
 from shearlike.stages.parameters import COSMOLOGY, Key, short_names
+from shearlike.stages.prior import correlate, marginal_priors
 from shearlike.stages.row import StageRow
 from shearlike.stages.state import DATA_VECTOR, State
 from shearlike.theory.model import ShearModel
@@ -56,7 +57,7 @@ class Analysis:
         The p points to fit, usually with their covariance.
     priors : dict
         For each parameter, a number that fixes it, (lowest, highest) or (lowest, start, highest)
-        for a flat prior, or a `Normal`.
+        for a flat prior, or a `Normal`. A tuple of names takes a `MultivariateNormal`.
     mocks : Ensemble or (N, p) array, optional
         Simulated data vectors, which then give the covariance and any non-Gaussian shape.
     rescale : str or dict, optional
@@ -87,7 +88,7 @@ class Analysis:
         self,
         model: ShearModel | Callable[..., ArrayLike],
         data: Measurement,
-        priors: Mapping[str, Any],
+        priors: Mapping[Any, Any],
         *,
         mocks: Ensemble | ArrayLike | None = None,
         rescale: str | Mapping[str, Any] | None = None,
@@ -96,9 +97,9 @@ class Analysis:
         if not (callable(model) and isinstance(data, Measurement) and isinstance(priors, Mapping)):
             raise InputError("Analysis takes a model, data from read_data, and a dict of priors.")
         if isinstance(model, ShearModel):
-            (stages, parameters), derived = model.with_priors(priors), DERIVED
+            (stages, parameters), derived = model.with_priors(marginal_priors(priors)), DERIVED
         else:
-            function = FunctionStage(model, priors)
+            function = FunctionStage(model, marginal_priors(priors))
             stages, parameters, derived = [function], function.parameters, []
             options["theory_vector"] = VECTOR
         if rescale is not None:
@@ -109,10 +110,12 @@ class Analysis:
         is_object = not isinstance(options.get("compression"), str)
         compression = options.pop("compression", None) if is_object else None
         like = LikeStage(LikeOptions.parse(options), "like", data, mocks, compression)
-        row = StageRow([*stages, like], parameters)
+        groups, sampled = correlate(priors, parameters)
+        row = StageRow([*groups, *stages, like], sampled)
         with one_blas_thread():
             row.prepare()
         derived = [key for key in derived if key not in {p.key for p in parameters}]
+        derived += [p.key for group in groups for p in group.derived_parameters]
         self._adopt(row, [*derived, (DATA_VECTOR, f"{like.options.like_name}_chi2")])
 
     @classmethod

@@ -40,6 +40,22 @@ def _upper_factor(covariance: Array, *, overwrite: bool) -> Array:
     return np.asarray(factor)
 
 
+def prior_factor(covariance: Array) -> Array:
+    """The lower triangular L for which L u has this covariance, if u has unit covariance."""
+    scale = np.sqrt(np.abs(np.diag(covariance)))
+    if not np.all(np.abs(covariance - covariance.T) <= 1e-4 * np.outer(scale, scale)):
+        raise InputError(
+            "the covariance is not symmetric. Give the whole matrix, not a Cholesky factor."
+        )
+    try:
+        return np.linalg.cholesky(covariance)
+    except np.linalg.LinAlgError:
+        raise InputError(
+            "the covariance is not positive definite. Check that it is a covariance, and that it "
+            "was saved with enough digits."
+        ) from None
+
+
 def symmetrise(matrix: Array) -> Array:
     """Replace a matrix by the mean of itself and its transpose, in place, and return it."""
     for start in range(0, len(matrix), ROWS_AT_ONCE):

@@ -17,7 +17,7 @@ from shearlike.messages import labelled
 from shearlike.options import Options, OptionsT
 from shearlike.plugin import internals
 from shearlike.plugin.block import BlockState, Readers
-from shearlike.plugin.others import OtherModule, PipelineRow, parameters_of
+from shearlike.plugin.others import OtherModule, PipelineRow, add_parameters, parameters_of
 from shearlike.plugin.supervision import module_failed, setting_up, supervise
 from shearlike.stages.row import Context, Stage, StageRow
 
@@ -81,7 +81,10 @@ def setup_of(stage_type: type[Stage[Any]]) -> Callable[[DataBlock], Module]:
                 options = _checked(
                     pipeline and pipeline.options, name, given, stage_type.options_type
                 )
-                module = Module(stage_type(options, name), pipeline, position)
+                stage = stage_type(options, name)
+                if pipeline:
+                    add_parameters(pipeline, stage)
+                module = Module(stage, pipeline, position)
             if pipeline and not any(map(is_ours, pipeline.modules[position + 1 :])):
                 pipeline.modules[position].data = module
                 if not getattr(pipeline, "prepares_itself", False):

@@ -105,6 +105,24 @@ def parameters_of(pipeline: Any) -> list[Parameter]:
     ]
 
 
+def add_parameters(pipeline: Any, stage: Stage[Any]) -> None:
+    """During set-up, make the pipeline vary the stage's variables and record what it derives."""
+    given = {(p.section.lower(), p.name.lower()) for p in pipeline.parameters}
+    for new in stage.sampled_parameters:
+        if new.key in given:
+            raise InputError(
+                f"[{new.section}] '{new.name}' is added by this module. Remove it from the values "
+                "file, and list the module only once."
+            )
+        unit_normal = prior.GaussianPrior(0.0, 1.0)
+        pipeline.parameters.append(parameter.Parameter(*new.key, 0.0, new.limits, unit_normal))
+    if stage.derived_parameters:
+        listed = pipeline.options.get("pipeline", "extra_output", fallback="").split()
+        made = ("/".join(derived.key) for derived in stage.derived_parameters)
+        listed += [name for name in made if name not in map(str.lower, listed)]
+        pipeline.options.read_dict({"pipeline": {"extra_output": " ".join(listed)}})
+
+
 def _prior(density: Any) -> Distribution:
     if isinstance(density, prior.UniformPrior):
         return Uniform(density.a, density.b)

@@ -3,14 +3,15 @@
 Writes `shear_cl`: lensing plus alignments. The geometry is curved if `omega_k` is not 0, with
 distances from a module that allows that.
 
-- `ia = nla` reads `A`, and `alpha` and `z0` (both default 0), from `ia_section`.
+- `ia = nla` reads `A`, and `alpha` and `z0` (both default 0), from `ia_section`. With
+  `A_1`, `A_2`, … in place of `A`, each bin has its own amplitude.
+- `ia = nla_mass` reads `a`, `beta`, and each bin's `f_r_i` and `log10_M_mean_i`.
 - `ia = spectra` projects any model that an earlier module tabulates, such as the standard library's
   TATT: `matter_intrinsic_power`, `intrinsic_power` and, if it is there, `intrinsic_power_bb`, which
   gives `shear_cl_bb`.
 """
 
-from dataclasses import MISSING, fields
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import AfterValidator, Field, PositiveFloat
@@ -18,6 +19,7 @@ from pydantic import AfterValidator, Field, PositiveFloat
 from shearlike.errors import InputError, suggestion
 from shearlike.messages import say
 from shearlike.options import Options, Suffix
+from shearlike.stages.alignments import AlignmentReader
 from shearlike.stages.parameters import ALIGNMENT, COSMOLOGY
 from shearlike.stages.row import Context, Stage
 from shearlike.stages.state import (
@@ -35,7 +37,7 @@ from shearlike.theory.matter.power_grid import PowerSpectrum
 from shearlike.theory.projection.limber import ELL_MAX, ELL_MIN, ELL_STEPS, Limber
 from shearlike.theory.projection.line_of_sight import Universe
 from shearlike.theory.redshift import RedshiftBins, check_distribution
-from shearlike.theory.tracers.alignments import Alignment, model_named, model_names
+from shearlike.theory.tracers.alignments import Alignment, model_names
 from shearlike.theory.tracers.sources import Sources
 from shearlike.theory.tracers.tabulated_alignments import TabulatedAlignment
 from shearlike.vectors.layout import SHEAR_CL, SHEAR_CL_BB
@@ -59,9 +61,9 @@ class LimberOptions(Options):
         "`shear_cl_SUFFIX`",
     )
     ia: Annotated[str, AfterValidator(_alignment_model)] = Field(
-        "none", description="The alignment model: `nla` or `spectra`"
+        "none", description="The alignment model: `nla`, `nla_mass` or `spectra`"
     )
-    ia_section: str = Field(ALIGNMENT, description="Where the parameters of `nla` are")
+    ia_section: str = Field(ALIGNMENT, description="Where the model's parameters are")
     ia_suffix: Suffix = Field(
         "", description="With `spectra`: read `intrinsic_power_SUFFIX` and so on"
     )
@@ -111,10 +113,11 @@ class LimberStage(Stage[LimberOptions]):
         self._limber = Limber(ell, accuracy=options.accuracy)
         self._sample, self._section = options.sample.lower(), options.ia_section.lower()
         self._table = f"nz_{self._sample}"
-        self._model: Any = None if options.ia in ("none", "spectra") else model_named(options.ia)
+        is_ours = options.ia not in ("none", "spectra")
+        self._model = AlignmentReader(options.ia, self._section) if is_ours else None
 
     def parameter_names(self, bins: int) -> dict[str, list[str]]:
-        return {self._section: [field.name for field in fields(self._model)]} if self._model else {}
+        return {self._section: self._model.parameter_names(bins)} if self._model else {}
 
     def prepare(self, state: State, context: Context) -> None:
         options = self.options
@@ -125,12 +128,7 @@ class LimberStage(Stage[LimberOptions]):
         outputs = (section_of(kind, options.suffix) for kind in OUTPUTS)
         self._stale = [section for section in outputs if state.has(section)]
         if self._model:
-            context.refuse_unknown(state, self._section, self.parameter_names(0)[self._section])
-            self._names = {
-                field.name: field.name.lower()
-                for field in fields(self._model)
-                if field.default is MISSING or state.has_number(self._section, field.name.lower())
-            }
+            self._model.prepare(state, context, len(state.get(self._table, RedshiftBins).n))
         elif "ia" not in options.model_fields_set:
             if any(name.startswith(INTRINSIC_POWER) for name in state.sections()):
                 raise InputError(
@@ -166,9 +164,7 @@ class LimberStage(Stage[LimberOptions]):
 
     def _alignment(self, state: State) -> Alignment | None:
         if self._model:
-            values = {name: state.number(self._section, key) for name, key in self._names.items()}
-            alignment: Alignment = self._model(**values)
-            return alignment
+            return self._model(state)
         if self.options.ia == "none":
             return None
         *e_modes, b_mode = (with_suffix(name, self.options.ia_suffix) for name in INTRINSIC_POWER)

@@ -7,9 +7,11 @@ from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from shearlike.errors import InputError, suggestion
+from shearlike.numerics.matrices import prior_factor
 
 # A parameter's section of the values file and its name, both in lower case.
 Key = tuple[str, str]
@@ -90,6 +92,56 @@ class Normal:
         """The value below which this share of the prior lies."""
         value = self.mean + self.sigma * float(ndtri(self._below + probability * self._inside))
         return min(max(value, self.limits[0]), self.limits[1])
+
+
+class MultivariateNormal:
+    """A correlated Gaussian prior on a group of parameters of an `Analysis`.
+
+    The analysis then varies independent variables u, called `uncorr_NAME`, each with a Gaussian
+    prior of width 1. The parameters are `mean + factor @ u`, and chains have columns for both.
+
+    Parameters
+    ----------
+    mean : (n,) array
+    covariance : (n, n) array
+        Both are in the parameters' own units.
+
+    Attributes
+    ----------
+    factor : (n, n) array
+        The lower Cholesky factor of the covariance.
+
+    Examples
+    --------
+    >>> covariance = [[1e-4, 4e-5], [4e-5, 1e-4]]
+    >>> priors = {("bias_1", "bias_2"): MultivariateNormal([0.02, -0.01], covariance)}
+    """
+
+    def __init__(self, mean: ArrayLike, covariance: ArrayLike) -> None:
+        self.mean = np.array(mean, dtype=float, ndmin=1)
+        matrix = np.array(covariance, dtype=float, ndmin=2)
+        if self.mean.ndim != 1 or not self.mean.size or matrix.shape != self.mean.shape * 2:
+            raise InputError(
+                f"the mean has the shape {self.mean.shape} and the covariance {matrix.shape}. "
+                "Give n numbers and an n by n matrix."
+            )
+        if not (np.isfinite(self.mean).all() and np.isfinite(matrix).all()):
+            raise InputError("the mean and the covariance must be finite.")
+        self.factor = prior_factor(matrix)
+
+    def marginals(self, names: Sequence[str]) -> list[Normal]:
+        """The prior of each parameter on its own, out to the furthest that u can take it."""
+        if len(names) != len(self.mean):
+            raise InputError(
+                f"the prior has {len(self.mean)} dimensions, but is for {len(names)} parameters "
+                f"({', '.join(names)}). Name one for each row of its covariance."
+            )
+        sigmas = np.linalg.norm(self.factor, axis=1).tolist()
+        reaches = (NORMAL_REACH * np.abs(self.factor).sum(axis=1)).tolist()
+        return [
+            Normal(mean, sigma, (mean - reach, mean + reach))
+            for mean, sigma, reach in zip(self.mean.tolist(), sigmas, reaches, strict=True)
+        ]
 
 
 @dataclass(frozen=True)

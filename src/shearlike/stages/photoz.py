@@ -3,6 +3,9 @@
 A positive bias raises the mean, and `bias_0` shifts every bin alike. Shifts may reach ±0.5. The
 result is on a finer and longer z grid than the input.
 
+If there are `width_i` (or a shared `width_0`), each bin is first stretched about its mean by that
+factor, which may be from 0.1 to 3. The shifts may then be left out.
+
 For correlated shifts, give `bias_covariance_file`, and put `uncorr_bias_1`, `uncorr_bias_2`, … in
 the values file, each with a Gaussian prior of width 1. The shifts are then L u, where u holds those
 parameters and L is the lower Cholesky factor of the covariance. They are written as `bias_i`, for
@@ -22,12 +25,12 @@ from shearlike.stages.state import State
 from shearlike.theory.redshift import RedshiftBins, check_distribution
 from shearlike.theory.tracers.redshift_errors import Shifter, shift_factor
 
-SHIFT, UNCORRELATED = "bias_", "uncorr_bias_"
+SHIFT, UNCORRELATED, WIDTH = "bias_", "uncorr_bias_", "width_"
 
 
 class PhotozOptions(Options):
     sample: str = Field("source", description="Which n(z)")
-    bias_section: str = Field(PHOTOZ, description="Where the shifts are")
+    bias_section: str = Field(PHOTOZ, description="Where the parameters are")
     bias_covariance_file: str | None = Field(
         None,
         description="A [table](files.md#tables) of the shifts' covariance, with a row and a column "
@@ -48,7 +51,8 @@ class PhotozStage(Stage[PhotozOptions]):
 
     def parameter_names(self, bins: int) -> dict[str, list[str]]:
         first = int(self._prefix == UNCORRELATED)
-        return {self._section: [f"{self._prefix}{n}" for n in range(first, bins + 1)]}
+        shifts = [f"{self._prefix}{n}" for n in range(first, bins + 1)]
+        return {self._section: [*shifts, *(f"{WIDTH}{n}" for n in range(bins + 1))]}
 
     def prepare(self, state: State, context: Context) -> None:
         z, n = state.get(self._table, RedshiftBins)
@@ -62,21 +66,30 @@ class PhotozStage(Stage[PhotozOptions]):
                 f"[{section}] '{stray[0]}' would be ignored. The parameters are {UNCORRELATED}i "
                 f"with bias_covariance_file, and {SHIFT}i without it."
             )
-        self._names = per_bin_names(state, section, self._prefix, len(n))
-        context.refuse_unknown(state, section, self._names)
+        self._shifts, self._widths = (
+            per_bin_names(state, section, prefix, len(n)) for prefix in (self._prefix, WIDTH)
+        )
+        context.refuse_unknown(state, section, [*self._shifts, *self._widths])
+        if not any(name.startswith(WIDTH) for name in present):
+            self._widths = []
+        elif not (path or any(name.startswith(SHIFT) for name in present)):
+            self._shifts = []
         if path:
-            if self._names[0] != f"{UNCORRELATED}1":
+            if self._shifts[0] != f"{UNCORRELATED}1":
                 raise InputError(
                     f"[{section}] needs one {UNCORRELATED}i for each bin, counted from 1."
                 )
             with blame(path):
                 self._factor = shift_factor(read_table(path).values, len(n))
-        say(f"Each bin's n(z) is shifted{', by correlated amounts' if path else ''}")
+        changes = ["stretched"] * bool(self._widths) + ["shifted"] * bool(self._shifts)
+        correlated = ", by correlated amounts" if path else ""
+        say(f"Each bin's n(z) is {' and '.join(changes)}{correlated}")
 
     def run(self, state: State) -> None:
         z, n = state.get(self._table, RedshiftBins)
-        shifts = [state.number(self._section, name) for name in self._names]
+        shifts = [state.number(self._section, name) for name in self._shifts] or [0.0] * len(n)
+        widths = [state.number(self._section, name) for name in self._widths] or None
         if self._prefix == UNCORRELATED:
             shifts = self._factor.dot(shifts).tolist()
             state.add_numbers(self._section, {f"{SHIFT}{i}": x for i, x in enumerate(shifts, 1)})
-        state.put(self._table, self._shifter(z)(n, shifts))
+        state.put(self._table, self._shifter(z)(n, shifts, widths))

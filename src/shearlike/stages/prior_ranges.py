@@ -20,10 +20,11 @@ def prior_ranges(
     state: State, context: Context, read: Read, *, probes: int = PROBES
 ) -> dict[str, tuple[float, float]]:
     """By name, the lowest and highest value of each number that `read` takes from a state."""
-    supports = {parameter.key: _support(parameter) for parameter in context.row.varied}
+    supports = {p.key: _support(p) for p in context.row.parameters if p.is_varied}
     ranges = {key: supports.get(key, (value, value)) for key, value in read(state).items()}
     if supports and context.others_precede and probes:
-        ranges |= _made_by_other_modules(context, supports, read, probes)
+        sampled = {key: supports[key] for key in context.row.varied_keys}
+        ranges |= _made_by_other_modules(context, sampled, read, probes)
     return {name: limits for (_, name), limits in ranges.items()}
 
 

@@ -31,6 +31,9 @@ class Stage(ABC, Generic[OptionsT]):
 
     options_type: ClassVar[type[Options]] = Options
     is_ours: ClassVar[bool] = True
+    # A correlated prior brings variables for the sampler, and derives other parameters from them.
+    sampled_parameters: Sequence[Parameter] = ()
+    derived_parameters: Sequence[Parameter] = ()
 
     def __init__(self, options: OptionsT, name: str) -> None:
         self.options, self.name, self.is_prepared = options, name, False
@@ -58,7 +61,8 @@ class Stage(ABC, Generic[OptionsT]):
 class StageRow:
     """Stages in the order in which they run, with the parameters that they are given.
 
-    `has_priors` is False if the parameters are only the values of one call.
+    `has_priors` is False if the parameters are only the values of one call. The attribute
+    `parameters` also lists those that a correlated prior derives, which are not in `varied`.
     """
 
     def __init__(
@@ -68,7 +72,8 @@ class StageRow:
         *,
         has_priors: bool = True,
     ) -> None:
-        self.stages, self.parameters, self.has_priors = list(stages), list(parameters), has_priors
+        self.stages, self.has_priors = list(stages), has_priors
+        self.parameters = [*parameters, *(p for stage in stages for p in stage.derived_parameters)]
         self.varied = [parameter for parameter in parameters if parameter.is_varied]
         self.varied_keys = [parameter.key for parameter in self.varied]
         self.start = np.array([parameter.start for parameter in self.varied], dtype=float)

@@ -7,16 +7,19 @@ import numpy as np
 from shearlike.errors import InputError, UnphysicalError
 from shearlike.numerics.arrays import Array, Recent, frozen
 from shearlike.numerics.density_spline import curvatures, density_values
+from shearlike.numerics.matrices import prior_factor
 from shearlike.numerics.quadrature import subdivide
 from shearlike.theory.redshift import RedshiftBins
 
 MAX_SHIFT = 0.5
+WIDTH_RANGE = (0.1, 3.0)
+MOST_AT_END = 0.01  # of its peak: what a stretched bin may have left where the grid ends
 SHIFTED_CELL_WIDTH = 0.01  # times 1 + z
 PADDING = 8  # cells, over which a spline's swing dies away
 
 
 def shift_factor(covariance: Array, bins: int) -> Array:
-    """The lower triangular L for which L u has this covariance, if u has unit covariance."""
+    """The Cholesky factor of the covariance of this many bins' shifts."""
     if covariance.shape != (bins, bins):
         rows, columns = covariance.shape
         raise InputError(
@@ -28,16 +31,13 @@ def shift_factor(covariance: Array, bins: int) -> Array:
             f"its diagonal must be finite and below {MAX_SHIFT**2:g}. Give the covariance of the "
             "shifts in z, not their correlation matrix or its inverse."
         )
-    if not np.abs(covariance - covariance.T).max() <= 1e-4 * np.diag(covariance).max():
-        raise InputError("it is not symmetric. Give the whole covariance, not a Cholesky factor.")
-    try:
-        return np.linalg.cholesky(covariance)
-    except np.linalg.LinAlgError:
-        raise InputError("it is not positive definite. Check that it is a covariance.") from None
+    return prior_factor(covariance)
 
 
 class Shifter:
-    """Moves each bin rigidly, n(z) → n(z − bias), and normalises it again.
+    """Stretches each bin about its mean z̄ and then moves it, and normalises it again.
+
+    That is, n(z) → n(z̄ + (z − bias − z̄) / width).
 
     The result is on a finer and longer grid than `z`: resampling a coarse histogram on its own
     grid would blur it, and push galaxies off the end.
@@ -51,6 +51,7 @@ class Shifter:
         self._z = frozen(subdivide(edges, SHIFTED_CELL_WIDTH * (1 + edges[:-1])))
         self._weights = np.convolve(np.diff(self._z), [0.5, 0.5])
         self._spline = Recent(self._padded_spline)
+        self._means = Recent(self._mean_redshifts)
 
     def _padded_spline(self, n: Array) -> tuple[Array, ...]:
         """Values and curvatures, with empty cells at each end so that no step is moved in.
@@ -62,13 +63,32 @@ class Shifter:
         tables = n, curvatures(self._source_z[1:-1], n, padding=PADDING)
         return tuple(frozen(np.pad(table, ((0, 0), (1, 1)))) for table in tables)
 
-    def __call__(self, n: Array, biases: Sequence[float]) -> RedshiftBins:
+    def _mean_redshifts(self, n: Array) -> Array:
+        z = self._source_z[1 : n.shape[1] + 1]
+        return np.asarray(np.trapezoid(n * z, z) / np.trapezoid(n, z), dtype=float)[:, None]
+
+    def __call__(
+        self, n: Array, biases: Sequence[float], widths: Sequence[float] | None = None
+    ) -> RedshiftBins:
         if not all(abs(bias) <= MAX_SHIFT for bias in biases):
             raise UnphysicalError(f"Redshift shifts must lie within ±{MAX_SHIFT:g}: got {biases}.")
+        origins = self._z - np.array(biases)[:, None]
+        if widths is not None:
+            lowest, highest = WIDTH_RANGE
+            if not all(lowest <= width <= highest for width in widths):
+                raise UnphysicalError(
+                    f"Redshift widths must lie between {lowest:g} and {highest:g}, and 1 leaves a "
+                    f"bin as it is: got {widths}."
+                )
+            means = self._means(n)
+            origins = means + (origins - means) / np.array(widths)[:, None]
         values, second = self._spline(n)
-        shifted = density_values(
-            self._source_z, values, second, self._z - np.array(biases)[:, None]
-        )
+        shifted = density_values(self._source_z, values, second, origins)
+        if widths is not None and np.any(shifted[:, -1] > MOST_AT_END * shifted.max(axis=1)):
+            raise UnphysicalError(
+                f"The widths {widths} stretch a bin beyond z = {self._z[-1]:.3g}. Continue the "
+                "n(z) table to higher redshifts."
+            )
         totals = shifted @ self._weights
         if not totals.min() > 0:
             raise UnphysicalError(f"The shifts {biases} move a whole bin below z = 0.")
@@ -78,6 +98,8 @@ class Shifter:
 _shifter = Recent(Shifter)
 
 
-def shifted(bins: RedshiftBins, shifts: Sequence[float]) -> RedshiftBins:
-    """n(z − shift) for each bin: a positive shift raises its mean redshift."""
-    return _shifter(bins.z)(bins.n, shifts)
+def shifted(
+    bins: RedshiftBins, shifts: Sequence[float], widths: Sequence[float] | None = None
+) -> RedshiftBins:
+    """n(z − shift) for each bin, after any stretch: a positive shift raises its mean redshift."""
+    return _shifter(bins.z)(bins.n, shifts, widths)

@@ -3,6 +3,8 @@
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
 
 from shearlike.numerics.arrays import Array
 from shearlike.theory.projection.fields import Term
@@ -10,12 +12,17 @@ from shearlike.theory.projection.line_of_sight import LineOfSight
 
 NORMALISATION = 0.01387307  # C1 ρ_crit, the customary unit of the amplitude
 
+PerBin = float | Sequence[float] | Array
+
 
 class Alignment(ABC):
     """What alignments add to the observed shear.
 
     A model is a dataclass, whose fields are its parameters under their names in a values file.
+    Those in `per_bin` are given either once for all bins, or as `name_1`, `name_2` and so on.
     """
+
+    per_bin: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def terms(self, sight: LineOfSight, density: Array) -> list[Term]:
