@@ -13,7 +13,7 @@ from shearlike.formats.tables import as_table
 from shearlike.jobs.parts import atomic
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import Kind, Layout
-from shearlike.vectors.spectra import ARCMIN
+from shearlike.vectors.spectra import ARCMIN, AngularRange
 
 FORMAT, VERSION = "shearlike-ensemble", 1
 OPTIONAL = ("noise_free", "fiducial", "weights")
@@ -29,6 +29,7 @@ def write_ensemble(path: str | Path, ensemble: Ensemble) -> None:
         "kinds": {name: kind._asdict() for name, kind in layout.kinds.items()},
         "spin_factor": layout.spin_factor,
         "file_names": dict(layout.file_names),
+        "angular_ranges": dict(layout.angular_ranges),
         "area": ensemble.area,
         "cosmology": dict(ensemble.cosmology),
         "settings": dict(ensemble.settings),
@@ -78,6 +79,9 @@ def _labelled(arrays: Any) -> Ensemble:
         *(names, arrays["bin1"], arrays["bin2"], next(scales), next(scales), next(scales), kinds),
         spin_factor=metadata.get("spin_factor", False),
         file_names=metadata.get("file_names", {}),
+        angular_ranges={
+            name: AngularRange(*ends) for name, ends in metadata.get("angular_ranges", {}).items()
+        },
     ).with_usual_names()
     mocks = as_table(arrays["mocks"])
     optional = {key: arrays[key].astype(float) for key in OPTIONAL if key in arrays}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,10 @@ from shearlike.formats.units import settled_unit
 from shearlike.numerics.arrays import Array
 from shearlike.theory.redshift import RedshiftBins, from_cells
 from shearlike.vectors import layout as labels
+from shearlike.vectors.angles import edges_around
 from shearlike.vectors.layout import Kind, Layout, check_size
 from shearlike.vectors.measurement import Measurement
-from shearlike.vectors.spectra import ARCMIN
+from shearlike.vectors.spectra import ARCMIN, AngularRange
 
 KINDS = {
     ("G+R", "G+R"): labels.XI_PLUS,
@@ -37,6 +39,20 @@ KINDS = {
     ("GPF", "CKF"): labels.GALAXY_CMB_CL,
     ("CKF", "CKF"): labels.CMB_CL,
 }
+# KiDS gives these the quantities of spectra, so that only a table's name tells them apart.
+NAMED_KINDS = {
+    labels.COSEBIS: ("GEF", "GBF"),
+    labels.COSEBIS_B: ("GEF", "GBF"),
+    labels.BAND_POWERS: ("GEF", "GEF"),
+    labels.BAND_POWERS_B: ("GBF", "GBF"),
+}
+TABLE_NAMES = {kind: (kind.name, labels.usual_name(kind).lower()) for kind in NAMED_KINDS}
+QUANTITIES = {kind: codes for codes, kind in KINDS.items()} | NAMED_KINDS
+LENS_BAND_POWERS = {
+    "pnee": Kind("bandpower_galaxy_shear", angular=False, symmetric=False),
+    "pnn": Kind("bandpower_galaxy", angular=False, symmetric=True),
+}
+RANGE_KEYWORDS = ("THETAMIN", "THETAMAX", "APODISE")  # our own, for an AngularRange
 SHEAR_QUANTITIES = ("G+R", "G-R", "GEF", "GBF")
 COVARIANCE = "COVMAT"
 SPIN_FACTOR = "SPINFACT"  # our own keyword: T for spectra of the shear's modes, not the convergence
@@ -88,6 +104,10 @@ def _kind(table: Any) -> Kind:
     first, second = header["QUANT1"], header["QUANT2"]
     one_sample = str(header.get("KERNEL_1")).lower() == str(header.get("KERNEL_2")).lower()
     kind = KINDS.get((first, second), Kind(f"{first} × {second}", first.endswith("R"), False))
+    if {first, second} <= {"GEF", "GBF"}:
+        kind = next((k for k, names in TABLE_NAMES.items() if _name(table).lower() in names), kind)
+    elif first == "GPF":
+        kind = LENS_BAND_POWERS.get(_name(table).lower(), kind)
     return kind if one_sample else kind.of_two_samples()
 
 
@@ -105,10 +125,20 @@ def _points(table: Any, unit: str | None) -> Layout:
             f"row {np.argmax(wrong) + 1} of table {_name(table)}: ANG must be positive and lie "
             "between ANGLEMIN and ANGLEMAX. Check those columns and their units."
         )
+    if kind in labels.MODES and np.any(x != np.round(x)):
+        raise InputError(
+            f"ANG of table {_name(table)} must hold the COSEBIs' mode numbers, from 1."
+        )
+    if kind in labels.BANDS and np.isnan(lower).all() and (edges := edges_around(x)) is not None:
+        lower, upper = (edges[np.searchsorted(edges, x) - side] for side in (1, 0))
     names = np.full(len(x), _name(table))
     first, second = bins.astype(np.intp)
     spin_factor = bool(flagged([table], SPIN_FACTOR))
-    return Layout(names, first, second, x, lower, upper, {_name(table): kind}, (), spin_factor)
+    layout = Layout(names, first, second, x, lower, upper, {_name(table): kind}, (), spin_factor)
+    if kind not in NAMED_KINDS or not all(key in table.header for key in RANGE_KEYWORDS):
+        return layout
+    ends = AngularRange(*(float(table.header[key]) for key in RANGE_KEYWORDS))
+    return replace(layout, angular_ranges={_name(table): ends})
 
 
 def _scales(table: Any, name: str, kind: Kind, unit: str | None) -> Array:
@@ -202,11 +232,14 @@ def write_twopoint(
     """
     measurement = measurement.without_masked()
     layout = measurement.layout
-    if layout.windows or not set(layout.kinds.values()) <= set(KINDS.values()):
+    if layout.windows or not set(layout.kinds.values()) <= set(QUANTITIES):
         raise InputError(
             f"{path}: twopoint files take no window functions, and only these statistics: "
-            f"{', '.join(kind.name for kind in KINDS.values())}. Select those, or write sacc."
+            f"{', '.join(kind.name for kind in QUANTITIES)}. Select those, or write sacc."
         )
+    for name, kind in layout.kinds.items():
+        if kind in NAMED_KINDS and layout.file_name(name).lower() not in TABLE_NAMES[kind]:
+            raise InputError(f"{path}: {name} must be called {labels.usual_name(kind)}. Rename it.")
     groups = {name: np.flatnonzero(layout.statistic == name) for name in layout.kinds}
     extensions = [fits.PrimaryHDU()]
     for name, rows in groups.items():
@@ -230,7 +263,7 @@ def write_twopoint(
 
 def _statistic_table(name: str, layout: Layout, values: Array) -> Any:
     kind = layout.kinds[name]
-    quantities = next(codes for codes, known in KINDS.items() if known == kind)
+    quantities = QUANTITIES[kind]
     scales = {"ANG": layout.x}
     if np.isfinite(layout.lower).all():
         scales |= {"ANGLEMIN": layout.lower, "ANGLEMAX": layout.upper}
@@ -250,6 +283,8 @@ def _statistic_table(name: str, layout: Layout, values: Array) -> Any:
     }
     if layout.spin_factor and layout.has_shear_spectra():
         header[SPIN_FACTOR] = True
+    if name in layout.angular_ranges:
+        header |= dict(zip(RANGE_KEYWORDS, layout.angular_ranges[name], strict=True))
     for side, quantity in enumerate(quantities, start=1):
         header[f"QUANT{side}"] = quantity
         header[f"KERNEL_{side}"] = (

@@ -10,6 +10,7 @@ from shearlike.numerics.arrays import Array, frozen
 from shearlike.vectors.spectra import ARCMIN
 
 SAME_ANGLE = 1e-5  # relative: above the rounding of float32 and of a change of unit
+SAME_FILTER = 1e-3  # relative, between the multipoles of two band powers
 SMALLEST_ARCMIN, LARGEST_ARCMIN = 1e-3, 5400.0
 STRETCH = 1e-6
 MAX_ANGLES = 10_000

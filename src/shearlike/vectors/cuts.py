@@ -9,12 +9,13 @@ import numpy as np
 from shearlike.errors import InputError, suggestion
 from shearlike.numerics.arrays import Mask
 from shearlike.vectors.angles import SAME_ANGLE
-from shearlike.vectors.layout import Layout
+from shearlike.vectors.layout import SAMPLES, Layout
 
 if TYPE_CHECKING:
     from shearlike.vectors.measurement import Measurement
 
 CUT_PREFIXES = ("angle_range_", "cut_")
+BIN_CUTS = {"cut_bins": "source", "cut_lens_bins": "lens"}
 
 
 def kept_points(
@@ -29,11 +30,15 @@ def kept_points(
 
     `cuts` maps `angle_range_NAME_i_j` (or `angle_range_NAME`, for the remaining pairs) to
     "low high", in arcminutes and inclusive, and `cut_NAME` to pairs such as "1,2 1,3".
-    NAME is the statistic's name in the layout or in its file, in any case.
+    NAME is the statistic's name in the layout or in its file, in any case. `cut_bins` and
+    `cut_lens_bins` list redshift bins of the sources and the lenses to drop, as "1 2".
     """
     layout = measurement.layout
-    kept = np.isin(layout.statistic, chosen_statistics(layout, data_sets))
-    kept &= _within_cuts(layout, cuts)
+    chosen = np.isin(layout.statistic, chosen_statistics(layout, data_sets))
+    kept = chosen.copy()
+    for option in [option for option in cuts if option.lower() in BIN_CUTS]:
+        kept &= ~_of_bins(layout, chosen, option, cuts[option])
+    kept &= _within_cuts(layout, {o: text for o, text in cuts.items() if o.lower() not in BIN_CUTS})
     if measurement.unmasked is not None:
         kept &= measurement.unmasked
     if cut_zeros:
@@ -90,6 +95,27 @@ def _spellings(layout: Layout) -> dict[str, str]:
     return {name.lower(): name for name in layout.kinds} | in_file
 
 
+def _of_bins(layout: Layout, chosen: Mask, option: str, text: str) -> Mask:
+    """The points that involve any of the redshift bins that this option lists."""
+    sample, bins = BIN_CUTS[option.lower()], np.zeros((2, len(layout)), dtype=np.intp)
+    for name, kind in layout[chosen].kinds.items():
+        if kind not in SAMPLES:
+            raise InputError(
+                f"{option}: it is not known which bins of {name} are {sample} bins. List its pairs "
+                f"in cut_{name}, or leave it out with data_sets."
+            )
+        sides = np.equal(SAMPLES[kind], sample)[:, None] & (layout.statistic == name)
+        bins = np.where(sides, [layout.bin1, layout.bin2], bins)
+    present, listed = [str(n) for n in np.unique(bins) if n], text.replace(",", " ").split()
+    for word in listed:
+        if word not in present:
+            raise InputError(
+                f"{option}: '{word}' is not a {sample} bin of the data, which have "
+                f"{', '.join(present) or 'none'}. Bins count from 1."
+            )
+    return np.asarray(np.isin(bins, [int(word) for word in listed]).any(axis=0))
+
+
 def _within_cuts(layout: Layout, cuts: Mapping[str, str]) -> Mask:
     rows, whole_statistics = _rows_by_option(layout)
     scales, kept = layout.scales(), np.ones(len(layout), dtype=bool)
@@ -99,7 +125,9 @@ def _within_cuts(layout: Layout, cuts: Mapping[str, str]) -> Mask:
     for option in sorted(cuts, key=lambda option: option.lower() not in whole_statistics):
         key, text = option.lower(), cuts[option]
         if key not in rows:
-            raise InputError(f"'{option}' names nothing in the data. {suggestion(option, rows)}")
+            raise InputError(
+                f"'{option}' names nothing in the data. {suggestion(option, [*rows, *BIN_CUTS])}"
+            )
         if key.startswith("cut_"):
             dropped += _rows_of_pairs(key, text, rows)
             continue

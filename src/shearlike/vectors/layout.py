@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Indices, Mask
 from shearlike.vectors.angles import SAME_ANGLE, Angles
-from shearlike.vectors.spectra import ARCMIN, Pairs, all_pairs
+from shearlike.vectors.spectra import ARCMIN, AngularRange, Pairs, all_pairs
 
 MAX_POINTS = 20_000
 
@@ -41,7 +41,25 @@ CMB_XI = Kind("cmbkappa_xi", angular=True, symmetric=True)
 SHEAR_CMB_CL = Kind("shear_cmbkappa_cl", angular=False, symmetric=False)
 GALAXY_CMB_CL = Kind("galaxy_cmbkappa_cl", angular=False, symmetric=False)
 CMB_CL = Kind("cmbkappa_cl", angular=False, symmetric=True)
+COSEBIS = Kind("cosebis", angular=False, symmetric=True)
+COSEBIS_B = Kind("cosebis_b", angular=False, symmetric=True)
+BAND_POWERS = Kind("bandpower_shear_e", angular=False, symmetric=True)
+BAND_POWERS_B = Kind("bandpower_shear_b", angular=False, symmetric=True)
 UNLABELLED = Kind("vector", angular=False, symmetric=True)
+
+# Integrals of ξ± against filters. One point can never be interpolated or merged from others.
+MODES, BANDS = (COSEBIS, COSEBIS_B), (BAND_POWERS, BAND_POWERS_B)
+FILTERED = (*MODES, *BANDS)
+
+# What the first and the second bin of each statistic are bins of.
+SAMPLES: dict[Kind, tuple[str, str]] = {
+    **dict.fromkeys([SHEAR_CL, SHEAR_CL_BB, XI_PLUS, XI_MINUS, *FILTERED], ("source", "source")),
+    **dict.fromkeys([GALAXY_SHEAR_CL, GAMMA_T], ("lens", "source")),
+    **dict.fromkeys([GALAXY_CL, W_THETA], ("lens", "lens")),
+    **dict.fromkeys([SHEAR_CMB_CL, SHEAR_CMB_XI], ("source", "cmb")),
+    **dict.fromkeys([GALAXY_CMB_CL, GALAXY_CMB_XI], ("lens", "cmb")),
+    **dict.fromkeys([CMB_CL, CMB_XI], ("cmb", "cmb")),
+}
 
 # Spectra with a shear field at one end or both, to which `Layout.spin_factor` applies.
 SHEAR_SPECTRA = (SHEAR_CL, SHEAR_CL_BB, GALAXY_SHEAR_CL, SHEAR_CMB_CL)
@@ -54,6 +72,7 @@ USUAL_NAMES = {XI_PLUS: "xip", XI_MINUS: "xim", GAMMA_T: "gammat", W_THETA: "wth
         *(GALAXY_CL, GALAXY_CMB_CL, CMB_CL, SHEAR_CMB_XI, GALAXY_CMB_XI, CMB_XI),
     )
 }
+USUAL_NAMES |= dict(zip(FILTERED, ("En", "Bn", "PeeE", "PeeB"), strict=True))
 
 
 def usual_name(kind: Kind) -> str:
@@ -83,7 +102,7 @@ class Layout:
     bin1, bin2 : (p,) arrays of int
         Its two redshift bins, counted from 1. In galaxy-galaxy lensing the lens comes first.
     x : (p,) array
-        Its angle in radians, or its multipole. `scales()` gives the angles in arcminutes.
+        Its angle in radians, its multipole or its mode number. `scales()` has angles in arcminutes.
     lower, upper : (p,) arrays
         The edges of its bin of angle or multipole, in the units of `x`, or NaN if unknown.
     kinds : mapping from str to Kind
@@ -100,6 +119,8 @@ class Layout:
     renumbered : mapping from str to tuple of str, optional
         For "source" or "lens", the file's names for bins 1, 2, …, if those names do not show that
         no bin is missing. See `check_bin_count`.
+    angular_ranges : mapping from str to AngularRange, optional
+        For COSEBIs and band powers, the angles that they were measured over, if those are known.
 
     Examples
     --------
@@ -119,6 +140,7 @@ class Layout:
     spin_factor: bool = False
     file_names: Mapping[str, str] = field(default_factory=dict)
     renumbered: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    angular_ranges: Mapping[str, AngularRange] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -138,6 +160,7 @@ class Layout:
             kinds=kinds,
             windows=windows if any(windows) else (),
             file_names={name: self.file_names[name] for name in kinds if name in self.file_names},
+            angular_ranges={n: ends for n, ends in self.angular_ranges.items() if n in kinds},
         )
 
     def renamed(self, kind: Kind) -> "Layout":
@@ -150,11 +173,11 @@ class Layout:
 
         Two statistics of one kind keep their names, as does one whose usual name is another's.
         """
-        kinds, taken = list(self.kinds.values()), [name.lower() for name in self.kinds]
+        kinds, taken = list(self.kinds.values()), {name.lower() for name in self.kinds}
         new = {name: name for name in self.kinds}
         for name, kind in self.kinds.items():
             usual = USUAL_NAMES.get(kind)
-            if usual and kinds.count(kind) == 1 and (usual == name.lower() or usual not in taken):
+            if usual and kinds.count(kind) == 1 and usual.lower() not in taken - {name.lower()}:
                 new[name] = usual
         file_names = {new[name]: self.file_name(name) for name in self.kinds}
         return replace(
@@ -162,6 +185,7 @@ class Layout:
             statistic=np.array([new[name] for name in self.statistic], dtype=str),
             kinds={new[name]: kind for name, kind in self.kinds.items()},
             file_names={name: old for name, old in file_names.items() if name != old},
+            angular_ranges={new[name]: ends for name, ends in self.angular_ranges.items()},
         )
 
     def file_name(self, statistic: str) -> str:
@@ -200,6 +224,8 @@ class Layout:
         name, scale = self.statistic[row], self.scales()[row]
         if self.kinds[name] == UNLABELLED:
             return f"point {scale:g}"
+        if self.kinds[name] in MODES:
+            return f"{name} ({self.bin1[row]}, {self.bin2[row]}), mode {scale:g}"
         unit = " arcmin" if self.kinds[name].angular else ""
         return f"{name} ({self.bin1[row]}, {self.bin2[row]}) at {scale:.4g}{unit}"
 
@@ -223,6 +249,14 @@ class Layout:
                 f"{', '.join(names)}, and those names do not say which of the {bins} they are. Use "
                 f"only the data's bins in it. Or keep all tracers in the data file, from "
                 f"{sample}_0 on, and drop the unwanted bins with cuts."
+            )
+
+    def check_angular_range(self, statistic: str, other: AngularRange | None, holder: str) -> None:
+        """Refuse theory, mocks or a covariance whose filters span other angles than these."""
+        if (ends := self.angular_ranges.get(statistic)) and ends.differs_from(other):
+            raise InputError(
+                f"{statistic} is for angles of {ends}, but {holder} for {other}. Those are "
+                "different statistics: use the same theta_min and theta_max throughout."
             )
 
     def check_distinct(self) -> None:
@@ -262,6 +296,7 @@ class Layout:
             spin_factor=any(conventions or [part.spin_factor for part in parts]),
             file_names={name: old for part in parts for name, old in part.file_names.items()},
             renumbered={role: bins for part in parts for role, bins in part.renumbered.items()},
+            angular_ranges={n: ends for part in parts for n, ends in part.angular_ranges.items()},
         )
 
     @classmethod

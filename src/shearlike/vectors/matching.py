@@ -5,16 +5,25 @@ import numpy as np
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Indices, Mask, Recent, frozen
 from shearlike.numerics.interpolation import local_stencil
-from shearlike.vectors.angles import SAME_ANGLE, Angles, covering_points, distinct, edges_around
+from shearlike.vectors.angles import (
+    SAME_ANGLE,
+    SAME_FILTER,
+    Angles,
+    covering_points,
+    distinct,
+    edges_around,
+)
 from shearlike.vectors.layout import (
+    FILTERED,
     GALAXY_CL,
     GALAXY_SHEAR_CL,
+    MODES,
     SHEAR_CMB_CL,
     SHEAR_SPECTRA,
     W_THETA,
     Layout,
 )
-from shearlike.vectors.spectra import ARCMIN, Pairs, PairSpectra, spin_factor
+from shearlike.vectors.spectra import ARCMIN, AngularRange, Pairs, PairSpectra, spin_factor
 
 WIDEST_INTERPOLATION = 0.5  # in ln x
 NEGLIGIBLE_WEIGHT = 1e-4  # of a window
@@ -72,6 +81,7 @@ class Matcher:
 
     Averaged theory must have the data's bins, or finer ones that tile them. Theory at points is
     interpolated by cubics in ln x, to each point or across its window, and never extrapolated.
+    COSEBIs and band powers must have the data's own modes or bands.
     """
 
     def __init__(self, layout: Layout) -> None:
@@ -85,16 +95,19 @@ class Matcher:
         self._shear_legs = sheared * (1 if kind in (GALAXY_SHEAR_CL, SHEAR_CMB_CL) else 2)
 
     def __call__(self, theory: PairSpectra) -> Array:
-        entries, weights = self._stencil(theory.x, theory.edges, theory.pairs)
+        entries, weights = self._stencil(theory.x, theory.edges, theory.pairs, theory.angular_range)
         values = theory.values.take(entries)
         return values if weights is None else np.einsum("ij,ij->i", values, weights)
 
     def exact_entries(self, theory: PairSpectra) -> Indices | None:
         """Each point's place in the flattened table, or None if some are not entries of it."""
-        entries, weights = self._stencil(theory.x, theory.edges, theory.pairs)
+        entries, weights = self._stencil(theory.x, theory.edges, theory.pairs, theory.angular_range)
         return entries if weights is None else None
 
-    def _build(self, x: Array, edges: Array | None, pairs: Pairs) -> tuple[Indices, Array | None]:
+    def _build(
+        self, x: Array, edges: Array | None, pairs: Pairs, angular_range: AngularRange | None
+    ) -> tuple[Indices, Array | None]:
+        self._layout.check_angular_range(self._layout.statistic[0], angular_range, "the theory is")
         if np.any(np.diff(x) <= 0):
             raise InputError("the theory's angles or multipoles must increase.")
         if (kind := self._layout.kinds[self._layout.statistic[0]]).symmetric:
@@ -106,7 +119,9 @@ class Matcher:
                 f"the data have {self._layout.statistic[0]} for bins {missing[0]}, but the theory "
                 f"has {max(map(max, pairs))} bins. Use the n(z) that belongs to these data."
             )
-        if self._layout.windows:
+        if kind in FILTERED:
+            columns, weights = self._identical(x, edges)
+        elif self._layout.windows:
             columns, weights = self._windowed(x, edges)
         else:
             columns, weights = self._interpolated(x) if edges is None else self._averaged(edges)
@@ -126,6 +141,24 @@ class Matcher:
 
     def _spin_factor(self, ell: Array) -> Array | float:
         return spin_factor(ell).clip(0) ** (self._shear_legs / 2) if self._shear_legs else 1.0
+
+    def _identical(self, x: Array, edges: Array | None) -> tuple[Indices, Array]:
+        layout = self._layout
+        columns = np.abs(np.log(x / layout.x[:, None])).argmin(axis=1)
+        misfit = np.abs(x[columns] / layout.x - 1)
+        if edges is not None and np.isfinite(layout.lower + layout.upper).all():
+            misfit = np.abs(edges[[columns, columns + 1],] / [layout.lower, layout.upper] - 1).max(
+                axis=0
+            )
+        if misfit.max() > SAME_FILTER:
+            row = np.argmax(misfit > SAME_FILTER)
+            if layout.kinds[layout.statistic[row]] in MODES:
+                raise InputError(
+                    f"the data have {layout.describe(row)}, but the theory ends at mode {x[-1]:g}. "
+                    f"Raise n_max, or cut with angle_range_{layout.statistic[row]} = 1 {x[-1]:g}."
+                )
+            raise self._mismatch(row, f"{len(x)} bands", x if edges is None else edges)
+        return columns[:, None], np.ones((len(layout), 1))
 
     def _interpolated(self, x: Array) -> tuple[Indices, Array]:
         columns, weights, unreachable = _interpolation(x, self._layout.x)

@@ -99,10 +99,12 @@ class Measurement:
             Drop the pairs of two different redshift bins.
         **cuts
             `xim=(4, 300)` keeps ξ− from 4 to 300 arcminutes, both included; for a spectrum these
-            are multipoles, and None leaves an end open. `xip_1_2=(2.5, 250)` is the range of one
-            pair of bins, and replaces that of its statistic. `cut_xip=[(1, 2), (1, 3)]` drops
-            those pairs. The spellings of ini files work too: `angle_range_xim="4 300"` and
-            `cut_xip="1,2 1,3"`. A name that is not in the data is an error.
+            are multipoles, for COSEBIs mode numbers, and None leaves an end open. `xip_1_2=(2.5,
+            250)` is the range of one pair of bins, and replaces that of its statistic.
+            `cut_xip=[(1, 2), (1, 3)]` drops those pairs, and `cut_bins=[1]` every point that
+            involves source bin 1 (`cut_lens_bins` likewise). The spellings of ini files work too:
+            `angle_range_xim="4 300"` and `cut_xip="1,2 1,3"`. A name that is not in the data is an
+            error.
 
         Examples
         --------

@@ -5,8 +5,8 @@ from scipy import sparse
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Indices
-from shearlike.vectors.angles import edges_around
-from shearlike.vectors.layout import SHEAR_CL, XI_MINUS, XI_PLUS, Layout
+from shearlike.vectors.angles import SAME_FILTER, edges_around
+from shearlike.vectors.layout import FILTERED, SHEAR_CL, XI_MINUS, XI_PLUS, Layout
 
 EDGE_TOLERANCE = 0.02  # of a wide bin's width in ln θ: thousands of fine bins rarely line up
 ANGLE_TOLERANCE = 0.03  # in ln θ, between mean separations measured on different galaxies
@@ -35,9 +35,12 @@ def rebinning_matrix(source: Layout, target: Layout, weights: Array | None) -> s
         weights = np.nan_to_num(np.diff(np.exp(2 * source_ends), axis=0)[0], nan=1.0)
 
     log_x, columns, partners = np.log(source.x), [], _partners(source, target)
+    for name, partner in partners.items():
+        ends = source.angular_ranges.get(partner or "")
+        target.check_angular_range(name, ends, "the mocks or covariance are")
     for row, (name, pair) in enumerate(zip(target.statistic, target.pairs(), strict=True)):
         candidates = np.array(groups.get((partners[name], pair), []), dtype=np.intp)
-        own = _members(
+        own = (_identical if target.kinds[name] in FILTERED else _members)(
             log_x[candidates],
             source_ends[:, candidates],
             np.log(target.x[row]),
@@ -52,7 +55,8 @@ def rebinning_matrix(source: Layout, target: Layout, weights: Array | None) -> s
                 )
             raise InputError(
                 f"the data have {target.describe(row)}, where the mocks have {offered}. Measure "
-                "the mocks in the data's bins or in finer ones that tile them, or cut that point."
+                "the mocks in the data's bins, or for xi+ and xi- in finer ones that tile them, or "
+                "cut that point."
             )
         columns.append(candidates[own])
     shares = np.concatenate([weights[own] / weights[own].sum() for own in columns])
@@ -77,12 +81,18 @@ def _partners(source: Layout, target: Layout) -> dict[str, str | None]:
 def _log_edges(layout: Layout) -> Array:
     """ln of each point's two edges: as listed, as even spacing implies, or NaN."""
     ends = np.array([layout.lower, layout.upper])
-    for name in layout.kinds:
+    for name in (name for name, kind in layout.kinds.items() if kind not in FILTERED):
         rows = layout.statistic == name
         if np.isnan(ends[:, rows]).all() and (edges := edges_around(layout.x[rows])) is not None:
             above = np.searchsorted(edges, layout.x[rows])
             ends[:, rows] = edges[above - 1], edges[above]
     return np.asarray(np.log(np.maximum(ends, 1e-30)))
+
+
+def _identical(log_x: Array, ends: Array, centre: float, wanted: Array) -> Indices:
+    """Which of one pair's points is the same mode or band as the target point."""
+    misfits = np.abs([log_x - centre, *(ends - wanted[:, None])])
+    return np.flatnonzero(~np.any(misfits > SAME_FILTER, axis=0))
 
 
 def _members(log_x: Array, ends: Array, centre: float, wanted: Array) -> Indices:

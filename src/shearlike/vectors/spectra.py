@@ -31,17 +31,37 @@ def pair_indices(pairs: Pairs) -> tuple[Indices, Indices]:
     return first.copy(), second.copy()
 
 
+class AngularRange(NamedTuple):
+    """The angles, in arcminutes, over which ξ± is integrated to give COSEBIs or band powers.
+
+    `apodisation` is the width in ln θ over which band powers' filters fade out at each end.
+    """
+
+    theta_min: float
+    theta_max: float
+    apodisation: float = 0.0
+
+    def __str__(self) -> str:
+        fading = f" with apodisation = {self.apodisation:g}" if self.apodisation else ""
+        return f"{self.theta_min:g} to {self.theta_max:g} arcmin{fading}"
+
+    def differs_from(self, other: "AngularRange | None") -> bool:
+        """False if the other is unknown."""
+        return other is not None and not np.allclose(self, other, rtol=1e-4, atol=0)
+
+
 class PairSpectra(NamedTuple):
     """One statistic, with a row of `values` for each of `pairs` and a column for each of `x`.
 
-    `x` holds multipoles, or angles in radians. With `edges`, column n is the average from
-    `edges[n]` to `edges[n + 1]`.
+    `x` holds multipoles, mode numbers, or angles in radians. With `edges`, column n is the average
+    from `edges[n]` to `edges[n + 1]`. COSEBIs and band powers have an `angular_range`.
     """
 
     x: Array
     values: Array
     pairs: Pairs
     edges: Array | None = None
+    angular_range: AngularRange | None = None
 
     @property
     def bins(self) -> int:
@@ -54,7 +74,7 @@ class PairSpectra(NamedTuple):
 
     def with_values(self, values: Array) -> "PairSpectra":
         """The same labels on other numbers."""
-        return PairSpectra(self.x, values, self.pairs, self.edges)
+        return PairSpectra(self.x, values, self.pairs, self.edges, self.angular_range)
 
 
 def spin_factor(ell: Array) -> Array:

@@ -1,0 +1,60 @@
+"""[Band powers](cosebis.md) from the convergence spectra, as KiDS estimates them from ξ±.
+
+Writes `bandpower_shear_e` and `bandpower_shear_b`, in units of ℓ²C_ℓ, with the bands' centres in
+`ell` and their edges in `l_min_vec` and `l_max_vec`. Both include any `shear_cl_bb`.
+"""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from shearlike.errors import InputError
+from shearlike.stages.filtered import FilteredStage, FilterOptions
+from shearlike.theory.statistics.band_powers import APODISATION, MAX_BANDS, BandPowers
+from shearlike.vectors.angles import distinct
+from shearlike.vectors.layout import Layout
+from shearlike.vectors.spectra import ARCMIN
+
+BANDS = ("ell_min", "ell_max", "n_bands")
+
+
+class BandPowersOptions(FilterOptions):
+    apodisation: NonNegativeFloat = Field(
+        APODISATION, description="The width in ln θ over which ξ± fades out at each end"
+    )
+    ell_min: PositiveFloat = Field(
+        100, description="The lower edge of the first band, unless `data_file` gives the bands"
+    )
+    ell_max: PositiveFloat = Field(1500, description="The upper edge of the last")
+    n_bands: Annotated[int, Field(ge=1, le=MAX_BANDS)] = Field(
+        8, description="Their number; they are evenly spaced in ln ℓ"
+    )
+
+    replaced = {
+        **dict.fromkeys(["input_section_name", "output_section_name"], "Use suffix."),
+        **dict.fromkeys(["apodise", "delta_x"], "Use apodisation, which is 0 for none."),
+        "l_min": "Use ell_min.",
+        "l_max": "Use ell_max.",
+        "nbands": "Use n_bands.",
+    }
+
+
+class BandPowersStage(FilteredStage[BandPowersOptions]):
+    options_type = BandPowersOptions
+    kinds, title = BandPowers.kinds, "band powers"
+
+    def _statistic(self, angles: dict[str, float], points: Layout | None) -> BandPowers:
+        options = self.options
+        edges = np.geomspace(options.ell_min, options.ell_max, options.n_bands + 1)
+        if points is not None and np.isfinite(points.lower + points.upper).all():
+            options.refuse(*BANDS, because="beside data that give the bands")
+            edges = distinct(np.append(points.lower, points.upper))
+        elif points is not None and not options.model_fields_set >= set(BANDS):
+            raise InputError(
+                "the data do not show the edges of their bands. Set ell_min, ell_max and n_bands."
+            )
+        return BandPowers(ell_edges=edges, **angles)
+
+    def filtered_angle(self) -> float:
+        return 0.5 / self.statistic.highest_multipole / ARCMIN
