@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from shearlike.errors import InputError
+from shearlike.numerics.arrays import Array
 from shearlike.stages.filtered import FilteredStage, FilterOptions
 from shearlike.theory.statistics.band_powers import APODISATION, MAX_BANDS, BandPowers
 from shearlike.vectors.angles import distinct
@@ -46,7 +47,7 @@ class BandPowersStage(FilteredStage[BandPowersOptions]):
 
     def _statistic(self, angles: dict[str, float], points: Layout | None) -> BandPowers:
         options = self.options
-        edges = np.geomspace(options.ell_min, options.ell_max, options.n_bands + 1)
+        edges: Array = np.geomspace(options.ell_min, options.ell_max, options.n_bands + 1)
         if points is not None and np.isfinite(points.lower + points.upper).all():
             options.refuse(*BANDS, because="beside data that give the bands")
             edges = distinct(np.append(points.lower, points.upper))

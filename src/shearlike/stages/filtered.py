@@ -27,11 +27,6 @@ class FilterOptions(DataFile):
         None, description="The smallest angle; needed unless `data_file` records it"
     )
     theta_max: PositiveFloat | None = Field(None, description="The largest angle, likewise")
-    b_modes: bool = Field(
-        False,
-        description="Write the B modes in place of the E modes, for a file that holds B modes "
-        "under the E modes' name, as KiDS's do",
-    )
     suffix: Suffix = Field(
         "",
         description="For [one of several surveys](migration.md#several-surveys): read "
@@ -78,15 +73,12 @@ class FilteredStage(Stage[FilterOptionsT]):
         self._pairs = state.spectra(SHEAR_CL, suffix).pairs
         self._sample = state.sample_of(SHEAR_CL, suffix)
         self._b_section = section_of(SHEAR_CL_BB, suffix)
-        swapped = ", with the B modes in place of the E modes" * self.options.b_modes
-        say(f"{self.statistic.describe()}, on the flat sky{swapped}")
+        say(f"{self.statistic.describe()}, on the flat sky")
 
     def run(self, state: State) -> None:
         suffix, b_spectra = self.options.suffix, None
         spectra = state.spectra(SHEAR_CL, suffix, self._pairs)
         if state.has(self._b_section):
             b_spectra = state.spectra(SHEAR_CL_BB, suffix, spectra.pairs)
-        e_modes, b_modes = self.statistic(spectra, b_spectra)
-        first = b_modes if self.options.b_modes else e_modes
-        state.put_spectra(self.kinds[0], suffix, first, self._sample)
-        state.put_spectra(self.kinds[1], suffix, b_modes, self._sample)
+        for kind, table in zip(self.kinds, self.statistic(spectra, b_spectra), strict=True):
+            state.put_spectra(kind, suffix, table, self._sample)

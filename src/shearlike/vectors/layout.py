@@ -168,6 +168,13 @@ class Layout:
         name = usual_name(kind)
         return replace(self, statistic=np.full(len(self), name), kinds={name: kind}, file_names={})
 
+    def as_b_modes(self) -> "Layout":
+        """The same points and names, with COSEBIs and band powers taken to be B modes."""
+        swaps = dict([MODES, BANDS])
+        if swaps.keys().isdisjoint(self.kinds.values()):
+            raise InputError("b_modes has no effect without COSEBIs or band powers. Remove it.")
+        return replace(self, kinds={name: swaps.get(k, k) for name, k in self.kinds.items()})
+
     def with_usual_names(self) -> "Layout":
         """The same points, with ξ+ called `xip` and so on. The old names go to `file_names`.
 

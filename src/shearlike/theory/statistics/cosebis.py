@@ -48,7 +48,8 @@ class Cosebis(FilteredStatistic):
         # The filters are series in u, which runs from −1 to 1 as ln θ crosses the range.
         self._half_width = np.log(theta_max / theta_min) / 2
         self._plus = self._plus_series()
-        self._minus = chebyshev.chebinterpolate(self._minus_at, NODES)
+        nodes = chebyshev.chebpts1(NODES)
+        self._minus = chebyshev.chebfit(nodes, self._minus_at(nodes), NODES - 1)
 
     def describe(self) -> str:
         return f"{len(self.x)} COSEBIs from {self.angular_range}"
@@ -56,7 +57,8 @@ class Cosebis(FilteredStatistic):
     def filters(self, theta: Array) -> Array:
         u = np.log(theta / (self.angular_range.theta_min * ARCMIN)) / self._half_width - 1
         plus = legendre.legvander(u, len(self._plus) - 1) @ self._plus
-        return np.array([plus.T, chebyshev.chebval(u, self._minus)]) / 2
+        minus = chebyshev.chebvander(u, NODES - 1) @ self._minus
+        return np.array([plus.T / 2, minus.T / 2])
 
     def _plus_series(self) -> Array:
         """The Legendre coefficients of T+n, in column n − 1.

@@ -107,7 +107,7 @@ class FilteredStatistic(ABC):
 
     def typical_xi(self, theta: Array) -> Array:
         """ξ+ and ξ− of `typical_spectrum`, as a (2, angles) array."""
-        grid = _grid(theta.min(), theta.max())
+        grid = _grid(float(theta.min()), float(theta.max()))
         rules = (hankel_rule(order, np.exp(grid)) for order in (0, 4))
         xi = np.array([np.vecdot(weights, typical_spectrum(ell)) for ell, weights in rules])
         return np.asarray(xi @ local_matrix(grid, np.log(theta), STENCIL).T / (2 * np.pi))
