@@ -10,7 +10,19 @@ from shearlike.inference.options import DaliOptions, HmcOptions
 from shearlike.plugin.module import ProjectOptions
 
 DOCS = Path(__file__).parent
-MODULES = ("prior", "nz", "photoz", "power", "limber", "xi", "calibration", "rescale", "like")
+MODULES = (
+    "prior",
+    "nz",
+    "photoz",
+    "power",
+    "limber",
+    "xi",
+    "cosebis",
+    "band_powers",
+    "calibration",
+    "rescale",
+    "like",
+)
 SECTIONS = {
     "dali": DaliOptions,
     "hmc": HmcOptions,

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from shearlike.theory.model import ShearModel as ShearModel
     from shearlike.theory.redshift import RedshiftBins as RedshiftBins
     from shearlike.theory.redshift import smail as smail
+    from shearlike.theory.statistics.band_powers import BandPowers as BandPowers
+    from shearlike.theory.statistics.cosebis import Cosebis as Cosebis
     from shearlike.vectors.angles import Angles as Angles
     from shearlike.vectors.ensemble import Ensemble as Ensemble
     from shearlike.vectors.layout import Layout as Layout
@@ -64,6 +66,8 @@ _HOMES = {
     "ShearModel": "theory.model",
     "RedshiftBins": "theory.redshift",
     "smail": "theory.redshift",
+    "BandPowers": "theory.statistics.band_powers",
+    "Cosebis": "theory.statistics.cosebis",
     "Angles": "vectors.angles",
     "Ensemble": "vectors.ensemble",
     "Layout": "vectors.layout",

@@ -15,9 +15,11 @@ from shearlike.errors import InputError
 from shearlike.likelihood.covariance import Covariance
 from shearlike.messages import say
 from shearlike.numerics.arrays import Array, Indices
-from shearlike.vectors.layout import SHEAR_CL_BB, UNLABELLED
+from shearlike.vectors.layout import BAND_POWERS_B, COSEBIS_B, MODES, SHEAR_CL_BB, UNLABELLED
 
 GO_ON = "If this is intended, set check_inputs = F."
+
+B_MODES = {SHEAR_CL_BB, COSEBIS_B, BAND_POWERS_B}
 
 NO_INFORMATION, INVISIBLE_MODEL = 0.5, 1e-3  # signal-to-noise ratios of the data, and the theory
 BAD_CHI2, BAD_ROUGHNESS, SPARE_CHI2 = 5.0, 10.0, 50.0  # the first two for each point
@@ -65,13 +67,13 @@ class _Comparison:
         self._covariance, self._layout = covariance, covariance.layout
         self._values, self.sigma = covariance.measurement.values, np.sqrt(covariance.variances)
         self.data = self._values / self.sigma
-        self._expects_signal = bool(set(self._layout.kinds.values()) - {SHEAR_CL_BB, UNLABELLED})
+        self._expects_signal = bool(set(self._layout.kinds.values()) - {*B_MODES, UNLABELLED})
         self._signal, self._points = float(self.data @ self.data), len(self.data)
 
     def has_no_information(self, first: Array, elsewhere: Callable[[], Array]) -> bool:
         """B modes and exact zeros are null tests, and a bare vector may be one."""
         kinds = set(self._layout.kinds.values())
-        if not 0 < self._signal < NO_INFORMATION**2 or kinds == {SHEAR_CL_BB}:
+        if not 0 < self._signal < NO_INFORMATION**2 or kinds <= B_MODES:
             return False
         theories = [first, elsewhere()] if UNLABELLED in kinds else []
         return all(np.linalg.norm(theory / self.sigma) < NO_INFORMATION for theory in theories)
@@ -142,7 +144,8 @@ class _Comparison:
         for row, label in enumerate(zip(layout.statistic, layout.pairs(), strict=True)):
             groups.setdefault(label, []).append(row)
         for (name, _), rows in groups.items():
-            if layout.kinds[name] != UNLABELLED and len(rows) > 3:
+            # COSEBIs change sign from mode to mode, so no smooth factor relates two models.
+            if layout.kinds[name] not in (UNLABELLED, *MODES) and len(rows) > 3:
                 x = np.log(layout.x[rows])
                 degree = min(max(len(rows) // 2 - 1, 2), 12)
                 unit = 2 * (x - x.min()) / np.ptp(x) - 1
@@ -202,7 +205,7 @@ class _Comparison:
             factor = symbol + "^2" * (power == 2)
             cause = (
                 f"They look like {factor} {statistic}, perhaps times a constant. Give {statistic} "
-                "itself, and its covariance. Band powers need their own theory, as theory_vector."
+                "itself, and its covariance. Band powers belong in a twopoint table called PeeE."
             )
         else:
             cause = (

@@ -65,6 +65,8 @@ class FittedData:
             mocks = self.all_mocks
             check_size(points := mocks.mocks.shape[1])
             data = Measurement(mocks.layout or Layout.unlabelled(points), mocks.mocks[0])
+        if options.b_modes:
+            data = replace(data, layout=data.layout.as_b_modes())
         if options.spin_factor is None:
             return data
         if not data.layout.has_shear_spectra():
@@ -102,12 +104,16 @@ class FittedData:
         self.theory, theory = reader, reader(state)
         # Data without edges get those that their theory is averaged over, to merge mocks into.
         lower, upper, places = layout.lower.copy(), layout.upper.copy(), np.flatnonzero(self.kept)
+        ranges = dict(layout.angular_ranges)  # likewise, so that mocks of another range are refused
         for kind, suffix, rows, matcher in reader.statistics:
-            edges, rows = state.spectra(kind, suffix, matcher.pairs).edges, places[rows]
+            table, rows = state.spectra(kind, suffix, matcher.pairs), places[rows]
+            if table.angular_range:
+                ranges[str(layout.statistic[rows[0]])] = table.angular_range
+            edges = table.edges
             if edges is not None and not layout[rows].has_edges:
                 above = np.searchsorted(edges, layout.x[rows])
                 lower[rows], upper[rows] = edges[above - 1], edges[above]
-        self._layout = replace(layout, lower=lower, upper=upper)
+        self._layout = replace(layout, lower=lower, upper=upper, angular_ranges=ranges)
         return theory
 
     @cached_property

@@ -36,6 +36,11 @@ class FittedFile(DataFile):
         description="Whether measured shear spectra are those of the E and B modes, so that the "
         "theory gets [the spin-2 factor](methods.md#conventions); by default, only sacc's are",
     )
+    b_modes: bool = Field(
+        False,
+        description="The COSEBIs or band powers are [B modes](cosebis.md#b-modes), although the "
+        "file names them as E modes",
+    )
     suffixes: Suffixes = Field(
         [],
         description="For [one of several surveys](migration.md#several-surveys): the ending of the "
@@ -83,7 +88,9 @@ class DataOptions(MockOptions, FittedFile):
         {},
         description="Not one option but a family. `angle_range_NAME_i_j` is the lowest and highest "
         "angle kept for a pair, both included, and `angle_range_NAME` the same for all other "
-        "pairs. `cut_NAME` lists pairs to drop, as `1,2 1,3`",
+        "pairs. `cut_NAME` lists pairs to drop, as `1,2 1,3`. Ranges are of multipoles for spectra "
+        "and band powers, and of mode numbers for COSEBIs. `cut_bins` lists the sources' redshift "
+        "bins to drop, and `cut_lens_bins` the lenses'",
     )
     covariance: Source | None = Field(
         None,

@@ -23,10 +23,11 @@ from shearlike.stages.state import DATA_VECTOR, Content, Result, State, missing,
 from shearlike.theory.matter.background import Distances, Growth
 from shearlike.theory.matter.power_grid import PowerSpectrum
 from shearlike.theory.redshift import RedshiftBins
-from shearlike.vectors.layout import SHEAR_CL, SHEAR_CL_BB, Kind
-from shearlike.vectors.spectra import Pairs, PairSpectra, all_pairs
+from shearlike.vectors.layout import BANDS, FILTERED, MODES, SHEAR_CL, SHEAR_CL_BB, Kind
+from shearlike.vectors.spectra import ARCMIN, AngularRange, Pairs, PairSpectra, all_pairs
 
 LIKELIHOODS = "likelihoods"
+BAND_EDGES = ("l_min_vec", "l_max_vec")
 DRAWS_AT_ONCE = 100
 
 
@@ -140,7 +141,7 @@ class BlockState(State):
         internals.delete_section(block, section)
         if self._packs(section):
             return super().put_spectra(kind, suffix, spectra, sample)
-        axis, bins = "theta" if kind.angular else "ell", spectra.bins
+        axis, bins = _axis(kind), spectra.bins
         scalars: dict[str, Any] = {"nbin": bins} if kind.symmetric else {}
         scalars |= {"nbin_a": bins, "nbin_b": bins, "sample_a": sample, "sample_b": sample}
         scalars |= {"is_auto": kind.symmetric, "auto_only": False}
@@ -148,6 +149,12 @@ class BlockState(State):
         if kind.angular:
             source = section_of(SHEAR_CL, suffix)
             scalars |= {"cl_section": source, "bin_avg": spectra.edges is not None}
+        if ends := spectra.angular_range:
+            scalars |= {"theta_min": ends.theta_min * _angle_unit(kind)}
+            scalars |= {"theta_max": ends.theta_max * _angle_unit(kind)}
+            scalars |= {"apodisation": float(ends.apodisation)} if kind in BANDS else {}
+        if kind in BANDS and spectra.edges is not None:
+            write_rows(block, section, BAND_EDGES, [spectra.edges[:-1], spectra.edges[1:]])
         write_scalars(block, section, scalars)
         write_rows(block, section, _keys(spectra.pairs, kind.symmetric), spectra.values)
         for name, scales in ((axis, spectra.x), (f"{axis}_edges", spectra.edges)):
@@ -167,18 +174,23 @@ class BlockState(State):
         block, section = self.block, section_of(kind, suffix)
         if section in self.contents or not block.has_section(section):
             return State.get(self, section, PairSpectra)
-        axis, labelled = "theta" if kind.angular else "ell", section
+        axis, labelled = _axis(kind), section
         if kind == SHEAR_CL_BB and not block.has_value(section, axis):
             labelled = section_of(SHEAR_CL, suffix)  # add_intrinsic writes only the values
         count = next((key for key in ("nbin_a", "nbin") if block.has_value(labelled, key)), None)
         pairs = pairs or self._stored_pairs(section, kind)
         # A table with too few bins is read whole, and the caller reports what it lacks.
         if kind.symmetric and count and max(map(max, pairs)) > block[labelled, count]:
-            pairs = all_pairs(block[labelled, count])
+            pairs = all_pairs(int(block[labelled, count]))
         averaged = block.has_value(section, "bin_avg") and block[section, "bin_avg"]
         edges = self.vector(section, f"{axis}_edges") if averaged else None
         keys, *copies = self._stored_keys(section, kind, pairs)
-        x, values = self.vector(labelled, axis), read_rows(block, section, keys)
+        if kind in BANDS:
+            lower, upper = read_rows(block, section, BAND_EDGES)
+            x, edges = np.sqrt(lower * upper), np.append(lower, upper[-1])
+        else:
+            x = self.vector(labelled, axis)
+        values = read_rows(block, section, keys)
         if values.shape[1] != len(x):
             raise InputError(
                 f"'{section}' has {values.shape[1]} values in a row, for {len(x)} of {axis}. "
@@ -189,7 +201,14 @@ class BlockState(State):
                 f"'{section}' holds a pair of bins both as bin_i_j and as bin_j_i, with different "
                 "values. Make the module that edits it keep to the keys that are there."
             )
-        return PairSpectra(x, values, pairs, edges)
+        return PairSpectra(x, values, pairs, edges, self._angular_range(section, kind))
+
+    def _angular_range(self, section: str, kind: Kind) -> AngularRange | None:
+        keys = AngularRange._fields[: 3 if kind in BANDS else 2]
+        if kind not in FILTERED or not all(self.has_number(section, key) for key in keys):
+            return None
+        low, high, *width = (self.number(section, key) for key in keys)
+        return AngularRange(low / _angle_unit(kind), high / _angle_unit(kind), *width)
 
     def _stored_pairs(self, section: str, kind: Kind) -> Pairs:
         keys = filter(None, (re.fullmatch(r"bin_(\d+)_(\d+)", key) for key in self.names(section)))
@@ -280,6 +299,15 @@ class FinishedState(BlockState):
     def _published(self, name: str, part: str) -> Array | None:
         key = DATA_VECTOR, f"{name}_{part}"
         return np.atleast_1d(self.block[key]) if key in self.block else None
+
+
+def _axis(kind: Kind) -> str:
+    return "theta" if kind.angular else "n" if kind in MODES else "ell"
+
+
+def _angle_unit(kind: Kind) -> float:
+    """KiDS's modules write theta_min in radians for band powers, and in arcminutes for COSEBIs."""
+    return ARCMIN if kind in BANDS else 1.0
 
 
 @cache

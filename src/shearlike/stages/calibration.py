@@ -4,7 +4,7 @@ The parameters are `m1`, `m2`, … or a shared `m0`, and `delta_c`. Either part 
 
 | Statistic | Becomes |
 |---|---|
-| ξ±, `shear_cl`, `shear_cl_bb` | × (1 + `m_i`)(1 + `m_j`) |
+| ξ±, COSEBIs, band powers, `shear_cl`, `shear_cl_bb` | × (1 + `m_i`)(1 + `m_j`) |
 | γt, `galaxy_shear_cl`, and shear × CMB lensing | × (1 + `m`) of the source bin |
 | ξ+ | + `delta_c`² |
 """

@@ -224,4 +224,4 @@ def _smallest_angles(context: Context) -> tuple[float, float]:
     fitted = [angles for stage in context.later if (angles := stage.fitted_angles())]
     predicted = [angles for stage in context.later if (angles := stage.predicted_angles())]
     plus, minus = np.min([(np.inf, np.inf), *(fitted or predicted)], axis=0)
-    return float(plus), float(minus)
+    return float(min([plus, *(stage.filtered_angle() for stage in context.later)])), float(minus)

@@ -57,6 +57,10 @@ class Stage(ABC, Generic[OptionsT]):
         """The smallest angles of ξ+ and of ξ− that it compares with data, in arcminutes."""
         return None
 
+    def filtered_angle(self) -> float:
+        """The smallest angle of ξ+ on which its COSEBIs or band powers depend, in arcminutes."""
+        return np.inf
+
 
 class StageRow:
     """Stages in the order in which they run, with the parameters that they are given.

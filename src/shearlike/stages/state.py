@@ -45,6 +45,7 @@ SECTION_OF |= {
         *(layout.SHEAR_CMB_XI, layout.GALAXY_CMB_XI, layout.CMB_XI),
         *(layout.SHEAR_CMB_CL, layout.GALAXY_CMB_CL, layout.CMB_CL),
         *SHEAR_TERMS,
+        *layout.FILTERED,
     )
 }
 SECTION_OF |= {kind.of_two_samples(): section for kind, section in SECTION_OF.items()}
@@ -57,6 +58,8 @@ MAKERS = {
     "intrinsic_power": "linear_alignments or tatt",
     "shear_cl": "shearlike_limber",
     "shear_xi": "shearlike_xi",
+    "cosebis": "shearlike_cosebis",
+    "bandpower_shear": "shearlike_band_powers",
 }
 
 

@@ -9,7 +9,9 @@ from shearlike.errors import InputError, suggestion
 from shearlike.jobs.threads import one_blas_thread
 from shearlike.messages import quiet
 from shearlike.numerics.arrays import Array
+from shearlike.stages.band_powers import BandPowersStage
 from shearlike.stages.calibration import CalibrationOptions, CalibrationStage
+from shearlike.stages.cosebis import CosebisStage
 from shearlike.stages.limber import LimberOptions, LimberStage
 from shearlike.stages.nz import NzOptions, NzStage
 from shearlike.stages.parameters import (
@@ -30,22 +32,25 @@ from shearlike.stages.xi import XiOptions, XiStage
 from shearlike.theory.cosmology import Cosmology
 from shearlike.theory.parameter_names import defining_values
 from shearlike.theory.redshift import RedshiftBins, check_distribution, coarsened
-from shearlike.vectors.layout import SHEAR_CL, XI_MINUS, XI_PLUS, Layout
+from shearlike.vectors.layout import FILTERED, SHEAR_CL, XI_MINUS, XI_PLUS, Layout
 from shearlike.vectors.spectra import PairSpectra
 
-PREDICTED = (XI_PLUS, XI_MINUS, SHEAR_CL)
+PREDICTED = (XI_PLUS, XI_MINUS, SHEAR_CL, *FILTERED)
 # By stage, the options of its module that mean something without files and sections.
 OPTIONS = {
     "photoz": ("bias_covariance_file",),
     "power": tuple(PowerOptions.model_fields),
     "limber": ("ia", "ell_min", "ell_max", "n_ell", "accuracy"),
     "xi": ("sky", "bin_average", "theta_edges"),
+    "cosebis": ("theta_min", "theta_max"),
+    "band_powers": ("theta_min", "theta_max", "apodisation"),
 }
+FILTERED_STAGES: dict[str, Any] = {"cosebis": CosebisStage, "band_powers": BandPowersStage}
 FINE_TABLE = 2000  # rows of n(z), beyond which shifting it would dominate the cost
 
 
 class ShearModel:
-    """Predicts ξ+, ξ− or shear C_ℓ from a cosmology and nuisance parameters.
+    """Predicts ξ±, COSEBIs, band powers or shear C_ℓ from a cosmology and nuisance parameters.
 
     It runs the stages that the CosmoSIS modules wrap, so it gives the same numbers as a pipeline.
 
@@ -61,7 +66,8 @@ class ShearModel:
     **options
         The other options of the modules, under their names in an ini file: `nonlinear`, `k_max`
         and the rest of [power]; `ia` ("none" or "nla") and `accuracy`; `sky` ("curved" or "flat"),
-        `bin_average` and `theta_edges` (arcminutes); and `bias_covariance_file`.
+        `bin_average` and `theta_edges` (arcminutes); and `bias_covariance_file`. COSEBIs and band
+        powers need `theta_min` and `theta_max` (arcminutes), unless the layout records them.
 
     Notes
     -----
@@ -91,7 +97,8 @@ class ShearModel:
         check_distribution(*bins)
         if others := [name for name, kind in layout.kinds.items() if kind not in PREDICTED]:
             raise InputError(
-                f"{', '.join(others)} is not xi+, xi- or a shear spectrum. Cut it from the layout."
+                f"{', '.join(others)} is not xi+, xi-, COSEBIs, band powers or a shear spectrum. "
+                "Cut it from the layout."
             )
         known = [name for names in OPTIONS.values() for name in names]
         for name in options.keys() - set(known):
@@ -166,6 +173,14 @@ class ShearModel:
             stages.append(XiStage(xi, "xi", self.layout))
         else:
             xi.refuse(*OPTIONS["xi"], because="without xi+ or xi-")
+        unused = {*options["cosebis"], *options["band_powers"]}
+        for name, stage_type in FILTERED_STAGES.items():
+            if set(stage_type.kinds) & set(self.layout.kinds.values()):
+                given = stage_type.options_type.parse(options[name])
+                stages.append(stage_type(given, name, self.layout))
+                unused -= set(OPTIONS[name])
+        for name in unused:
+            raise InputError(f"'{name}' has no effect on these statistics. Remove it.")
         if CALIBRATION in sections:
             stages.append(CalibrationStage(CalibrationOptions.parse({}), "calibration"))
         return stages

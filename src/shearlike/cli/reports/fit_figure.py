@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from shearlike.cli.reports.page import COLOURS, panels
 from shearlike.numerics.arrays import Array
-from shearlike.vectors.layout import UNLABELLED, Layout
+from shearlike.vectors.layout import FILTERED, MODES, UNLABELLED, Layout
 
 MOST_TICKS = 28
 
@@ -21,7 +21,7 @@ def fit_figure(layout: Layout, data: Array, errors: Array, theory: Array) -> Fig
             pairs[rows], axis=0, return_index=True, return_inverse=True
         )
         x = np.arange(len(rows)) + group + 1.0
-        factor = np.ones(len(rows)) if kind == UNLABELLED else scales[rows]
+        factor = np.ones(len(rows)) if kind in (UNLABELLED, *FILTERED) else scales[rows]
         size = 1.5 + 3 * (len(rows) < 200)
         top.errorbar(
             x,
@@ -37,7 +37,9 @@ def fit_figure(layout: Layout, data: Array, errors: Array, theory: Array) -> Fig
         top.plot(*line, color=COLOURS[1], zorder=3, label="best fit")
         bottom.axhspan(-1, 1, color="#e8e8e8")
         bottom.plot(x, (data - theory)[rows] / errors[rows], ".", ms=size)
-        prefix = "" if kind == UNLABELLED else "θ (arcmin) × " if kind.angular else "ℓ × "
+        prefix = (
+            "" if kind in (UNLABELLED, *FILTERED) else "θ (arcmin) × " if kind.angular else "ℓ × "
+        )
         top.set_ylabel(prefix + name, parse_math=False)
         bottom.set_ylabel("residual / σ")
         if kind != UNLABELLED:
@@ -45,8 +47,7 @@ def fit_figure(layout: Layout, data: Array, errors: Array, theory: Array) -> Fig
             middles = np.bincount(group, x) / np.bincount(group)
             for ax in (top, bottom):
                 ax.set_xticks(middles[::step], [f"{i},{j}" for i, j in shown[::step]], fontsize=8)
-            bottom.set_xlabel(
-                f"pair of bins, each from small to large {'θ' if kind.angular else 'ℓ'}"
-            )
+            scale = "θ" if kind.angular else "mode number" if kind in MODES else "ℓ"
+            bottom.set_xlabel(f"pair of bins, each from small to large {scale}")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure

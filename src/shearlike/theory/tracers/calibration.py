@@ -10,9 +10,9 @@ from shearlike.vectors.spectra import PairSpectra, pair_indices
 
 # For each statistic that involves shear, which of its two bins are sources.
 SHEARED_SIDES: dict[Kind, tuple[int, ...]] = {
-    **dict.fromkeys([layout.SHEAR_CL, layout.SHEAR_CL_BB, layout.XI_PLUS, layout.XI_MINUS], (0, 1)),
-    **dict.fromkeys([layout.GALAXY_SHEAR_CL, layout.GAMMA_T], (1,)),
-    **dict.fromkeys([layout.SHEAR_CMB_CL, layout.SHEAR_CMB_XI], (0,)),
+    kind: tuple(side for side in (0, 1) if samples[side] == "source")
+    for kind, samples in layout.SAMPLES.items()
+    if "source" in samples
 }
 
 
