@@ -4,6 +4,15 @@ import numpy as np
 import pytest
 
 import shearlike as sl
+from shearlike.theory.matter.analytic import EisensteinHu
+from shearlike.theory.matter.power_grid import PowerSpectrum, on_our_wavenumbers
+from shearlike.theory.projection.limber import Limber
+from shearlike.theory.projection.line_of_sight import Universe
+from shearlike.theory.tracers.alignments.tatt import Tatt
+from shearlike.theory.tracers.loops import loop_integrals
+from shearlike.theory.tracers.sources import Sources
+from shearlike.theory.tracers.tabulated_alignments import TabulatedAlignment
+from support import tatt
 
 COSMOLOGY = {"omega_m": 0.3, "sigma_8": 0.8, "omega_b": 0.05, "h0": 0.7, "n_s": 0.96}
 ANGLES = sl.Angles.log_spaced(2.5, 250, 5)
@@ -35,8 +44,82 @@ def test_mass_dependent_amplitudes_follow_the_formula():
         ("nla", {"A": 1, "A_1": 1, "A_2": 1}, "Keep one"),
         ("nla", {"A_1": 1}, "'a_2' is missing"),
         ("nla_mass", {"a": 1, "beta": 1, "f_r": 1}, "'log10_m_mean' is missing"),
+        ("tatt", {"A1": 1, "bias_ta": 1}, "'a2' is missing"),
+        ("tatt", {"A1": 1, "A2": 1, "bias_ta": 1, "alpha2": 0}, "Give z_piv"),
     ],
 )
 def test_incomplete_or_doubled_parameters_are_refused(ia, values, message):
     with pytest.raises(sl.InputError, match=message):
         model(ia)(COSMOLOGY | values)
+
+
+def matter_at(seed):
+    random = np.random.default_rng(seed)
+    ranges = {"omega_m": (0.2, 0.5), "h0": (0.6, 0.8), "n_s": (0.87, 1.07), "sigma_8": (0.6, 1)}
+    drawn = {name: random.uniform(*limits) for name, limits in ranges.items()}
+    cosmology = sl.Cosmology(omega_b=0.05, **drawn)
+    return cosmology, EisensteinHu()(cosmology)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_loop_terms_match_fast_pt(seed):
+    pytest.importorskip("fastpt")
+    linear = matter_at(seed)[1].linear
+    grid, power = on_our_wavenumbers(linear)
+    errors = np.abs(np.array(loop_integrals(grid)(power[0])) / tatt.fast_pt(linear)() - 1)
+    assert errors[2:, (grid.k > 1e-3) & (grid.k < 100)].max() < 1e-3
+    # Further out, FAST-PT's own rounding errors swamp the terms with matter.
+    assert errors[:2, (grid.k > 5e-3) & (grid.k < 1)].max() < 1e-3
+
+
+def test_loop_terms_with_matter_match_direct_integration_on_small_scales():
+    linear = matter_at(2)[1].linear
+    grid, power = on_our_wavenumbers(linear)
+    loops = np.array(loop_integrals(grid)(power[0]))
+    for column in grid.k.searchsorted([0.1, 1, 5, 30, 100]):
+        expected = tatt.matter_terms(linear, grid.k[column])
+        # The torque's term passes through zero, so both are measured against the other.
+        assert loops[:2, column] == pytest.approx(expected, abs=1e-4 * expected[0])
+
+
+def test_tatt_without_second_order_terms_is_nla():
+    expected = model("nla")(COSMOLOGY, A=1.5, alpha=-2, z0=0.62)
+    actual = model("tatt")(COSMOLOGY, A1=1.5, A2=0, bias_ta=0, alpha1=-2, z_piv=0.62)
+    assert actual == pytest.approx(expected, rel=1e-4, abs=0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tatt_projects_the_spectra_of_blazek_et_al(seed):
+    cosmology, matter = matter_at(seed)
+    a1, a2, bias, alpha1, alpha2 = np.random.default_rng(seed).uniform(-3, 3, 5)
+    z, k, linear = matter.linear
+    growth = np.sqrt(linear[:, :1] / linear[0, 0])
+    y, unit = (1 + z[:, None]) / 1.62, 0.01387307 * cosmology.omega_m
+    c1, c2 = -a1 * unit * y**alpha1 / growth, 5 * a2 * unit * y**alpha2 / growth**2
+    cd, nonlinear = bias * c1, matter.nonlinear.p
+    loops = loop_integrals(on_our_wavenumbers(matter.linear)[0])(linear[0])
+    d, ab, t_e, t_b, s_e, s_b, x_e, x_b = (growth**4 * term for term in loops)
+    tables = [
+        c1 * nonlinear + cd * d + c2 * ab,
+        c1**2 * nonlinear
+        + 2 * c1 * (cd * d + c2 * ab)
+        + cd**2 * t_e
+        + c2**2 * s_e
+        + 2 * cd * c2 * x_e,
+        cd**2 * t_b + c2**2 * s_b + 2 * cd * c2 * x_b,
+    ]
+    tabulated = TabulatedAlignment(*(PowerSpectrum(z, k.copy(), table) for table in tables))
+    universe = Universe(
+        matter.distances, matter.nonlinear, cosmology.omega_m, cosmology.h0, matter.linear
+    )
+    bins, limber = sl.smail(bins=2), Limber(np.geomspace(10, 1e4, 7))
+    for b_modes in (False, True):
+        expected, actual = (
+            limber(universe, Sources(bins, alignment), b_modes=b_modes).values
+            for alignment in (tabulated, Tatt(a1, a2, bias, alpha1, alpha2, 0.62))
+        )
+        assert np.abs((actual - expected) / np.abs(expected).max(axis=0)).max() < 1e-3
+
+
+def test_tatt_matches_the_standard_library_with_camb(surveys):
+    assert tatt.reference_chi2(surveys) < 0.1

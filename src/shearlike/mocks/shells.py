@@ -32,7 +32,7 @@ class Shells(NamedTuple):
 
 def make_shells(bins: RedshiftBins, universe: Universe) -> Shells:
     """Cut the line of sight into shells, out to the deepest source."""
-    distances, power, _, h0 = universe
+    distances, power, h0 = universe.distances, universe.power, universe.h0
     source_z, weights = gauss_panels(subdivide(bins.z, 0.01), 2)
     spline = np.hstack([bins.n, curvatures(*bins)])
     galaxies = (density_matrix(bins.z, source_z) @ spline.T).T * weights

@@ -14,6 +14,7 @@ class AlignmentReader:
 
     def __init__(self, name: str, section: str) -> None:
         self._model, self._section = model_named(name), section
+        self.needs_linear_power = self._model.needs_linear_power
         self._fields = fields(self._model)  # type: ignore[arg-type]
 
     def parameter_names(self, bins: int) -> list[str]:

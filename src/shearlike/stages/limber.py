@@ -6,6 +6,8 @@ distances from a module that allows that.
 - `ia = nla` reads `A`, and `alpha` and `z0` (both default 0), from `ia_section`. With
   `A_1`, `A_2`, … in place of `A`, each bin has its own amplitude.
 - `ia = nla_mass` reads `a`, `beta`, and each bin's `f_r_i` and `log10_M_mean_i`.
+- `ia = tatt` reads `A1`, `A2`, `bias_ta`, and any `alpha1` and `alpha2` with their `z_piv`. It
+  needs `matter_power_lin`, and also writes the B modes, `shear_cl_bb`.
 - `ia = spectra` projects any model that an earlier module tabulates, such as the standard library's
   TATT: `matter_intrinsic_power`, `intrinsic_power` and, if it is there, `intrinsic_power_bb`, which
   gives `shear_cl_bb`.
@@ -24,6 +26,7 @@ from shearlike.stages.parameters import ALIGNMENT, COSMOLOGY
 from shearlike.stages.row import Context, Stage
 from shearlike.stages.state import (
     DISTANCES,
+    LINEAR,
     NONLINEAR,
     SHEAR_CL_GI,
     SHEAR_CL_II,
@@ -61,7 +64,7 @@ class LimberOptions(Options):
         "`shear_cl_SUFFIX`",
     )
     ia: Annotated[str, AfterValidator(_alignment_model)] = Field(
-        "none", description="The alignment model: `nla`, `nla_mass` or `spectra`"
+        "none", description="The alignment model: `nla`, `nla_mass`, `tatt` or `spectra`"
     )
     ia_section: str = Field(ALIGNMENT, description="Where the model's parameters are")
     ia_suffix: Suffix = Field(
@@ -145,7 +148,10 @@ class LimberStage(Stage[LimberOptions]):
 
     def run(self, state: State) -> None:
         sources = Sources(state.get(self._table, RedshiftBins), self._alignment(state))
-        sight = self._limber.line_of_sight(universe_in(state), sources, sources)
+        universe = universe_in(state)
+        if self._model and self._model.needs_linear_power:
+            universe = universe._replace(linear=state.get(LINEAR, PowerSpectrum))
+        sight = self._limber.line_of_sight(universe, sources, sources)
         terms, bins = sources.terms(sight), len(sources.bins.n)
         e_modes = [term for term in terms if not term.field.b_mode]
         results = {SHEAR_CL: (e_modes, e_modes, all_pairs(bins))}

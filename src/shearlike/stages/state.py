@@ -53,6 +53,7 @@ SECTION_OF |= {kind.of_two_samples(): section for kind, section in SECTION_OF.it
 MAKERS = {
     "nz_": "shearlike_nz, with the same sample,",
     DISTANCES: "shearlike_power",
+    LINEAR: "shearlike_power",
     NONLINEAR: "shearlike_power",
     "matter_intrinsic_power": "linear_alignments or tatt",
     "intrinsic_power": "linear_alignments or tatt",

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shearlike.numerics.arrays import Array
+from shearlike.numerics.arrays import Array, same
 from shearlike.numerics.interpolation import cubic_along_rows
 from shearlike.theory.cosmology import HUBBLE_DISTANCE
 from shearlike.theory.matter.background import Distances, transverse_distance
@@ -17,12 +17,16 @@ from shearlike.vectors.spectra import Pairs, PairSpectra, pair_indices
 
 
 class Universe(NamedTuple):
-    """What a projection needs of a cosmology. `power` is the non-linear matter spectrum."""
+    """What a projection needs of a cosmology. `power` is the non-linear matter spectrum.
+
+    Only tracers that use perturbation theory need the `linear` one.
+    """
 
     distances: Distances
     power: PowerSpectrum
     omega_m: float
     h0: float
+    linear: PowerSpectrum | None = None
 
     def transverse(self, comoving: Array) -> tuple[Array, Array | float]:
         """The transverse distance f(χ) and df/dχ, at comoving distances χ in Mpc/h."""
@@ -72,6 +76,7 @@ class LineOfSight:
     ) -> None:
         self.universe, self._quadrature, self._multipoles = universe, quadrature, multipoles
         self._grid, self._matter_power = grid, matter_power
+        self._at_nodes: list[tuple[PowerSpectrum, Array]] = []
         distances, h0, nodes = universe.distances, universe.h0, quadrature.nodes
         comoving = quadrature.from_distances @ distances.comoving * h0
         self._node_distance = universe.transverse(comoving[:nodes])[0]
@@ -91,6 +96,10 @@ class LineOfSight:
     def density_kernel(self, bins: RedshiftBins) -> Array:
         """n(z) dz/dχ of each bin, normalised to a unit integral over χ."""
         return np.asarray(self._quadrature.galaxies(*bins).density * self.dz_by_dchi)
+
+    def at_points(self, values: Array) -> Array:
+        """A smooth function of redshift at each point, from its values at the power spectrum's."""
+        return np.asarray(self._quadrature.points_from_power @ values)
 
     def lensing_kernel(self, bins: RedshiftBins) -> Array:
         """The weight of the matter at each point in each bin's convergence."""
@@ -117,12 +126,26 @@ class LineOfSight:
         return PairSpectra(ell, spectra, pairs)
 
     def _power(self, first: Field, second: Field) -> Array | None:
-        if first.name == second.name == MATTER.name:
-            return self._matter_power
-        if (spectrum := first.spectrum_with(second)) is None:
+        """Two fields' tilted spectrum at each node and multipole, which is worked out once."""
+        matter = self.universe.power
+        spectrum = (
+            matter if first.name == second.name == MATTER.name else first.spectrum_with(second)
+        )
+        if spectrum is None:
             return None
-        share = share_of_matter(spectrum, self.universe.power, self._grid.k)
-        return np.asarray(self._matter_power * share)
+        for known, at_nodes in self._at_nodes:
+            if known is spectrum:
+                return at_nodes
+        if spectrum is matter:
+            power = self._matter_power
+        elif spectrum.k is self._grid.k and same(spectrum.z, matter.z):
+            power = spectrum.p
+        else:
+            power = self._matter_power * share_of_matter(spectrum, matter, self._grid.k)
+        tilted = self._quadrature.nodes_from_power @ (power * self._grid.tilt)
+        at_nodes = self._multipoles.limber_power(tilted, self._grid, self._node_distance)
+        self._at_nodes.append((spectrum, at_nodes))
+        return at_nodes
 
     def _integral(self, left: Array, right: Array, power: Array, pairs: Pairs) -> Array:
         first, second = pair_indices(pairs)
@@ -130,10 +153,7 @@ class LineOfSight:
         products *= right.take(second, axis=0)
         weights = products @ self._quadrature.to_nodes
         weights *= self._node_distance ** (TILT - 2)
-        tilted = self._quadrature.nodes_from_power @ (power * self._grid.tilt)
-        return np.asarray(
-            weights @ self._multipoles.limber_power(tilted, self._grid, self._node_distance)
-        )
+        return np.asarray(weights @ power)
 
 
 def _one_per_field(terms: Sequence[Term]) -> Sequence[Term]:

@@ -23,6 +23,7 @@ class Alignment(ABC):
     """
 
     per_bin: ClassVar[tuple[str, ...]] = ()
+    needs_linear_power: ClassVar[bool] = False
 
     @abstractmethod
     def terms(self, sight: LineOfSight, density: Array) -> list[Term]:
