@@ -5,6 +5,10 @@ import pytest
 
 import shearlike as sl
 from shearlike.errors import UnphysicalError
+from shearlike.stages.nz import NzOptions, NzStage
+from shearlike.stages.parameters import Parameter
+from shearlike.stages.photoz import PhotozOptions, PhotozStage
+from shearlike.stages.row import StageRow
 from shearlike.theory.tracers.redshift_errors import shifted
 
 COSMOLOGY = {"omega_m": 0.3, "sigma_8": 0.8, "omega_b": 0.05, "h0": 0.7, "n_s": 0.96}
@@ -44,3 +48,55 @@ def test_a_stretch_never_loses_galaxies_off_the_table():
         shifted(box, [0.0], [2.0])
     with pytest.raises(UnphysicalError, match="1 leaves a bin as it is"):
         shifted(box, [0.0], [0.0])
+
+
+def mode_file(folder, points, **changes):
+    """Mode 1 turns bin 1 into another Gaussian, and mode 2 does that to bin 2."""
+    z = np.linspace(0, 2.5, points)
+    change = gaussians(z, MEANS + 0.1, 1.2 * SIGMAS).n - gaussians(z).n
+    arrays = {"U": np.eye(2)[:, :, None] * change, "z": z} | changes
+    np.savez(path := folder / "modes.npz", **{k: x for k, x in arrays.items() if x is not None})
+    return path
+
+
+def after_photoz(bins, options, values):
+    stages = [NzStage(NzOptions(), "nz", bins), PhotozStage(PhotozOptions.parse(options), "photoz")]
+    parameters = [Parameter.given_as("wl_photoz_errors", *item) for item in values.items()]
+    return StageRow(stages, parameters).prepare().get("nz_source", sl.RedshiftBins)
+
+
+@pytest.mark.parametrize("points", [126, 251, 700])
+def test_modes_are_added_to_the_normalised_bins_on_any_grid(tmp_path, points):
+    unnormalised = sl.RedshiftBins(Z, 7 * gaussians(Z).n)
+    options = {"modes_file": mode_file(tmp_path, points)}
+    z, n = after_photoz(unnormalised, options, {"u_1": 1.0, "u_2": 0.25})
+    share = np.array([[1.0], [0.25]])
+    expected = (1 - share) * gaussians(z).n + share * gaussians(z, MEANS + 0.1, 1.2 * SIGMAS).n
+    assert n == pytest.approx(expected, abs=1e-3)
+
+
+def test_modes_come_before_the_stretch_and_shift(tmp_path):
+    options = {"modes_file": mode_file(tmp_path, 251, z=None), "modes_z": "0 2.5"}
+    z, n = after_photoz(gaussians(Z), options, {"u_1": 1.0, "bias_0": 0.02, "width_0": 0.9})
+    expected = gaussians(z, np.add(MEANS, [0.12, 0.02]), 0.9 * SIGMAS * [1.2, 1])
+    assert n == pytest.approx(expected.n, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "values", "message"),
+    [
+        ({"z": None}, {"u_1": 0}, "modes_z"),
+        ({"U": None}, {"u_1": 0}, "Name the modes 'U'"),
+        ({"U": np.zeros((2, 251))}, {"u_1": 0}, "axes"),
+        ({"U": np.zeros((2, 3, 251))}, {"u_1": 0}, r"modes\.npz.*for 3 bins"),
+        ({"U": np.full((1, 2, 251), np.nan)}, {"u_1": 0}, "finite"),
+        ({"U": np.full((1, 2, 251), "text")}, {"u_1": 0}, "cannot be read"),
+        ({"z": 3 * Z}, {"u_1": 0}, "reach beyond"),
+        ({}, {"u_2": 0}, "without gaps"),
+        ({}, {"u_0": 0, "u_1": 0}, "u_0"),
+        ({}, {"bias_0": 0}, "no modes"),
+    ],
+)
+def test_modes_that_do_not_fit_are_refused(tmp_path, changes, values, message):
+    with pytest.raises(sl.InputError, match=message):
+        after_photoz(gaussians(Z), {"modes_file": mode_file(tmp_path, 251, **changes)}, values)

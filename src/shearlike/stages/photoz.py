@@ -6,26 +6,32 @@ result is on a finer and longer z grid than the input.
 If there are `width_i` (or a shared `width_0`), each bin is first stretched about its mean by that
 factor, which may be from 0.1 to 3. The shifts may then be left out.
 
+With `modes_file`, [modes of variation](nuisances.md#modes) are added before either, with the
+amplitudes `u_1`, `u_2`, …. Shifts are again optional.
+
 For correlated shifts, give `bias_covariance_file`, and put `uncorr_bias_1`, `uncorr_bias_2`, … in
 the values file, each with a Gaussian prior of width 1. The shifts are then L u, where u holds those
 parameters and L is the lower Cholesky factor of the covariance. They are written as `bias_i`, for
 `extra_output`.
 """
 
+from typing import Annotated
+
 from pydantic import Field
 
 from shearlike.errors import InputError, blame
+from shearlike.formats.redshift_modes import read_modes
 from shearlike.formats.tables import read_table
 from shearlike.messages import say
-from shearlike.numerics.arrays import Recent
-from shearlike.options import Options
+from shearlike.numerics.arrays import Array, Recent
+from shearlike.options import Numbers, Options
 from shearlike.stages.parameters import PHOTOZ
 from shearlike.stages.row import Context, Stage, per_bin_names
 from shearlike.stages.state import State
 from shearlike.theory.redshift import RedshiftBins, check_distribution
-from shearlike.theory.tracers.redshift_errors import Shifter, shift_factor
+from shearlike.theory.tracers.redshift_errors import Modes, Shifter, shift_factor
 
-SHIFT, UNCORRELATED, WIDTH = "bias_", "uncorr_bias_", "width_"
+SHIFT, UNCORRELATED, WIDTH, MODE = "bias_", "uncorr_bias_", "width_", "u_"
 
 
 class PhotozOptions(Options):
@@ -35,6 +41,13 @@ class PhotozOptions(Options):
         None,
         description="A [table](files.md#tables) of the shifts' covariance, with a row and a column "
         "for each bin. The parameters are then `uncorr_bias_i`",
+    )
+    modes_file: str | None = Field(
+        None, description="An `.npz` file with the modes `U[mode, bin, z]` and their redshifts `z`"
+    )
+    modes_z: Annotated[Numbers, Field(min_length=2, max_length=2)] | None = Field(
+        None,
+        description="For a file without `z`: the first and last of its evenly spaced redshifts",
     )
 
     replaced = {"mode": "Shifts are always additive.", "per_bin": "Use bias_0 for a shared shift."}
@@ -48,11 +61,19 @@ class PhotozStage(Stage[PhotozOptions]):
         self._table, self._section = f"nz_{options.sample}".lower(), options.bias_section.lower()
         self._prefix = UNCORRELATED if options.bias_covariance_file else SHIFT
         self._shifter = Recent(Shifter)
+        self._modes, self._mode_names = None, []
+        if options.modes_file:
+            z, modes = read_modes(options.modes_file, options.modes_z)
+            self._modes = Modes(z, modes)
+            self._mode_names = [f"{MODE}{n}" for n in range(1, len(modes) + 1)]
+        else:
+            options.refuse("modes_z", because="without modes_file")
 
     def parameter_names(self, bins: int) -> dict[str, list[str]]:
         first = int(self._prefix == UNCORRELATED)
         shifts = [f"{self._prefix}{n}" for n in range(first, bins + 1)]
-        return {self._section: [*shifts, *(f"{WIDTH}{n}" for n in range(bins + 1))]}
+        widths = [f"{WIDTH}{n}" for n in range(bins + 1)]
+        return {self._section: [*shifts, *widths, *self._mode_names]}
 
     def prepare(self, state: State, context: Context) -> None:
         z, n = state.get(self._table, RedshiftBins)
@@ -69,10 +90,12 @@ class PhotozStage(Stage[PhotozOptions]):
         self._shifts, self._widths = (
             per_bin_names(state, section, prefix, len(n)) for prefix in (self._prefix, WIDTH)
         )
-        context.refuse_unknown(state, section, [*self._shifts, *self._widths])
+        context.refuse_unknown(state, section, [*self._shifts, *self._widths, *self._mode_names])
+        self._prepare_modes(state, [name for name in present if name.startswith(MODE)])
         if not any(name.startswith(WIDTH) for name in present):
             self._widths = []
-        elif not (path or any(name.startswith(SHIFT) for name in present)):
+        has_shifts = path or any(name.startswith(SHIFT) for name in present)
+        if (self._widths or self._modes) and not has_shifts:
             self._shifts = []
         if path:
             if self._shifts[0] != f"{UNCORRELATED}1":
@@ -82,14 +105,36 @@ class PhotozStage(Stage[PhotozOptions]):
             with blame(path):
                 self._factor = shift_factor(read_table(path).values, len(n))
         changes = ["stretched"] * bool(self._widths) + ["shifted"] * bool(self._shifts)
+        if self._modes:
+            changes.insert(0, f"varied by {len(self._amplitudes)} of {len(self._mode_names)} modes")
         correlated = ", by correlated amounts" if path else ""
         say(f"Each bin's n(z) is {' and '.join(changes)}{correlated}")
 
+    def _prepare_modes(self, state: State, given: list[str]) -> None:
+        self._amplitudes = self._mode_names[: len(given)]
+        if self._modes is None:
+            return
+        if not given or set(given) != set(self._amplitudes):
+            raise InputError(
+                f"[{self._section}] has the amplitudes {', '.join(given) or 'of no modes'}. Give "
+                f"{MODE}1 for the file's first mode, and go on without gaps up to at most "
+                f"{self._mode_names[-1]}."
+            )
+        with blame(str(self.options.modes_file)):
+            self._modes(state.get(self._table, RedshiftBins), [0.0])
+
     def run(self, state: State) -> None:
-        z, n = state.get(self._table, RedshiftBins)
+        bins = state.get(self._table, RedshiftBins)
+        if self._modes:
+            bins = self._modes(bins, [state.number(self._section, u) for u in self._amplitudes])
+        if self._shifts or self._widths:
+            bins = self._shifted(state, *bins)
+        state.put(self._table, bins)
+
+    def _shifted(self, state: State, z: Array, n: Array) -> RedshiftBins:
         shifts = [state.number(self._section, name) for name in self._shifts] or [0.0] * len(n)
         widths = [state.number(self._section, name) for name in self._widths] or None
         if self._prefix == UNCORRELATED:
             shifts = self._factor.dot(shifts).tolist()
             state.add_numbers(self._section, {f"{SHIFT}{i}": x for i, x in enumerate(shifts, 1)})
-        state.put(self._table, self._shifter(z)(n, shifts, widths))
+        return self._shifter(z)(n, shifts, widths)

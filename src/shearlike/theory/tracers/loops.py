@@ -28,7 +28,7 @@ PRODUCTS = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2), (3, 5), (3, 6), (4, 
 ORDERS = (0, 2, 4)  # L
 
 # ln r = R_CENTRE + R_WIDTH sinh(x) at evenly spaced x, which is dense around the baryon peak.
-R_CENTRE, R_WIDTH, R_STEP, R_RANGE = np.log(100.0), 0.6, 0.045, (1e-5, 3e3)
+R_CENTRE, R_WIDTH, R_STEP, R_RANGE = np.log(100.0), 0.6, 0.06, (1e-5, 3e3)
 LOG_REACH, LOG_POINTS = 20.0, 4096  # of the fine grid, in ln k or ln r, that the matrices come from
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from shearlike.errors import InputError, UnphysicalError
 from shearlike.numerics.arrays import Array, Recent, frozen
-from shearlike.numerics.density_spline import curvatures, density_values
+from shearlike.numerics.density_spline import curvatures, density_matrix, density_values
 from shearlike.numerics.matrices import prior_factor
 from shearlike.numerics.quadrature import subdivide
-from shearlike.theory.redshift import RedshiftBins
+from shearlike.theory.redshift import MAX_NEGATIVE_SHARE, MAX_ROWS, RedshiftBins
 
 MAX_SHIFT = 0.5
 WIDTH_RANGE = (0.1, 3.0)
@@ -32,6 +32,55 @@ def shift_factor(covariance: Array, bins: int) -> Array:
             "shifts in z, not their correlation matrix or its inverse."
         )
     return prior_factor(covariance)
+
+
+class Modes:
+    """Adds modes of variation to each bin, n(z) → n(z) + Σ u_m U_m(z), and normalises it again.
+
+    `modes[mode, bin, z]` are tabulated at `z`, and are changes to an n(z) that integrates to 1.
+    """
+
+    def __init__(self, z: Array, modes: Array) -> None:
+        # An empty cell at each end keeps the first and last values from being lost to rounding.
+        self._z = np.array([2 * z[0] - z[1], *z, 2 * z[-1] - z[-2]])
+        self._modes = np.pad(modes, ((0, 0), (0, 0), (1, 1)))
+        self._tables = Recent(self._on_one_grid)
+
+    def _on_one_grid(self, z: Array, n: Array) -> tuple[Array, Array, Array, Array]:
+        """A grid that resolves both, its integration weights, and the n(z) and modes on it."""
+        if self._modes.shape[1] != len(n):
+            raise InputError(
+                f"the modes are for {self._modes.shape[1]} bins, but the n(z) has {len(n)}. Check "
+                "that they belong together, and that U has the axes (mode, bin, z)."
+            )
+        size, step = np.abs(self._modes).max(axis=(0, 1)), float(np.median(np.diff(self._z)))
+        if (
+            size[self._z > z[-1] + step].sum() + size[self._z < z[0] - step].sum()
+            > 1e-3 * size.sum()
+        ):
+            raise InputError(
+                f"the modes reach beyond the n(z), which covers z = {z[0]:.3g} to {z[-1]:.3g}. "
+                "Check their redshifts."
+            )
+        grid = frozen(subdivide(z, max(1.01 * step, float(np.ptp(z)) / MAX_ROWS)))
+        weights = np.convolve(np.diff(grid), [0.5, 0.5])
+        mean = _resampled(z, n, grid)
+        modes = _resampled(self._z, self._modes.reshape(-1, len(self._z)), grid)
+        return grid, weights, mean / (mean @ weights)[:, None], modes.reshape(len(self._modes), -1)
+
+    def __call__(self, bins: RedshiftBins, amplitudes: Sequence[float]) -> RedshiftBins:
+        z, weights, mean, modes = self._tables(*bins)
+        n = mean + np.dot(amplitudes, modes[: len(amplitudes)]).reshape(mean.shape)
+        totals = n @ weights
+        if not np.all(np.maximum(-n, 0) @ weights < MAX_NEGATIVE_SHARE * totals):
+            raise UnphysicalError(
+                f"The modes' amplitudes {amplitudes} make a bin largely negative."
+            )
+        return RedshiftBins(z, n / totals[:, None])
+
+
+def _resampled(z: Array, rows: Array, grid: Array) -> Array:
+    return np.asarray((density_matrix(z, grid) @ np.hstack([rows, curvatures(z, rows)]).T).T)
 
 
 class Shifter:
