@@ -44,25 +44,33 @@ def polynomial_matrix(x: Array, targets: Array, *, derivative: int = 0) -> Array
     return np.asarray(polynomial(targets) @ polynomial.derivative(x, derivative))
 
 
-def cubic_along_rows(table: Array, position: Array) -> Array:
-    """Four-point interpolation of each row of `table` at that row's fractional column numbers.
+class CubicAlongRows:
+    """Four-point interpolation of each row of a table at that row's fractional column numbers.
 
-    Positions are held within columns 1 to n − 2. `position` is overwritten.
+    Positions are held within columns 1 to `columns` − 2. `position` is overwritten.
     """
-    rows, columns = table.shape
-    position.clip(1.0, columns - 2.000001, out=position)
-    whole = np.floor(position)
-    position -= whole
-    start = whole.astype(np.intp)
-    start += np.arange(-1, rows * columns - 1, columns)[:, None]
-    # The cubic's coefficients are worked out on the table, which is the smaller array.
-    flat = table.ravel()
-    step = flat[1:] - flat[:-1]
-    square = (step[1:] - step[:-1]) / 2
-    cube = (square[1:] - square[:-1]) / 3
-    # Indices are in range, and "wrap" is the mode that checks them fastest.
-    result = cube.take(start, mode="wrap")
-    for coefficients in (square, step[1:-1] - square[:-1] - cube, flat[1:]):
-        result *= position
-        result += coefficients.take(start, mode="wrap")
-    return np.asarray(result)
+
+    def __init__(self, position: Array, columns: int) -> None:
+        position.clip(1.0, columns - 2.000001, out=position)
+        whole = np.floor(position)
+        position -= whole
+        self._way, self._start = position, whole.astype(np.intp)
+        self._start += np.arange(-1, len(position) * columns - 1, columns)[:, None]
+
+    def __call__(self, table: Array) -> Array:
+        # The cubic's coefficients are worked out on the table, which is the smaller array.
+        flat = table.ravel()
+        step = flat[1:] - flat[:-1]
+        square = (step[1:] - step[:-1]) / 2
+        cube = (square[1:] - square[:-1]) / 3
+        # Indices are in range, and "wrap" is the mode that checks them fastest.
+        result = cube.take(self._start, mode="wrap")
+        for coefficients in (square, step[1:-1] - square[:-1] - cube, flat[1:]):
+            result *= self._way
+            result += coefficients.take(self._start, mode="wrap")
+        return np.asarray(result)
+
+
+def cubic_along_rows(table: Array, position: Array) -> Array:
+    """`CubicAlongRows` for a single table."""
+    return CubicAlongRows(position, table.shape[1])(table)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shearlike.numerics.arrays import Array, same
-from shearlike.numerics.interpolation import cubic_along_rows
+from shearlike.numerics.interpolation import CubicAlongRows, cubic_along_rows
 from shearlike.theory.cosmology import HUBBLE_DISTANCE
 from shearlike.theory.matter.background import Distances, transverse_distance
 from shearlike.theory.matter.power_grid import TILT, PowerSpectrum, Wavenumbers
@@ -80,6 +80,8 @@ class LineOfSight:
         distances, h0, nodes = universe.distances, universe.h0, quadrature.nodes
         comoving = quadrature.from_distances @ distances.comoving * h0
         self._node_distance = universe.transverse(comoving[:nodes])[0]
+        columns = grid.columns(multipoles.log_shifted, np.log(self._node_distance))
+        self._at_multipoles = CubicAlongRows(columns, len(grid.k))
         self._ends = comoving[nodes:]
         self.z, self.comoving = quadrature.z, comoving[nodes:-1]
         self.dz_by_dchi = (quadrature.from_distances @ distances.hubble)[nodes:-1] / h0
@@ -114,12 +116,16 @@ class LineOfSight:
         """Σ ∫ dχ kernel × kernel × P / f(χ)², over all products of a left and a right term."""
         left_terms = _one_per_field(left)
         right_terms = left_terms if right is left else _one_per_field(right)
-        parts = [
-            self._integral(first.kernel, second.kernel, power, pairs)
-            for first in left_terms
-            for second in right_terms
-            if (power := self._power(first.field, second.field)) is not None
-        ]
+        # Products that share a spectrum, as GI and IG do, are added before they are integrated.
+        shared: dict[int, tuple[Array, Array]] = {}
+        for first in left_terms:
+            for second in right_terms:
+                if (power := self._power(first.field, second.field)) is not None:
+                    products = self._products(first.kernel, second.kernel, pairs)
+                    if id(power) in shared:
+                        products += shared[id(power)][0]
+                    shared[id(power)] = products, power
+        parts = [self._integral(*integrand) for integrand in shared.values()]
         ell = self._multipoles.ell
         spectra = sum(parts[1:], parts[0]) if parts else np.zeros((len(pairs), len(ell)))
         spectra *= self._multipoles.untilt
@@ -143,14 +149,17 @@ class LineOfSight:
         else:
             power = self._matter_power * share_of_matter(spectrum, matter, self._grid.k)
         tilted = self._quadrature.nodes_from_power @ (power * self._grid.tilt)
-        at_nodes = self._multipoles.limber_power(tilted, self._grid, self._node_distance)
+        at_nodes = self._at_multipoles(tilted)
         self._at_nodes.append((spectrum, at_nodes))
         return at_nodes
 
-    def _integral(self, left: Array, right: Array, power: Array, pairs: Pairs) -> Array:
+    def _products(self, left: Array, right: Array, pairs: Pairs) -> Array:
         first, second = pair_indices(pairs)
         products = (left / self.dz_by_dchi).take(first, axis=0)
         products *= right.take(second, axis=0)
+        return np.asarray(products)
+
+    def _integral(self, products: Array, power: Array) -> Array:
         weights = products @ self._quadrature.to_nodes
         weights *= self._node_distance ** (TILT - 2)
         return np.asarray(weights @ power)
