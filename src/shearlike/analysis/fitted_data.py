@@ -19,11 +19,12 @@ from shearlike.stages.state import State
 from shearlike.stages.theory_vector import TheoryReader, suffix_of_each
 from shearlike.vectors.cuts import chosen_statistics, kept_points
 from shearlike.vectors.ensemble import Ensemble
-from shearlike.vectors.layout import XI_MINUS, XI_PLUS, Layout, check_size
+from shearlike.vectors.layout import GAMMA_T, W_THETA, XI_MINUS, XI_PLUS, Layout, check_size
 from shearlike.vectors.measurement import Measurement
 from shearlike.vectors.spectra import ARCMIN
 
 FILE_OPTIONS = ("covmat_name", "angle_unit", "columns", "normalise_windows")
+LENS_REACH = 4.0  # at one angle, γt reaches about this many times higher wavenumbers than ξ+
 
 
 class FittedData:
@@ -82,24 +83,35 @@ class FittedData:
             return kept_points(whole, options.cuts, data_sets=options.data_sets, **switches)
 
     def smallest_angles(self) -> tuple[float, float]:
-        """Of ξ+ and of ξ− after cuts, in arcminutes."""
+        """Of ξ+ and of ξ− after cuts, in arcminutes. γt and w count as ξ+ at a smaller angle."""
         layout = self.whole.layout
         angles = np.fmin(layout.lower, layout.x) / ARCMIN
-        plus, minus = (
+        plus, minus, *of_lenses = (
             float(angles.min(where=self.kept & layout.rows_of(kind), initial=np.inf))
-            for kind in (XI_PLUS, XI_MINUS)
+            for kind in (XI_PLUS, XI_MINUS, GAMMA_T, W_THETA)
         )
-        return plus, minus
+        return min(plus, min(of_lenses) / LENS_REACH), minus
+
+    @cached_property
+    def suffixes(self) -> dict[str, str]:
+        """The ending of the theory's section, for each statistic that has one."""
+        with blame(self._data_name):
+            names = chosen_statistics(self.whole.layout, self.options.data_sets)
+            return suffix_of_each(names, self.options.suffixes)
+
+    def points_with(self, suffix: str) -> Layout | None:
+        """The points after cuts whose theory has this suffix, or None with `theory_vector`."""
+        if self.options.theory_vector is not None:
+            return None
+        layout = self.whole.layout
+        names = [name for name in layout.kinds if self.suffixes.get(name, "") == suffix]
+        return layout[self.kept & np.isin(layout.statistic, names)]
 
     def meet(self, state: State) -> Array:
         """Match the points to the theory that the earlier stages made, and return that."""
         options, layout = self.options, self.whole.layout
         if options.theory_vector is not None:
             options.refuse("suffixes", "normalise_windows", because="beside theory_vector")
-        with blame(self._data_name):
-            self.suffixes = suffix_of_each(
-                chosen_statistics(layout, options.data_sets), options.suffixes
-            )
         reader = TheoryReader(layout[self.kept], self.kept, options.theory_vector, self.suffixes)
         self.theory, theory = reader, reader(state)
         # Data without edges get those that their theory is averaged over, to merge mocks into.

@@ -30,10 +30,15 @@ from shearlike.stages.state import Result, State
 from shearlike.theory.covariance import gaussian_covariance
 from shearlike.theory.tracers.calibration import SHEARED_SIDES
 from shearlike.vectors.ensemble import Ensemble
-from shearlike.vectors.layout import SHEAR_CL
+from shearlike.vectors.layout import GALAXY_CL, GALAXY_SHEAR_CL, GAMMA_T, SHEAR_CL, W_THETA, Layout
 from shearlike.vectors.measurement import Measurement
 
 SURVEY = ("area", "density", "shape_noise")
+# For sources and then lenses, the sides of each statistic's pairs that are bins of that sample.
+BIN_SIDES = {
+    "": SHEARED_SIDES,
+    "lenses' ": {W_THETA: (0, 1), GALAXY_CL: (0, 1), GAMMA_T: (0,), GALAXY_SHEAR_CL: (0,)},
+}
 
 
 class LikeStage(Stage[LikeOptions]):
@@ -61,6 +66,11 @@ class LikeStage(Stage[LikeOptions]):
     def fitted_angles(self) -> tuple[float, float] | None:
         with blame(f"[{self.name}]"):
             return self.fitted.smallest_angles() if self.fitted.has_data else None
+
+    def fitted_points(self, suffix: str) -> Layout | None:
+        """The points after cuts whose theory has this suffix, or None if they have no labels."""
+        with blame(f"[{self.name}]"):
+            return self.fitted.points_with(suffix)
 
     def meet_theory(self, state: State, context: Context) -> Array:
         """Read and cut everything, up to the covariance. Returns the theory at the start point."""
@@ -130,18 +140,30 @@ class LikeStage(Stage[LikeOptions]):
         """Bins are matched by number, so an n(z) with one too many may be off by one throughout."""
         whole, path = self.fitted.whole, self.options.data_file
         layout = whole.file_layout or whole.layout
-        if path and any(nz.options.nz_file == path for nz in context.row.of_type(NzStage)):
+        stages = context.row.of_type(NzStage)
+        from_data = {
+            nz.options.sample.lower() for nz in stages if path and nz.options.nz_file == path
+        }
+        if stages and len(from_data) == len(stages):
             return
-        shear = [kind for kind, sides in SHEARED_SIDES.items() if len(sides) == 2]
-        rows = np.any([layout.rows_of(kind) for kind in shear], axis=0)
-        in_data = np.maximum(layout.bin1, layout.bin2).max(where=rows, initial=0)
-        for kind, suffix, _, _ in self.fitted.theory.statistics:
-            if kind in shear and (in_theory := state.spectra(kind, suffix).bins) > in_data:
-                raise InputError(
-                    f"the n(z) has {in_theory} redshift bins, but the data have {in_data}. Bins "
-                    "are matched by their numbers, so check that the n(z) belongs to these data, "
-                    f"and that it has no other column, such as a total. {GO_ON}"
-                )
+        for role, sides in BIN_SIDES.items():
+            in_data = max(
+                (layout.bin1, layout.bin2)[side].max(where=layout.rows_of(kind), initial=0)
+                for kind in sides
+                for side in sides[kind]
+            )
+            for kind, suffix, _, _ in self.fitted.theory.statistics:
+                if kind not in sides:
+                    continue
+                pairs, samples = state.spectra(kind, suffix).pairs, state.sample_of(kind, suffix)
+                in_theory = max(pair[side] for pair in pairs for side in sides[kind])
+                if in_theory > in_data and samples.split()[-sides[kind][0]] not in from_data:
+                    raise InputError(
+                        f"the {role}n(z) has {in_theory} redshift bins, but the data have "
+                        f"{in_data}. Bins are matched by their numbers, so check that the n(z) "
+                        "belongs to these data, and that it has no other column, such as a total. "
+                        f"{GO_ON}"
+                    )
 
     def _make_likelihood(self, state: State) -> Likelihood:
         options, row, compression = self.options, self._context.row, self._compression

@@ -18,6 +18,7 @@ from shearlike.inference.problem import Outcome
 from shearlike.numerics.arrays import Array
 from shearlike.plugin import internals
 from shearlike.plugin.internals import read_rows, which_exist, write_rows, write_scalars
+from shearlike.stages.lenses import SPECTRUM_OF
 from shearlike.stages.parameters import COSMOLOGY, Key
 from shearlike.stages.state import DATA_VECTOR, Content, Result, State, missing, section_of
 from shearlike.theory.matter.background import Distances, Growth
@@ -133,8 +134,9 @@ class BlockState(State):
         return {"nz": len(z)}, {"a": 1 / (1 + z), "h": table.hubble, "mu": modulus, **lengths}
 
     def sample_of(self, kind: Kind, suffix: str = "") -> str:
-        key = section_of(kind, suffix), "sample_a"
-        return str(self.block[key]) if key in self.block else super().sample_of(kind, suffix)
+        keys = [(section_of(kind, suffix), name) for name in ("sample_a", "sample_b")]
+        samples = [str(self.block[key]) for key in keys[: 2 - kind.symmetric] if key in self.block]
+        return " ".join(samples) or super().sample_of(kind, suffix)
 
     def put_spectra(self, kind: Kind, suffix: str, spectra: PairSpectra, sample: str) -> None:
         block, section = self.block, section_of(kind, suffix)
@@ -143,11 +145,15 @@ class BlockState(State):
             return super().put_spectra(kind, suffix, spectra, sample)
         axis, bins = _axis(kind), spectra.bins
         scalars: dict[str, Any] = {"nbin": bins} if kind.symmetric else {}
-        scalars |= {"nbin_a": bins, "nbin_b": bins, "sample_a": sample, "sample_b": sample}
+        first, second = (
+            (bins, bins) if kind.symmetric else map(max, zip(*spectra.pairs, strict=True))
+        )
+        names = sample.split()
+        scalars |= {"nbin_a": first, "nbin_b": second, "sample_a": names[0], "sample_b": names[-1]}
         scalars |= {"is_auto": kind.symmetric, "auto_only": False}
         scalars |= {"sep_name": axis, "save_name": suffix}
         if kind.angular:
-            source = section_of(SHEAR_CL, suffix)
+            source = section_of(SPECTRUM_OF.get(kind, SHEAR_CL), suffix)
             scalars |= {"cl_section": source, "bin_avg": spectra.edges is not None}
         if ends := spectra.angular_range:
             scalars |= {"theta_min": ends.theta_min * _angle_unit(kind)}

@@ -11,6 +11,10 @@ distances from a module that allows that.
 - `ia = spectra` projects any model that an earlier module tabulates, such as the standard library's
   TATT: `matter_intrinsic_power`, `intrinsic_power` and, if it is there, `intrinsic_power_bb`, which
   gives `shear_cl_bb`.
+
+With `lenses = lens` it also writes `galaxy_cl` and `galaxy_shear_cl`, for the pairs of bins that
+are fitted. It reads `b1`, `b2`, … from `[bias_lens]`, and any `alpha_1`, `alpha_2`, … from
+`[mag_alpha_lens]`. Those spectra go beyond Limber's approximation: see [3×2pt](3x2pt.md).
 """
 
 from typing import Annotated
@@ -22,6 +26,7 @@ from shearlike.errors import InputError, suggestion
 from shearlike.messages import say
 from shearlike.options import Options, Suffix
 from shearlike.stages.alignments import AlignmentReader
+from shearlike.stages.lenses import LensSpectra, points_in_use
 from shearlike.stages.parameters import ALIGNMENT, COSMOLOGY
 from shearlike.stages.row import Context, Stage
 from shearlike.stages.state import (
@@ -37,13 +42,23 @@ from shearlike.stages.state import (
 )
 from shearlike.theory.matter.background import Distances
 from shearlike.theory.matter.power_grid import PowerSpectrum
+from shearlike.theory.projection.fields import Term
 from shearlike.theory.projection.limber import ELL_MAX, ELL_MIN, ELL_STEPS, Limber
 from shearlike.theory.projection.line_of_sight import Universe
 from shearlike.theory.redshift import RedshiftBins, check_distribution
 from shearlike.theory.tracers.alignments import Alignment, model_names
+from shearlike.theory.tracers.cmb_lensing import convergence_kernel
 from shearlike.theory.tracers.sources import Sources
 from shearlike.theory.tracers.tabulated_alignments import TabulatedAlignment
-from shearlike.vectors.layout import SHEAR_CL, SHEAR_CL_BB
+from shearlike.vectors.layout import (
+    GALAXY_CL,
+    GALAXY_CMB_CL,
+    GALAXY_SHEAR_CL,
+    SHEAR_CL,
+    SHEAR_CL_BB,
+    SHEAR_CMB_CL,
+    Layout,
+)
 from shearlike.vectors.spectra import all_pairs, ordered_pairs
 
 OUTPUTS = (SHEAR_CL, SHEAR_CL_BB, *SHEAR_TERMS)
@@ -75,6 +90,18 @@ class LimberOptions(Options):
         description="With `spectra`: `F` writes lensing alone to `shear_cl`, and leaves "
         "`shear_cl_gi` and `shear_cl_ii` for the standard library's `add_intrinsic`",
     )
+    lenses: Annotated[str, Field(pattern=r"^\w+$")] | None = Field(
+        None,
+        description="Which n(z) the lenses have, as for `sample`. It may be the sources' own",
+    )
+    non_limber: bool = Field(True, description="`F` uses Limber's approximation for the lenses too")
+    rsd: bool = Field(
+        True, description="The lenses' redshift-space distortions, which need `non_limber`"
+    )
+    cmb_lensing: bool = Field(
+        False,
+        description="Also write `shear_cmbkappa_cl` and, with `lenses`, `galaxy_cmbkappa_cl`",
+    )
     ell_min: PositiveFloat = Field(ELL_MIN, description="The first of the log-spaced multipoles")
     ell_max: Annotated[float, Field(gt=0, le=1e9)] = Field(ELL_MAX, description="The last")
     n_ell: Annotated[int, Field(ge=2, le=10_000)] = Field(
@@ -95,14 +122,25 @@ class LimberOptions(Options):
         **dict.fromkeys(
             ["shear-intrinsic", "intrinsic-intrinsic", "intrinsicb-intrinsicb"], "Use ia = spectra."
         ),
+        **dict.fromkeys(
+            ["position-position", "position-shear", "lingal-lingal", "lingal-shear"],
+            "Name the lenses' n(z) with lenses.",
+        ),
+        **dict.fromkeys(
+            ["do_exact", "limber_ell_start"], "Use non_limber, which is on by default."
+        ),
+        "do_rsd": "Use rsd, which is on by default.",
+        "auto_only": "Only the pairs of lens bins that are fitted are computed.",
         **dict.fromkeys(["sig_over_dchi", "shear_kernel_dchi"], "Use accuracy, or nothing."),
     }
 
 
 class LimberStage(Stage[LimberOptions]):
+    """`layout` names the points that are wanted, where no likelihood follows to say so."""
+
     options_type = LimberOptions
 
-    def __init__(self, options: LimberOptions, name: str) -> None:
+    def __init__(self, options: LimberOptions, name: str, layout: Layout | None = None) -> None:
         super().__init__(options, name)
         if options.ell_min >= options.ell_max:
             raise InputError("ell_min must be below ell_max.")
@@ -118,6 +156,14 @@ class LimberStage(Stage[LimberOptions]):
         self._table = f"nz_{self._sample}"
         is_ours = options.ia not in ("none", "spectra")
         self._model = AlignmentReader(options.ia, self._section) if is_ours else None
+        self._layout, self.lenses = layout, _lens_spectra(options)
+        lens = (options.lenses or "").lower()
+        self._samples = {
+            GALAXY_CL: lens,
+            GALAXY_SHEAR_CL: f"{lens} {self._sample}",
+            GALAXY_CMB_CL: f"{lens} cmb",
+            SHEAR_CMB_CL: f"{self._sample} cmb",
+        }
 
     def parameter_names(self, bins: int) -> dict[str, list[str]]:
         return {self._section: self._model.parameter_names(bins)} if self._model else {}
@@ -145,13 +191,21 @@ class LimberStage(Stage[LimberOptions]):
                     state.number(*parameter.key)
         alignments = {"none": "no alignments", "spectra": "another module's alignment spectra"}
         say(f"Limber's approximation, with {alignments.get(options.ia, f'ia = {options.ia}')}")
+        if self.lenses:
+            others = {GALAXY_SHEAR_CL: len(state.get(self._table, RedshiftBins).n)}
+            others |= {GALAXY_CMB_CL: 1} if options.cmb_lensing else {}
+            points = points_in_use(context, options.suffix)
+            if points is None and self._layout is not None:
+                points = [self._layout]
+            self.lenses.prepare(state, context, others, points)
 
     def run(self, state: State) -> None:
         sources = Sources(state.get(self._table, RedshiftBins), self._alignment(state))
         universe = universe_in(state)
         if self._model and self._model.needs_linear_power:
             universe = universe._replace(linear=state.get(LINEAR, PowerSpectrum))
-        sight = self._limber.line_of_sight(universe, sources, sources)
+        lenses = self.lenses.tracer(state) if self.lenses else None
+        sight = self._limber.line_of_sight(universe, sources, lenses or sources)
         terms, bins = sources.terms(sight), len(sources.bins.n)
         e_modes = [term for term in terms if not term.field.b_mode]
         results = {SHEAR_CL: (e_modes, e_modes, all_pairs(bins))}
@@ -165,8 +219,17 @@ class LimberStage(Stage[LimberOptions]):
             results[SHEAR_CL_BB] = b_modes, b_modes, all_pairs(bins)
         for section in self._stale:
             state.remove(section)
-        for kind, product in results.items():
-            state.put_spectra(kind, self.options.suffix, sight.project(*product), self._sample)
+        spectra = {kind: sight.project(*product) for kind, product in results.items()}
+        others = {GALAXY_SHEAR_CL: e_modes}
+        if self.options.cmb_lensing:
+            others[GALAXY_CMB_CL] = cmb = [Term(convergence_kernel(sight))]
+            spectra[SHEAR_CMB_CL] = sight.project(e_modes, cmb, ordered_pairs(bins, 1))
+        if self.lenses and lenses:
+            self.lenses(sight, lenses, others, spectra)
+        for kind, values in spectra.items():
+            state.put_spectra(
+                kind, self.options.suffix, values, self._samples.get(kind, self._sample)
+            )
 
     def _alignment(self, state: State) -> Alignment | None:
         if self._model:
@@ -176,6 +239,18 @@ class LimberStage(Stage[LimberOptions]):
         *e_modes, b_mode = (with_suffix(name, self.options.ia_suffix) for name in INTRINSIC_POWER)
         sections = [*e_modes, b_mode] if state.has(b_mode) else e_modes
         return TabulatedAlignment(*(state.get(section, PowerSpectrum) for section in sections))
+
+
+def _lens_spectra(options: LimberOptions) -> LensSpectra | None:
+    if options.lenses or options.cmb_lensing:
+        options.refuse("add_intrinsic", because="beside lenses or cmb_lensing")
+    if options.lenses is None:
+        options.refuse("non_limber", "rsd", because="without lenses")
+        return None
+    if options.rsd and not options.non_limber:
+        options.refuse("rsd", because="with non_limber = F")
+    settings = options.model_dump(include={"non_limber", "rsd", "accuracy"})
+    return LensSpectra(options.lenses.lower(), **settings)
 
 
 def universe_in(state: State) -> Universe:

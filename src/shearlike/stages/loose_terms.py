@@ -11,6 +11,10 @@ GALAXY_TERMS = {
     "intrinsic_cmbkappa_cl": "add_intrinsic",
     "magnification_shear_cl": "add_magnification",
 }
+CLUSTERING_TERMS = dict.fromkeys(
+    ["galaxy_magnification_cl", "magnification_cl"], "add_magnification"
+)
+ADDED_BY = SHEAR_TERMS | GALAXY_TERMS | CLUSTERING_TERMS
 
 
 def refuse_loose_terms(state: State, terms: Iterable[str], suffix: str, fate: str) -> None:
@@ -24,5 +28,5 @@ def refuse_loose_terms(state: State, terms: Iterable[str], suffix: str, fate: st
         if section not in {read for read, _ in state.was_read()}:
             raise InputError(
                 f"no module has added '{section}' to its spectrum, so it would be {fate}. Put "
-                f"{(SHEAR_TERMS | GALAXY_TERMS)[term]} before this module, or do not compute it."
+                f"{ADDED_BY[term]} before this module, or do not compute it."
             )

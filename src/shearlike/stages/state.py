@@ -61,6 +61,12 @@ MAKERS = {
     "shear_xi": "shearlike_xi",
     "cosebis": "shearlike_cosebis",
     "bandpower_shear": "shearlike_band_powers",
+    "shear_cmbkappa_cl": "shearlike_limber, with cmb_lensing = T,",
+    "galaxy_cmbkappa_cl": "shearlike_limber, with lenses and cmb_lensing = T,",
+    **dict.fromkeys(["galaxy_cl", "galaxy_shear_cl"], "shearlike_limber, with lenses,"),
+    **dict.fromkeys(
+        ["galaxy_xi", "galaxy_shear_xi"], "shearlike_limber, with lenses, and shearlike_xi"
+    ),
 }
 
 
@@ -187,7 +193,7 @@ class State:
         self.contents[section_of(kind, suffix)] = spectra
 
     def sample_of(self, kind: Kind, suffix: str = "") -> str:
-        """The name of the galaxy sample that a statistic belongs to."""
+        """The name of a statistic's galaxy sample, or of its two with a space between them."""
         return str(self.contents.get(f"{section_of(kind, suffix)}/sample", "source"))
 
     def vector(self, section: str, name: str) -> Array:

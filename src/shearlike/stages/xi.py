@@ -1,7 +1,8 @@
-"""ξ± from the convergence spectra, on the flat sky (Eq. 10) or the curved one.
+"""ξ±, γt and w from the angular spectra, on the flat sky (Eq. 10) or the curved one.
 
-Writes `shear_xi_plus` and `shear_xi_minus`. The angles come from `data_file`, `theta` or
-`theta_edges`.
+Writes `shear_xi_plus` and `shear_xi_minus`, and also `galaxy_shear_xi` (γt) and `galaxy_xi` (w) if
+an earlier module made their spectra. The angles come from `theta`, `theta_edges` or `data_file`;
+with a file, only the statistics in it are made.
 Angles may run from 0.001′ to 90°. B modes in `shear_cl_bb` are added to ξ+ and taken from ξ−.
 
 The theory is averaged over each bin if the data file lists the bins' edges. A file that lists only
@@ -17,6 +18,9 @@ its error. So set-up stops until you give one of these:
 For the files that `shearlike fetch` downloads, the survey's own choice is the default.
 """
 
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+
 import numpy as np
 from pydantic import Field
 
@@ -25,15 +29,22 @@ from shearlike.formats.sources import published_bin_average
 from shearlike.messages import say
 from shearlike.options import Numbers, Suffix, Words
 from shearlike.stages.data_file import DataFile
-from shearlike.stages.loose_terms import SHEAR_TERMS, refuse_loose_terms
+from shearlike.stages.lenses import SPECTRUM_OF
+from shearlike.stages.loose_terms import CLUSTERING_TERMS, SHEAR_TERMS, refuse_loose_terms
 from shearlike.stages.row import Context, Stage
 from shearlike.stages.state import State, section_of
-from shearlike.theory.statistics.correlation import SIGNS, Correlation, Sign, Sky
+from shearlike.theory.statistics.correlation import SIGNS, Correlation, Sky, Statistic
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.cuts import chosen_statistics
-from shearlike.vectors.layout import SHEAR_CL, SHEAR_CL_BB, Layout
+from shearlike.vectors.layout import GAMMA_T, SHEAR_CL, SHEAR_CL_BB, W_THETA, Kind, Layout
 from shearlike.vectors.matching import angles_for
 from shearlike.vectors.spectra import ARCMIN
+
+# What `Correlation` calls each statistic of lenses, and the terms that its spectrum must include.
+OF_LENSES: dict[Kind, tuple[Statistic, Iterable[str]]] = {
+    GAMMA_T: ("gamma_t", ("galaxy_intrinsic_cl", "magnification_shear_cl")),
+    W_THETA: ("w", CLUSTERING_TERMS),
+}
 
 
 class XiOptions(DataFile):
@@ -64,28 +75,38 @@ class XiOptions(DataFile):
         "bin_avg": "Use bin_average.",
         "theta_file": "Use data_file.",
         **dict.fromkeys(["input_section_name", "output_section_name", "save_name"], "Use suffix."),
-        **dict.fromkeys(["xi_type", "corr_type"], "This makes xi+ and xi-, with any B modes."),
+        **dict.fromkeys(
+            ["xi_type", "corr_type"], "This makes xi+ and xi-, with any B modes, gamma_t and w."
+        ),
         "ell_max": "All multipoles are included.",
     }
 
 
 class XiStage(Stage[XiOptions]):
-    """`layout` takes the place of `data_file`."""
+    """`layout` takes the place of `data_file`. `angles` has those of ξ+ and ξ−."""
 
     options_type = XiOptions
 
     def __init__(self, options: XiOptions, name: str, layout: Layout | None = None) -> None:
         super().__init__(options, name)
-        if layout is not None:
-            self.angles = _angles_of(layout, options, options.bin_average)
-        elif options.data_file is not None and options.theta is None:
-            layout, average = options.labels().layout, options.bin_average
-            if average is None and options.theta_edges is None and not layout.has_edges:
-                average = published_bin_average(options.data_file)
-            with blame(options.data_file):
-                self.angles = _angles_of(layout, options, average)
-        else:
-            self.angles = dict.fromkeys(SIGNS, _listed_angles(options))
+        self._average, self._layout = options.bin_average, None
+        if layout is None and options.data_file is not None and options.theta is None:
+            layout = options.labels().layout
+            if self._average is None and options.theta_edges is None and not layout.has_edges:
+                self._average = published_bin_average(options.data_file)
+        with self._blame_file():
+            if layout is not None:
+                chosen = np.isin(layout.statistic, chosen_statistics(layout, options.data_sets))
+                self._layout = layout[chosen]
+                if not any(map(self._has, [*SIGNS.values(), *OF_LENSES])):
+                    raise InputError(
+                        "it holds neither xi+ nor xi-, nor gamma_t or w. Give theta or theta_edges "
+                        "instead."
+                    )
+            self.angles = {
+                sign: self._angles(kind) for sign, kind in SIGNS.items() if self._has(kind)
+            }
+        if layout is None:
             options.refuse(*DataFile.model_fields, "data_sets", because="without data_file")
 
     def predicted_angles(self) -> tuple[float, float]:
@@ -93,30 +114,67 @@ class XiStage(Stage[XiOptions]):
         return smallest.get("plus", np.inf), smallest.get("minus", np.inf)
 
     def prepare(self, state: State, context: Context) -> None:
-        sky, suffix = self.options.sky, self.options.suffix
-        refuse_loose_terms(state, SHEAR_TERMS, suffix, "left out")
-        self._pairs = state.spectra(SHEAR_CL, suffix).pairs
-        self._sample = state.sample_of(SHEAR_CL, suffix)
-        self._b_section = section_of(SHEAR_CL_BB, suffix)
-        self._transforms = {}
+        suffix = self.options.suffix
+        self._transforms, self._lens_transforms = {}, {}
+        if self.angles:
+            refuse_loose_terms(state, SHEAR_TERMS, suffix, "left out")
+            self._pairs = state.spectra(SHEAR_CL, suffix).pairs
+            self._sample = state.sample_of(SHEAR_CL, suffix)
+            self._b_section = section_of(SHEAR_CL_BB, suffix)
         for sign, angles in self.angles.items():
-            # 2pt_like predicts 0 for an angle that rounding puts just outside the table.
-            wanted = angles.stretched() if context.others_follow else angles
-            self._transforms[SIGNS[sign]] = Correlation(wanted, sign, sky=sky)
-            low, high = np.array(angles.limits) / ARCMIN
-            how = "at {} angles" if angles.edges is None else "averaged over {} bins"
-            say(
-                f"xi_{sign} on the {sky} sky, {how.format(len(angles.centres))} "
-                f"from {low:.4g} to {high:.4g} arcmin"
+            self._transforms[SIGNS[sign]] = self._transform(sign, angles, context)
+        for kind, (name, terms) in OF_LENSES.items():
+            spectrum = SPECTRUM_OF[kind]
+            # A file's gamma_t and w may be left unused, or be another module's to predict.
+            waiting = state.has(section_of(spectrum, suffix))
+            if self._has(kind) and waiting and not state.has(section_of(kind, suffix)):
+                refuse_loose_terms(state, terms, suffix, "left out")
+                with self._blame_file():
+                    transform = self._transform(name, self._angles(kind), context)
+                pairs = state.spectra(spectrum, suffix).pairs
+                self._lens_transforms[kind] = transform, pairs, state.sample_of(spectrum, suffix)
+        if not (self._transforms or self._lens_transforms):
+            raise InputError(
+                "no earlier module writes the spectra of gamma_t or w. Set lenses in "
+                "shearlike_limber."
             )
 
     def run(self, state: State) -> None:
         suffix, b_modes = self.options.suffix, None
-        e_modes = state.spectra(SHEAR_CL, suffix, self._pairs)
-        if state.has(self._b_section):
-            b_modes = state.spectra(SHEAR_CL_BB, suffix, e_modes.pairs)
-        for kind, transform in self._transforms.items():
-            state.put_spectra(kind, suffix, transform(e_modes, b_modes), self._sample)
+        if self._transforms:
+            e_modes = state.spectra(SHEAR_CL, suffix, self._pairs)
+            if state.has(self._b_section):
+                b_modes = state.spectra(SHEAR_CL_BB, suffix, e_modes.pairs)
+            for kind, transform in self._transforms.items():
+                state.put_spectra(kind, suffix, transform(e_modes, b_modes), self._sample)
+        for kind, (transform, pairs, samples) in self._lens_transforms.items():
+            spectra = state.spectra(SPECTRUM_OF[kind], suffix, pairs)
+            state.put_spectra(kind, suffix, transform(spectra), samples)
+
+    def _blame_file(self) -> AbstractContextManager[None]:
+        path = self.options.data_file
+        return blame(path) if path and self.options.theta is None else nullcontext()
+
+    def _has(self, kind: Kind) -> bool:
+        return self._layout is None or kind in self._layout.kinds.values()
+
+    def _angles(self, kind: Kind) -> Angles:
+        layout, listed = self._layout, self.options.theta_edges
+        if layout is None:
+            return _listed_angles(self.options)
+        edges = None if listed is None else Angles.bins(listed).edges
+        return angles_for(layout[layout.rows_of(kind)], bin_average=self._average, edges=edges)
+
+    def _transform(self, name: Statistic, angles: Angles, context: Context) -> Correlation:
+        low, high = np.array(angles.limits) / ARCMIN
+        how = "at {} angles" if angles.edges is None else "averaged over {} bins"
+        say(
+            f"{'xi_' * (name in SIGNS)}{name} on the {self.options.sky} sky, "
+            f"{how.format(len(angles.centres))} from {low:.4g} to {high:.4g} arcmin"
+        )
+        # 2pt_like predicts 0 for an angle that rounding puts just outside the table.
+        wanted = angles.stretched() if context.others_follow else angles
+        return Correlation(wanted, name, sky=self.options.sky)
 
 
 def _listed_angles(options: XiOptions) -> Angles:
@@ -128,16 +186,3 @@ def _listed_angles(options: XiOptions) -> Angles:
         return Angles.points(options.theta)
     bins = Angles.bins(options.theta_edges or [])
     return Angles(bins.centres) if options.bin_average is False else bins
-
-
-def _angles_of(layout: Layout, options: XiOptions, average: bool | None) -> dict[Sign, Angles]:
-    chosen = np.isin(layout.statistic, chosen_statistics(layout, options.data_sets))
-    points = {sign: layout[layout.rows_of(kind) & chosen] for sign, kind in SIGNS.items()}
-    if not any(map(len, points.values())):
-        raise InputError("it holds neither xi+ nor xi-. Give theta or theta_edges instead.")
-    edges = None if options.theta_edges is None else Angles.bins(options.theta_edges).edges
-    return {
-        sign: angles_for(labels, bin_average=average, edges=edges)
-        for sign, labels in points.items()
-        if len(labels)
-    }

@@ -1,7 +1,7 @@
 """The whole prediction in one object: the stages of a pipeline, for use from Python."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from shearlike.numerics.arrays import Array
 from shearlike.stages.band_powers import BandPowersStage
 from shearlike.stages.calibration import CalibrationOptions, CalibrationStage
 from shearlike.stages.cosebis import CosebisStage
+from shearlike.stages.lenses import SPECTRUM_OF, photoz_section
 from shearlike.stages.limber import LimberOptions, LimberStage
 from shearlike.stages.nz import NzOptions, NzStage
 from shearlike.stages.parameters import (
@@ -32,25 +33,41 @@ from shearlike.stages.xi import XiOptions, XiStage
 from shearlike.theory.cosmology import Cosmology
 from shearlike.theory.parameter_names import defining_values
 from shearlike.theory.redshift import RedshiftBins, check_distribution, coarsened
-from shearlike.vectors.layout import FILTERED, SHEAR_CL, XI_MINUS, XI_PLUS, Layout
+from shearlike.vectors.layout import (
+    FILTERED,
+    GALAXY_CMB_CL,
+    SHEAR_CL,
+    SHEAR_CMB_CL,
+    XI_MINUS,
+    XI_PLUS,
+    Layout,
+)
 from shearlike.vectors.spectra import PairSpectra
 
-PREDICTED = (XI_PLUS, XI_MINUS, SHEAR_CL, *FILTERED)
+PREDICTED = (XI_PLUS, XI_MINUS, SHEAR_CL, SHEAR_CMB_CL, *FILTERED, *SPECTRUM_OF)
+LENS = "lens"
+LENS_PHOTOZ = photoz_section(LENS)
 # By stage, the options of its module that mean something without files and sections.
 OPTIONS = {
     "photoz": ("bias_covariance_file",),
     "power": tuple(PowerOptions.model_fields),
-    "limber": ("ia", "ell_min", "ell_max", "n_ell", "accuracy"),
+    "limber": ("ia", "ell_min", "ell_max", "n_ell", "accuracy", "non_limber", "rsd"),
     "xi": ("sky", "bin_average", "theta_edges"),
     "cosebis": ("theta_min", "theta_max"),
     "band_powers": ("theta_min", "theta_max", "apodisation"),
 }
 FILTERED_STAGES: dict[str, Any] = {"cosebis": CosebisStage, "band_powers": BandPowersStage}
+ZERO_IF_LEFT_OUT = (
+    (PHOTOZ, "bias_"),
+    (PHOTOZ, "uncorr_bias_"),
+    (LENS_PHOTOZ, "bias_"),
+    (CALIBRATION, "m"),
+)
 FINE_TABLE = 2000  # rows of n(z), beyond which shifting it would dominate the cost
 
 
 class ShearModel:
-    """Predicts ξ±, COSEBIs, band powers or shear C_ℓ from a cosmology and nuisance parameters.
+    """Predicts ξ±, COSEBIs, band powers, γt, w or C_ℓ from a cosmology and nuisance parameters.
 
     It runs the stages that the CosmoSIS modules wrap, so it gives the same numbers as a pipeline.
 
@@ -60,14 +77,19 @@ class ShearModel:
         The sources' n(z), from `read_nz` or `smail`.
     layout : Layout
         The points to predict, such as `data.layout`.
+    lenses : RedshiftBins or "source", optional
+        The lens galaxies' n(z), which γt and w need, or "source" if they are the sources. Their
+        parameters are `b1`, `b2`, … and, for magnification, `alpha_1`, `alpha_2`, …. Each sample
+        has its own shifts, as `wl_photoz_errors--bias_1` and `lens_photoz_errors--bias_1`.
     backend : str or callable, optional
         "eisenstein_hu" (the default, good to a few per cent), "camb", or "camb_emulated", which is
         trained over the priors of an `Analysis`. Or an object such as `Camb()`.
     **options
         The other options of the modules, under their names in an ini file: `nonlinear`, `k_max`
         and the rest of [power]; `ia` ("none" or "nla") and `accuracy`; `sky` ("curved" or "flat"),
-        `bin_average` and `theta_edges` (arcminutes); and `bias_covariance_file`. COSEBIs and band
-        powers need `theta_min` and `theta_max` (arcminutes), unless the layout records them.
+        `bin_average` and `theta_edges` (arcminutes); `non_limber` and `rsd`; and
+        `bias_covariance_file`. COSEBIs and band powers need `theta_min` and `theta_max`
+        (arcminutes), unless the layout records them.
 
     Notes
     -----
@@ -89,6 +111,7 @@ class ShearModel:
         bins: RedshiftBins,
         layout: Layout,
         *,
+        lenses: RedshiftBins | Literal["source"] | None = None,
         backend: str | Backend | None = None,
         **options: Any,
     ) -> None:
@@ -97,8 +120,19 @@ class ShearModel:
         check_distribution(*bins)
         if others := [name for name, kind in layout.kinds.items() if kind not in PREDICTED]:
             raise InputError(
-                f"{', '.join(others)} is not xi+, xi-, COSEBIs, band powers or a shear spectrum. "
-                "Cut it from the layout."
+                f"{', '.join(others)} is not xi+, xi-, COSEBIs, band powers, gamma_t, w or one of "
+                "their spectra. Cut it from the layout."
+            )
+        self._lens_bins = lenses if isinstance(lenses, RedshiftBins) else None
+        if self._lens_bins:
+            check_distribution(*self._lens_bins)
+        elif lenses is not None and not (isinstance(lenses, str) and lenses == "source"):
+            raise InputError("lenses must be an n(z), from read_nz or smail, or 'source'.")
+        of_lenses = [name for name, kind in layout.kinds.items() if kind in SPECTRUM_OF]
+        if of_lenses and lenses is None:
+            raise InputError(
+                f"the layout has {', '.join(of_lenses)}. Give the lenses' n(z), as "
+                "lenses=read_nz(path, sample='lens'), or cut that from the layout."
             )
         known = [name for names in OPTIONS.values() for name in names]
         for name in options.keys() - set(known):
@@ -110,11 +144,19 @@ class ShearModel:
             stage: {name: options[name] for name in names if name in options}
             for stage, names in OPTIONS.items()
         }
+        self._options["limber"]["lenses"] = LENS if self._lens_bins else lenses
+        self._options["limber"]["cmb_lensing"] = any(
+            kind in (SHEAR_CMB_CL, GALAXY_CMB_CL) for kind in layout.kinds.values()
+        )
         if options.get("ia") == "spectra":
             raise InputError("ia = spectra needs a module that makes them. Use Analysis.from_ini.")
         self._names: dict[str, list[str]] = {}
-        for stage in self.stages([PHOTOZ, CALIBRATION]):
-            self._names |= stage.parameter_names(len(bins.n))
+        lens_count = len((self._lens_bins or bins).n)
+        for stage in self.stages([PHOTOZ, LENS_PHOTOZ, CALIBRATION]):
+            count = lens_count if stage.name == f"photoz_{LENS}" else len(bins.n)
+            self._names |= stage.parameter_names(count)
+            if isinstance(stage, LimberStage) and stage.lenses:
+                self._names |= stage.lenses.parameter_names(lens_count)
         self._rows: dict[tuple[str, ...], tuple[StageRow, list[Key]]] = {}
         self._reader = TheoryReader(layout, np.ones(len(layout), dtype=bool))
 
@@ -150,8 +192,9 @@ class ShearModel:
             parameter = Parameter.given_as(*resolve(name, self._names), prior)
             if parameters.setdefault(parameter.key, parameter) is not parameter:
                 raise InputError(f"'{name}' is given twice. Keep one.")
-        for section, prefix in ((PHOTOZ, "bias_"), (PHOTOZ, "uncorr_bias_"), (CALIBRATION, "m")):
-            per_bin = [(section, f"{prefix}{n}") for n in range(1, len(self.bins.n) + 1)]
+        for section, prefix in ZERO_IF_LEFT_OUT:
+            bins = self._lens_bins if self._lens_bins and section == LENS_PHOTOZ else self.bins
+            per_bin = [(section, f"{prefix}{n}") for n in range(1, len(bins.n) + 1)]
             if any(key in parameters for key in per_bin):
                 for key in per_bin:
                     parameters.setdefault(key, Parameter.given_as(*key, 0.0))
@@ -166,13 +209,19 @@ class ShearModel:
         stages: list[Stage[Any]] = [NzStage(NzOptions.parse({}), "nz", bins)]
         if shifts:
             stages.append(PhotozStage(PhotozOptions.parse(options["photoz"]), "photoz"))
+        if lenses := self._lens_bins:
+            lenses = coarsened(lenses) if len(lenses.z) > FINE_TABLE else lenses
+            stages.append(NzStage(NzOptions.parse({"sample": LENS}), f"nz_{LENS}", lenses))
+            if LENS_PHOTOZ in sections:
+                errors = PhotozOptions.parse({"sample": LENS, "bias_section": LENS_PHOTOZ})
+                stages.append(PhotozStage(errors, f"photoz_{LENS}"))
         stages.append(PowerStage(PowerOptions.parse(options["power"]), "power", self._backend))
-        stages.append(LimberStage(LimberOptions.parse(options["limber"]), "limber"))
+        stages.append(LimberStage(LimberOptions.parse(options["limber"]), "limber", self.layout))
         xi = XiOptions.parse(options["xi"])
         if any(kind.angular for kind in self.layout.kinds.values()):
             stages.append(XiStage(xi, "xi", self.layout))
         else:
-            xi.refuse(*OPTIONS["xi"], because="without xi+ or xi-")
+            xi.refuse(*OPTIONS["xi"], because="without xi+ or xi-, gamma_t or w")
         unused = {*options["cosebis"], *options["band_powers"]}
         for name, stage_type in FILTERED_STAGES.items():
             if set(stage_type.kinds) & set(self.layout.kinds.values()):

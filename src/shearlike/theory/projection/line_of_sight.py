@@ -1,6 +1,7 @@
 """One cosmology's line of sight: the kernels that tracers are built from, and their integral."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from shearlike.theory.projection.fields import MATTER, Field, Term, share_of_mat
 from shearlike.theory.projection.quadrature import Quadrature, sum_from_far_end
 from shearlike.theory.redshift import RedshiftBins
 from shearlike.vectors.spectra import Pairs, PairSpectra, pair_indices
+
+RSD_WAVENUMBER = 0.01  # h/Mpc: where redshift-space distortions matter most to a projected spectrum
 
 
 class Universe(NamedTuple):
@@ -94,6 +97,39 @@ class LineOfSight:
         """
         power = self.universe.power.p
         return np.asarray(self._quadrature.points_from_power @ np.sqrt(power[:, 0] / power[0, 0]))
+
+    @property
+    def ell(self) -> Array:
+        """The multipoles of the spectra that `project` gives."""
+        return self._multipoles.ell
+
+    @cached_property
+    def _log_growth(self) -> Array:
+        power = self._matter_power[:, self._grid.k.searchsorted(RSD_WAVENUMBER)]
+        return np.asarray(np.log(power / power[0]) / 2)
+
+    @cached_property
+    def linear_growth(self) -> Array:
+        """The growth factor on the scales beyond Limber's approximation.
+
+        It differs from `growth` only if neutrinos have mass.
+        """
+        return np.asarray(np.exp(self._quadrature.points_from_power @ self._log_growth))
+
+    @property
+    def growth_rate(self) -> Array:
+        """f = d ln D / d ln a at each point, for D = `linear_growth`."""
+        return np.asarray(self._quadrature.rate_from_power @ self._log_growth)
+
+    def power_within(self, kernel: Array, log_k: Array) -> Array:
+        """The matter's P[bin, k] / D², averaged over redshift as in each bin's own spectrum."""
+        quadrature, growth = self._quadrature, self.linear_growth
+        weights = kernel * kernel + 1e-100  # a bin with no bias takes any average
+        weights *= quadrature.weights / (self.dz_by_dchi * self.comoving)
+        shares = (weights @ quadrature.points_from_power) / (weights @ growth**2)[:, None]
+        columns = self._grid.columns(log_k, np.zeros(1)).repeat(len(kernel), axis=0)
+        tilted = cubic_along_rows(shares @ self._matter_power * self._grid.tilt, columns)
+        return np.asarray(tilted * np.exp(-TILT * log_k))
 
     def density_kernel(self, bins: RedshiftBins) -> Array:
         """n(z) dz/dχ of each bin, normalised to a unit integral over χ."""

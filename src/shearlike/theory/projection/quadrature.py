@@ -6,10 +6,12 @@ Limber's integrand is a product of two kernels, which are as rough as n(z) but d
 few `nodes`. Both are spaced in u, with ln(1 + z) ∝ u^STRETCH, to resolve the nearby universe.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.interpolate import make_interp_spline
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Recent
@@ -65,6 +67,7 @@ class Quadrature:
         self.z = np.expm1(span * u**STRETCH)
         node_z = np.expm1(span * node_u**STRETCH)
         weights *= STRETCH * span * u ** (STRETCH - 1) * (1 + self.z)
+        self.weights = weights  # of ∫ dz
         self.to_nodes = weights[:, None] * spline_matrix(node_u, u)
 
         self.ends = np.append(self.z, self._top)
@@ -72,8 +75,16 @@ class Quadrature:
         self.from_distances = _fastest(local_matrix(distance_z, wanted, 4))
         self.nodes_from_power = _fastest(local_matrix(np.log1p(power_z), np.log1p(node_z), 6))
         self.points_from_power = _fastest(local_matrix(np.log1p(power_z), np.log1p(self.z), 4))
+        self._power_z = power_z
         self._moments = Recent(self._moment_matrix)
         self.galaxies = Recent(self._galaxies)
+
+    @cached_property
+    def rate_from_power(self) -> Array:
+        """From a function at the redshifts of P(k, z) to its derivative by ln a, at the points."""
+        x = np.log1p(self._power_z)
+        derivative = make_interp_spline(x, np.eye(len(x)), k=3)(x, nu=1)
+        return np.asarray(self.points_from_power @ -derivative)
 
     def _galaxies(self, z: Array, n: Array) -> Galaxies:
         """Reduce n[bin, z] to what the kernels need, normalising each bin."""

@@ -1,4 +1,4 @@
-"""From C_ℓ to ξ±: Lin et al.'s Eq. 10 and its curved-sky form, as one matrix."""
+"""From C_ℓ to ξ±, γt or w: Lin et al.'s Eq. 10 and its curved-sky form, as one matrix."""
 
 from typing import Literal
 
@@ -15,22 +15,27 @@ from shearlike.vectors.spectra import ARCMIN, PairSpectra, spin_factor
 
 Sky = Literal["flat", "curved"]
 Sign = Literal["plus", "minus"]
+Statistic = Literal[Sign, "gamma_t", "w"]
 
 SIGNS: dict[Sign, Kind] = {"plus": XI_PLUS, "minus": XI_MINUS}
-BESSEL_ORDER = {"plus": 0, "minus": 4}
+# The spins of the two fields that are correlated.
+SPINS = {"plus": (2, 2), "minus": (2, -2), "gamma_t": (2, 0), "w": (0, 0)}
+BESSEL_ORDER = {name: first - second for name, (first, second) in SPINS.items()}
 EXACT_SUM = (200, 1000)  # across these ℓ, the curved-sky sum hands over to its Bessel limit
 SHORTEST_REACH = 10.0  # of ℓ_max θ_min
 WIDEST_PANEL, PANEL_POINTS = 0.75, 5  # of a bin average, in ln θ
+GALAXY_PANEL = 0.25  # narrower, since a thin bin of lenses shows the baryon acoustic peak
 ANGLES_AT_ONCE = 256
 
 
 class Correlation:
-    """ξ+ or ξ− at `angles`, averaged by area over their bins if they have edges.
+    """ξ+, ξ−, γt or w at `angles`, averaged by area over their bins if they have edges.
 
+    `sign` is "plus", "minus", "gamma_t" or "w".
     `matrix(ell)` is the (multipoles × angles) matrix that takes C_ℓ to it.
     """
 
-    def __init__(self, angles: Angles, sign: Sign, *, sky: Sky = "curved") -> None:
+    def __init__(self, angles: Angles, sign: Statistic, *, sky: Sky = "curved") -> None:
         check_choice("sky", sky, Sky)
         self._angles, self._sign, self._sky = angles, sign, sky
         self.matrix = Recent(self._build)
@@ -62,14 +67,15 @@ class Correlation:
         centres, edges = self._angles.centres, self._angles.edges
         if edges is None:
             return centres, np.ones(len(centres)), list(range(len(centres)))
-        log_theta, weights = gauss_panels(subdivide(np.log(edges), WIDEST_PANEL), PANEL_POINTS)
+        widest = WIDEST_PANEL if self._sign in SIGNS else GALAXY_PANEL
+        log_theta, weights = gauss_panels(subdivide(np.log(edges), widest), PANEL_POINTS)
         theta = np.exp(log_theta)
         weights *= theta * (theta if self._sky == "flat" else np.sin(theta))
         return theta, weights, np.searchsorted(theta, edges[:-1]).tolist()
 
 
 def check_multipoles(ell: Array, angles: Angles) -> None:
-    """Refuse a spectrum so short that ξ± at these angles would rest on extrapolation."""
+    """Refuse a spectrum so short that a correlation at these angles would rest on extrapolation."""
     if len(ell) <= DEGREE or np.any(np.diff(ell) <= 0):
         raise InputError(f"C_ell needs more than {DEGREE} multipoles, in increasing order.")
     smallest, largest = angles.limits
@@ -82,29 +88,31 @@ def check_multipoles(ell: Array, angles: Angles) -> None:
         )
 
 
-def _bessel_rule(theta: Array, sign: Sign) -> tuple[Array, Array]:
+def _bessel_rule(theta: Array, sign: Statistic) -> tuple[Array, Array]:
     """Points ℓ[θ, q] and weights for ∫ dℓ ℓ J(ℓθ) f(ℓ) / 2π."""
     ell, weights = hankel_rule(BESSEL_ORDER[sign], theta)
     return ell, weights / (2 * np.pi)
 
 
-def _flat(basis: SpectrumBasis, theta: Array, sign: Sign) -> Array:
+def _flat(basis: SpectrumBasis, theta: Array, sign: Statistic) -> Array:
     return basis.integrals(*_bessel_rule(theta, sign))
 
 
-def _curved(basis: SpectrumBasis, theta: Array, sign: Sign) -> Array:
-    """Σ (2ℓ + 1) / 4π × C_ℓ^EE d^ℓ_{2,±2}(θ).
+def _curved(basis: SpectrumBasis, theta: Array, sign: Statistic) -> Array:
+    """Σ (2ℓ + 1) / 4π × C_ℓ d^ℓ_{mn}(θ) for spins m and n, with the spin factor of each shear.
 
     Arcsecond scales would need 10⁷ terms, but at high ℓ the sum is an integral over
-    √(θ / sin θ) J((ℓ + ½) θ).
+    √(θ / sin θ) J((ℓ + ½) θ). The sum for w leaves out the monopole, which no survey can measure.
     """
-    ell = np.arange(2.0, EXACT_SUM[1] + 1)
-    terms = wigner_d(EXACT_SUM[1], 2 if sign == "plus" else -2, theta).T
-    terms = terms * (2 * ell + 1) / (4 * np.pi) * spin_factor(ell) * fade_out(ell, *EXACT_SUM)
+    m, n = SPINS[sign]
+    lowest, power = max(m, 1), (m + abs(n)) / 4
+    ell = np.arange(float(lowest), EXACT_SUM[1] + 1)
+    terms = wigner_d(EXACT_SUM[1], m, n, theta)[lowest:].T * (2 * ell + 1) / (4 * np.pi)
+    terms = terms * spin_factor(ell) ** power * fade_out(ell, *EXACT_SUM)
     terms *= fade_out(np.outer(theta, ell + 0.5), LAST_PHASE / 5, LAST_PHASE)
 
     shifted, weights = _bessel_rule(theta, sign)
     high = np.maximum(shifted - 0.5, 2.0)
-    weights *= np.sqrt(theta / np.sin(theta))[:, None] * spin_factor(high)
+    weights *= np.sqrt(theta / np.sin(theta))[:, None] * spin_factor(high) ** power
     weights *= 1 - fade_out(high, *EXACT_SUM)
     return basis.integrals(ell, terms) + basis.integrals(high, weights)
