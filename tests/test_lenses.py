@@ -81,7 +81,7 @@ def direct_spectra(matter, multipoles):
     """(2/π) ∫ dk k² Δ Δ with √P(k, z) and f(k, z) inside Δ, as C[tracer, tracer, ℓ]."""
     z, k = (
         np.linspace(0.002, 1.55, 775),
-        np.append(np.geomspace(1e-5, 2e-3, 60), np.arange(2.2e-3, 0.15, 3e-4)),
+        np.append(np.geomspace(1e-5, 2e-3, 60), np.arange(2.2e-3, 0.3, 3e-4)),
     )
     distances, power = matter.distances, matter.nonlinear
     chi = CubicSpline(distances.z, distances.comoving * 0.7)(z)
@@ -93,7 +93,7 @@ def direct_spectra(matter, multipoles):
     lensing *= np.gradient(chi)
     bias, response = np.c_[[*BIAS.values()]], 2 * (np.c_[[*ALPHA.values()]] - 1)
     x, spectra = np.outer(chi, k), []
-    grid = np.append(np.geomspace(1e-5, 0.1, 100, endpoint=False), np.arange(0.1, 500, 0.05))
+    grid = np.append(np.geomspace(1e-5, 0.1, 100, endpoint=False), np.arange(0.1, 1000, 0.05))
     for ell in multipoles:
         bessel = CubicSpline(grid, special.spherical_jn(ell, grid))
         j, second = bessel(x) * root, bessel(x, 2) * root
@@ -105,8 +105,8 @@ def direct_spectra(matter, multipoles):
     return np.moveaxis(spectra, 0, -1)
 
 
-@pytest.mark.parametrize(("mnu", "tolerance"), [(0.0, 3e-3), (0.6, 6e-3)])
-def test_low_multipoles_match_integrals_of_spherical_bessel_functions(mnu, tolerance):
+@pytest.mark.parametrize("mnu", [0.0, 0.6])
+def test_low_multipoles_match_integrals_of_spherical_bessel_functions(mnu):
     multipoles, backend = [2, 5, 15, 40], EisensteinHu(halofit=False)
     cosmology = Cosmology(**COSMOLOGY, mnu=mnu, massive_neutrinos=3)
     exact = direct_spectra(backend(cosmology), multipoles)
@@ -118,7 +118,7 @@ def test_low_multipoles_match_integrals_of_spherical_bessel_functions(mnu, toler
         model = sl.ShearModel(SOURCES, layout, lenses=LENSES, backend=backend, **options)
         ours = model(cosmology, **BIAS, **ALPHA).reshape(scale.shape)
         errors.append(np.abs((ours - exact[first, second]) / scale).max())
-    assert errors[0] < tolerance
+    assert errors[0] < 1.5e-3
     assert min(errors[1:]) > 0.1
 
 
