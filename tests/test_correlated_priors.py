@@ -9,6 +9,10 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, qmc
 
 import shearlike as sl
+from shearlike.options import Options
+from shearlike.stages.prior import PriorStage
+from shearlike.stages.prior_ranges import prior_ranges
+from shearlike.stages.row import Context, StageRow
 from support.pipelines import foreign
 
 MEAN = np.array([5.7, 0.004])
@@ -144,3 +148,21 @@ def test_a_misspelt_member_is_refused(tmp_path):
     modules = {"modules": "group nz power limber xi like"}
     with pytest.raises(sl.InputError, match="mnuu"):
         sl.Analysis.from_ini("pipelines/lin2019.ini", {"pipeline": modules, "group": group})
+
+
+def test_a_second_prior_on_a_member_is_refused(settings, tmp_path):
+    (path := tmp_path / "priors.ini").write_text("[tilt]\nslope = gaussian 0.0 1.0\n")
+    settings["pipeline"]["priors"] = str(path)
+    with pytest.raises(sl.InputError, match="Remove that line"):
+        LikelihoodPipeline(Inifile(settings))
+
+
+def test_an_emulator_is_told_the_range_of_each_member():
+    prior = sl.MultivariateNormal(MEAN, COVARIANCE)
+    group = PriorStage(Options(), "group", ([("line", "offset"), ("line", "slope")], prior))
+    row = StageRow([group], group.sampled_parameters)
+    ranges = prior_ranges(row.prepare(), Context(row, 1), lambda state: state.numbers)
+    for name, mean, sigma in zip(
+        ["offset", "slope"], MEAN, np.diag(COVARIANCE) ** 0.5, strict=True
+    ):
+        assert (ranges[name] - mean) / sigma == pytest.approx([-5, 5], abs=0.3)

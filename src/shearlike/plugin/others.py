@@ -107,6 +107,15 @@ def parameters_of(pipeline: Any) -> list[Parameter]:
 
 def add_parameters(pipeline: Any, stage: Stage[Any]) -> None:
     """During set-up, make the pipeline vary the stage's variables and record what it derives."""
+    if not stage.sampled_parameters:
+        return
+    made = {p.key for p in (*stage.sampled_parameters, *stage.derived_parameters)}
+    for section, name in prior.Prior.load_priors(pipeline.priors_files):
+        if (section.lower(), name.lower()) in made:
+            raise InputError(
+                f"[{section}] '{name}' gets its prior from this module, so its line in the priors "
+                "file would be ignored. Remove that line."
+            )
     given = {(p.section.lower(), p.name.lower()) for p in pipeline.parameters}
     for new in stage.sampled_parameters:
         if new.key in given:
@@ -116,11 +125,10 @@ def add_parameters(pipeline: Any, stage: Stage[Any]) -> None:
             )
         unit_normal = prior.GaussianPrior(0.0, 1.0)
         pipeline.parameters.append(parameter.Parameter(*new.key, 0.0, new.limits, unit_normal))
-    if stage.derived_parameters:
-        listed = pipeline.options.get("pipeline", "extra_output", fallback="").split()
-        made = ("/".join(derived.key) for derived in stage.derived_parameters)
-        listed += [name for name in made if name not in map(str.lower, listed)]
-        pipeline.options.read_dict({"pipeline": {"extra_output": " ".join(listed)}})
+    listed = pipeline.options.get("pipeline", "extra_output", fallback="").split()
+    columns = ("/".join(derived.key) for derived in stage.derived_parameters)
+    listed += [column for column in columns if column not in map(str.lower, listed)]
+    pipeline.options.read_dict({"pipeline": {"extra_output": " ".join(listed)}})
 
 
 def _prior(density: Any) -> Distribution:
