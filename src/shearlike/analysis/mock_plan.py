@@ -15,6 +15,7 @@ from shearlike.mocks.plan import Plan
 from shearlike.mocks.survey import Survey
 from shearlike.numerics.arrays import Array
 from shearlike.options import Numbers, Options
+from shearlike.stages.filtered import FilteredStage
 from shearlike.stages.limber import universe_in
 from shearlike.stages.parameters import COSMOLOGY
 from shearlike.stages.power import PowerStage
@@ -23,9 +24,10 @@ from shearlike.stages.xi import XiStage
 from shearlike.theory.cosmology import NEUTRINO_EV_PER_DENSITY
 from shearlike.theory.parameter_names import LAMBDA_CDM
 from shearlike.theory.redshift import RedshiftBins
+from shearlike.theory.statistics.binned_xi import fewest_bins
 from shearlike.theory.statistics.correlation import SIGNS
 from shearlike.vectors.angles import Angles
-from shearlike.vectors.layout import SHEAR_CL, XI_MINUS, XI_PLUS
+from shearlike.vectors.layout import FILTERED, SHEAR_CL, XI_MINUS, XI_PLUS, Kind
 from shearlike.vectors.matching import angles_for
 from shearlike.vectors.spectra import ARCMIN
 
@@ -69,18 +71,29 @@ def plan_for(row: StageRow, options: SimulationOptions) -> Plan:
             power.use_exact_camb()  # one point is not worth a training
     xi = next(iter(row.of_type(XiStage)), None)
     likelihoods: list[Any] = [stage for stage in row.stages if getattr(stage, "fitted", None)]
-    later: list[Stage[Any]] = [*row.of_type(XiStage), *row.of_type(RescaleStage), *likelihoods]
+    statistics: list[Stage[Any]] = [*row.of_type(XiStage)]
+    statistics += [stage for stage in row.stages if isinstance(stage, FilteredStage)]
+    later = [*statistics, *row.of_type(RescaleStage), *likelihoods]
     if not later:
         raise InputError("it has neither an xi module nor a likelihood to take angles from.")
     fitted = next((stage.fitted for stage in likelihoods if stage.fitted.has_data), None)
-    plus, minus = (
-        None if edges is None else _split(edges / ARCMIN, options.subdivide)
-        for edges in _edges(fitted, xi)
-    )
+    kinds = set(fitted.whole.layout[fitted.kept].kinds.values()) if fitted else set()
+    plus: Angles | None
+    minus: Angles | None
+    if filtered := _filtered_stage(statistics, fitted, kinds):
+        options.refuse("subdivide", because=f"on {filtered.title}")
+        plus, minus = fewest_bins(filtered.statistic)
+    else:
+        plus, minus = (
+            None if edges is None else _split(edges / ARCMIN, options.subdivide)
+            for edges in _edges(fitted, xi)
+        )
     with quiet():
         if (state := row.prepare(min(map(row.stages.index, later)))) is None:
             raise InputError("the pipeline fails at the values file's start point.")
-    suffix = xi.options.suffix if xi else next(iter(fitted.options.suffixes if fitted else []), "")
+    suffix = next(iter(fitted.options.suffixes if fitted else []), "")
+    if stage := filtered or xi:
+        suffix = stage.options.suffix
     bins = state.get(f"nz_{state.sample_of(SHEAR_CL, suffix)}", RedshiftBins)
     survey = Survey(
         area=options.area,
@@ -94,8 +107,33 @@ def plan_for(row: StageRow, options: SimulationOptions) -> Plan:
     values = state.numbers_in(COSMOLOGY)
     mnu = values.get("omega_nu", 0) * values["h0"] ** 2 * NEUTRINO_EV_PER_DENSITY
     cosmology, lognormal = LAMBDA_CDM | {"mnu": mnu} | values, options.field == "lognormal"
-    return Plan.make(
+    plan = Plan.make(
         survey, bins, universe_in(state), cosmology, seed=options.seed, lognormal=lognormal
+    )
+    if filtered is None:
+        return plan
+    return plan.filtered(filtered.statistic, b_modes=filtered.kinds[1] in kinds)
+
+
+def _filtered_stage(
+    statistics: list[Stage[Any]], fitted: FittedData | None, kinds: set[Kind]
+) -> FilteredStage[Any] | None:
+    """The stage of the COSEBIs or band powers that are fitted, or else made in place of ξ±."""
+    if fitted is None:
+        return statistics[0] if statistics and isinstance(statistics[0], FilteredStage) else None
+    if kinds.isdisjoint(FILTERED):
+        return None
+    suffixes = fitted.options.suffixes or [""]
+    for stage in statistics:
+        if (
+            isinstance(stage, FilteredStage)
+            and kinds <= set(stage.kinds)
+            and stage.options.suffix in suffixes
+        ):
+            return stage
+    raise InputError(
+        "an ensemble holds one of xi+ and xi-, COSEBIs or band powers. Choose one with data_sets, "
+        "and have shearlike's module for it in the pipeline."
     )
 
 

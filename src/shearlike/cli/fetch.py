@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from shearlike.errors import InputError, suggestion
-from shearlike.formats.sources import SOURCES, File, data_folder
+from shearlike.formats.sources import PIPELINE_SOURCES, SOURCES, File, data_folder
 
 GITHUB = "https://raw.githubusercontent.com"
 TIMEOUT = 60  # seconds of silence
@@ -27,12 +27,15 @@ def fetch(
     if not names:
         print(f"Files go to {data_folder()}. Choose from:")
         for name, source in SOURCES.items():
-            print(f"  {name:<16}{source.summary}")
+            print(f"  {name:<22}{source.summary}")
+        for name, sources in PIPELINE_SOURCES.items():
+            print(f"  {name:<22}What that pipeline needs: {' and '.join(sources)}")
         return
+    known = {name: (name,) for name in SOURCES} | PIPELINE_SOURCES
     for name in names:
-        if name.lower() not in SOURCES:
-            raise InputError(f"there is no source '{name}'. {suggestion(name, SOURCES)}")
-    for name in map(str.lower, names):
+        if name.lower() not in known:
+            raise InputError(f"there is no source '{name}'. {suggestion(name, known)}")
+    for name in dict.fromkeys(source for given in names for source in known[given.lower()]):
         source = SOURCES[name]
         print(f"{source.summary}, from {source.repository}")
         for own_name, file in source.files.items():

@@ -10,6 +10,7 @@ from shearlike.errors import InputError, blame
 
 if TYPE_CHECKING:
     from shearlike.mocks.plan import Plan
+    from shearlike.theory.statistics.filtered import FilteredStatistic
 
 Out = Annotated[Path, typer.Option(help="The ensemble file, NAME.npz.")]
 
@@ -59,9 +60,22 @@ def measure(
     out: Out,
     theta: Annotated[
         tuple[float, float, int],
-        typer.Option(metavar="MIN MAX BINS", help="Log-spaced bins, in arcmin."),
+        typer.Option(
+            metavar="MIN MAX BINS",
+            help="Log-spaced bins, in arcmin. COSEBIs and band powers are integrated over them.",
+        ),
     ],
     shear: Annotated[tuple[str, str], typer.Option(metavar="G1 G2", help="The shear columns.")],
+    cosebis: Annotated[
+        int | None, typer.Option(metavar="MODES", help="Keep this many COSEBIs in place of xi.")
+    ] = None,
+    band_powers: Annotated[
+        tuple[float, float, int] | None,
+        typer.Option(metavar="ELL_MIN ELL_MAX BANDS", help="Keep band powers in place of xi."),
+    ] = None,
+    apodisation: Annotated[
+        float | None, typer.Option(help="Of band powers, in ln theta; by default KiDS's 0.5.")
+    ] = None,
     position: Annotated[
         tuple[str, str], typer.Option(metavar="RA DEC", help="The position columns.")
     ] = ("ra", "dec"),
@@ -90,12 +104,13 @@ def measure(
     workers: Workers = None,
     mpi: Mpi = False,
 ) -> None:
-    """Measure xi+ and xi- of shear catalogues with TreeCorr. Run it again to resume."""
+    """Measure xi+ and xi-, COSEBIs or band powers of shear catalogues. Run it again to resume."""
     from shearlike.cli.ensembles import build_ensemble, check_target
     from shearlike.formats.ensemble_file import read_npz
     from shearlike.jobs.workers import affordable_workers
     from shearlike.mocks.catalogues import Catalogues, Columns
     from shearlike.vectors.angles import Angles
+    from shearlike.vectors.spectra import ARCMIN
 
     with ranks(mpi) as world:
         try:
@@ -113,10 +128,18 @@ def measure(
             edges=bin_edges,
             table=table,
         )
-        check_target(out, len(catalogues), columns.bins * (columns.bins + 1) * theta[2])
+        angles, statistic = (
+            Angles.log_spaced(*theta),
+            _statistic(theta, cosebis, band_powers, apodisation),
+        )
+        if statistic:
+            low, high = (end / ARCMIN for end in statistic.support.limits)
+            angles = Angles.log_spaced(low, high, theta[2])
+        scales = len(statistic.x) if statistic else theta[2]
+        check_target(out, len(catalogues), columns.bins * (columns.bins + 1) * scales)
         # One catalogue at a time keeps the memory of one; TreeCorr's threads use the cores.
         threads = 1 if world else workers or affordable_workers(1)
-        recipe = Catalogues(catalogues, columns, Angles.log_spaced(*theta), bin_slop, area, threads)
+        recipe = Catalogues(catalogues, columns, angles, bin_slop, area, threads, statistic)
         build_ensemble(recipe, len(catalogues), out, workers=1, world=world)
         if not (world and world.rank) and recipe.has_reversed_g2(read_npz(out)):
             print(
@@ -125,3 +148,22 @@ def measure(
                 f"west, and y north. Measure again {'without' if flip_g2 else 'with'} --flip-g2, "
                 "to another --out."
             )
+
+
+def _statistic(
+    theta: tuple[float, float, int],
+    modes: int | None,
+    bands: tuple[float, float, int] | None,
+    apodisation: float | None,
+) -> "FilteredStatistic | None":
+    from shearlike.theory.statistics.band_powers import APODISATION, BandPowers, log_bands
+    from shearlike.theory.statistics.cosebis import Cosebis
+
+    if bands is None:
+        if apodisation is not None:
+            raise InputError("--apodisation has no effect without --band-powers. Remove it.")
+        return None if modes is None else Cosebis(*theta[:2], modes)
+    if modes is not None:
+        raise InputError("give either --cosebis or --band-powers, each with its own --out.")
+    width = APODISATION if apodisation is None else apodisation
+    return BandPowers(*theta[:2], log_bands(*bands), width)

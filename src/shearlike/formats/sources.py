@@ -31,21 +31,51 @@ STANDARD_LIBRARY = (
     "cosmosis-developers/cosmosis-standard-library",
     "3a1760278afb353af2ad638073955fa99d84b150",
 )
+KIDS1000_PATH = (
+    "data/kids/fits_iterative_covariance/{}_KIDS1000_BlindC_with_m_bias_V1.0.0A_"
+    "ugriZYJHKs_photoz_SG_mask_LF_svn_309c_2Dbins_v2_goldclasses_Flag_SOM_Fid.fits"
+)
 
 SOURCES = {
     "kids1000": Source(
-        "KiDS-1000 xi+ and xi-, n(z) and covariances (Asgari et al. 2021)",
+        "KiDS-1000 xi+ and xi-, COSEBIs, band powers, n(z) and covariances (Asgari et al. 2021)",
         "KiDS-WL/Cat_to_Obs_K1000_P1",
         "36676da44471979dacb779155d7e6e7212ae1f4f",
         {
             "xipm.fits": File(
-                "data/kids/fits_iterative_covariance/xipm_KIDS1000_BlindC_with_m_bias_V1.0.0A_"
-                "ugriZYJHKs_photoz_SG_mask_LF_svn_309c_2Dbins_v2_goldclasses_Flag_SOM_Fid.fits",
+                KIDS1000_PATH.format("xipm"),
                 "466d1d761fedac02e53b5468cdbab20f622c2f04b830085cccdae5b629ebe66c",
+            ),
+            "cosebis.fits": File(
+                KIDS1000_PATH.format("cosebis"),
+                "a10bfb74664ff484aec4287e2e915d32cf2380a746e55e6bcf869361c80179c9",
+            ),
+            "bandpowers.fits": File(
+                KIDS1000_PATH.format("bp"),
+                "e6d60d3b93bcb30a2f850c90651527dcee32a3a2e7f6e4bbe21b18b1cb7ed2b7",
             ),
             "SOM_cov_multiplied.asc": File(
                 "data/kids/nofz/SOM_cov_multiplied.asc",
                 "7a0a36040e065f43131f4a208fbda8f8290868eb9867bd2704a86b00f1cad5f1",
+            ),
+        },
+    ),
+    "kids_legacy": Source(
+        "KiDS-Legacy COSEBIs, n(z), and the covariances of its priors (Wright et al. 2025)",
+        "martin-millon/cosmosis-standard-library",
+        "6752ee69f9d1644d53198add21d78367e9b8b626",
+        {
+            "KiDS_Legacy_cosebis.fits": File(
+                "likelihood/KiDS-Legacy/KiDS_Legacy_cosebis.fits",
+                "7c04e0d37e03f86e822937c20c36fb83b9986e0628db4366642dd5e9280ee028",
+            ),
+            "Nz_covariance.txt": File(
+                "likelihood/KiDS-Legacy/Nz_covariance.txt",
+                "a84722e6170ddb74232f9b392fefecb1273d610e2893ee1c704a16ac4bad2cfa",
+            ),
+            "massdep_cov.txt": File(
+                "likelihood/KiDS-Legacy/massdep_cov.txt",
+                "7c47b9b3051a7772e58086f78ec7e136b32a8c9a5bedbd31e8b44580468ab328",
             ),
         },
     ),
@@ -166,6 +196,13 @@ SOURCES = {
             ),
         },
     ),
+}
+
+# The sources of each shipped pipeline that does not have its source's name.
+PIPELINE_SOURCES = {
+    "kids1000_cosebis": ("kids1000",),
+    "kids1000_band_powers": ("kids1000",),
+    "des_kids": ("des_y3", "kids1000"),
 }
 
 # KiDS names logarithmic bins by their centres. HSC and DES Y1 predict at each bin's mean angle.

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from shearlike.errors import InputError, blame
 from shearlike.formats.catalogues import read_columns
 from shearlike.formats.units import radians_per
 from shearlike.numerics.arrays import Array
 from shearlike.theory.redshift import MAX_BINS
+from shearlike.theory.statistics.binned_xi import from_xi_matrix
+from shearlike.theory.statistics.filtered import FilteredStatistic
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import Layout
@@ -20,6 +24,7 @@ from shearlike.vectors.spectra import ARCMIN, all_pairs
 LARGEST_SHEAR = 10.0  # calibrated ellipticities can pass 1, but placeholders such as −99 cannot
 # Lensing gives ξ− / ξ+ above this, except at the smallest angles. A reversed g2 gives 0.
 LOW_MINUS_TO_PLUS = 0.15
+COARSE_BINS = 10
 SIGNIFICANT = 4.0  # standard deviations of the shape noise
 
 
@@ -57,7 +62,10 @@ class Columns:
 
 @dataclass(frozen=True, eq=False)
 class Catalogues:
-    """One realisation for each file, in log-spaced `angles`. `bin_slop` is TreeCorr's."""
+    """One realisation for each file, in log-spaced `angles`. `bin_slop` is TreeCorr's.
+
+    With a `statistic`, its E and B modes are kept in place of ξ+ and ξ−.
+    """
 
     paths: Sequence[Path]
     columns: Columns
@@ -65,6 +73,7 @@ class Catalogues:
     bin_slop: float = 0.05
     area: float | None = None
     threads: int = 1
+    statistic: FilteredStatistic | None = None
 
     def __post_init__(self) -> None:
         seen: dict[Path, Path] = {}
@@ -74,10 +83,30 @@ class Catalogues:
                     f"{seen[path.resolve()]} and {path} are the same catalogue. List it once."
                 )
             seen[path.resolve()] = path
+        self._conversion  # noqa: B018 (refuses bins that are too wide before any work starts)
+
+    @cached_property
+    def _conversion(self) -> tuple[sparse.csr_array | None, Layout]:
+        """Any matrix from ξ± to what is kept, and the labels of that."""
+        layout = Layout.shear(self.columns.bins, plus=self.angles, minus=self.angles)
+        if self.statistic is None:
+            return None, layout
+        return from_xi_matrix(self.statistic, layout, b_modes=True)
 
     def task(self) -> Callable[[int], Array]:
-        """A function from a file's number to two rows: ξ±, and the pairs' summed weights."""
-        return lambda number: self._measure(number)[:2]
+        """A function from a file's number to two rows: the values, and their weights.
+
+        The weights of ξ± are its pairs', and those of other statistics the inverse of their noise.
+        """
+        matrix, _ = self._conversion
+
+        def measured(number: int) -> Array:
+            values, weights, variance = self._measure(number)
+            if matrix is not None:
+                values, weights = matrix @ values, 1 / (matrix**2 @ variance).clip(1e-100)
+            return np.array([values, weights])
+
+        return measured
 
     def settings(self) -> dict[str, Any]:
         """A record by which a later run can tell that it would measure the same."""
@@ -86,6 +115,7 @@ class Catalogues:
         }
         files = [[str(path), path.stat().st_size, path.stat().st_mtime_ns] for path in self.paths]
         angles = (np.asarray(self.angles.edges) / ARCMIN).tolist()
+        described |= {"statistic": self.statistic.describe()} if self.statistic else {}
         return described | {
             "catalogues": files,
             "angles": angles,
@@ -97,7 +127,7 @@ class Catalogues:
         """The ensemble of those rows."""
         return Ensemble(
             rows[:, 0],
-            Layout.shear(self.columns.bins, plus=self.angles, minus=self.angles),
+            self._conversion[1],
             weights=rows[:, 1].mean(axis=0),
             area=self.area,
             names=[str(path) for path in self.paths],
@@ -115,15 +145,27 @@ class Catalogues:
         the catalogues are measured again with the other sign, to see whether ξ− then appears.
         """
         plus, minus = np.split(ensemble.mocks.mean(axis=0), 2)
+        if self.statistic:  # these are E and B, whose sum comes from ξ+ and difference from ξ−
+            plus, minus = plus + minus, plus - minus
         template = plus * np.split(np.asarray(ensemble.weights), 2)[0]
         if template @ minus >= LOW_MINUS_TO_PLUS * (template @ plus):
             return False
+        count = -(-len(self.paths) // 10)
+        if self.statistic is None:
+            return self._minus_appears(ensemble.mocks[:count], template)
+        low, high = np.array(self.angles.limits) / ARCMIN
+        coarse = replace(self, angles=Angles.log_spaced(low, high, COARSE_BINS), statistic=None)
+        values, weights = np.transpose([*map(coarse.task(), range(count))], (1, 0, 2))
+        return coarse._minus_appears(values, np.split(np.mean(values * weights, axis=0), 2)[0])
+
+    def _minus_appears(self, measured: Array, template: Array) -> bool:
+        """Whether the first few catalogues, whose ξ± these are, gain ξ− if g2 is reversed."""
         flip_g1, flip_g2 = self.columns.flips
         flipped = replace(self, columns=replace(self.columns, flips=(flip_g1, not flip_g2)))
-        count, minus_rows = -(-len(self.paths) // 10), slice(len(plus), None)
+        count, minus_rows = len(measured), slice(len(template), None)
         again = np.array([flipped._measure(number) for number in range(count)])[..., minus_rows]
         # The amplitude of a ξ− that is shaped like ξ+, with either sign, and its noise.
-        amplitude = np.sum(ensemble.mocks[:count, minus_rows] * template)
+        amplitude = np.sum(measured[:, minus_rows] * template)
         other_amplitude = np.sum(again[:, 0] * template)
         noise = np.sqrt(np.sum(again[:, 2] * template**2))
         return bool(other_amplitude - abs(amplitude) > max(SIGNIFICANT * noise, abs(amplitude)))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,11 +16,12 @@ from shearlike.theory.covariance.footprint import field_side, pair_fraction
 from shearlike.theory.projection.limber import Limber
 from shearlike.theory.projection.line_of_sight import Universe
 from shearlike.theory.redshift import RedshiftBins
+from shearlike.theory.statistics.binned_xi import from_xi_matrix
 from shearlike.theory.statistics.correlation import SIGNS, Correlation, Sign
+from shearlike.theory.statistics.filtered import FilteredStatistic
 from shearlike.theory.tracers.sources import Sources
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.ensemble import Ensemble
-from shearlike.vectors.layout import Layout
 from shearlike.vectors.spectra import ARCMIN, PairSpectra
 
 METHOD = 1  # raise this whenever the same seed would give other realisations
@@ -29,7 +30,10 @@ SLICES = 6
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`fiducial` is the flat-sky, lensing-only theory that the realisations scatter around."""
+    """`fiducial` is the flat-sky, lensing-only theory that the realisations scatter around.
+
+    With a `statistic`, the survey's bins of ξ± are only the steps of its integrals.
+    """
 
     shells: Shells
     survey: Survey
@@ -37,6 +41,8 @@ class Plan:
     cosmology: Mapping[str, float]
     seed: int
     lognormal: bool
+    statistic: FilteredStatistic | None = None
+    b_modes: bool = False
 
     @classmethod
     def make(
@@ -56,9 +62,18 @@ class Plan:
         shells = make_shells(bins, universe)
         return cls(shells, survey, np.concatenate(theory, axis=None), cosmology, seed, lognormal)
 
+    def filtered(self, statistic: FilteredStatistic, *, b_modes: bool = False) -> "Plan":
+        """The plan that gives COSEBIs or band powers of the same light cones."""
+        matrix, _ = from_xi_matrix(statistic, self.survey.layout, b_modes=b_modes)
+        return replace(self, fiducial=matrix @ self.fiducial, statistic=statistic, b_modes=b_modes)
+
     def task(self) -> Callable[[int], Array]:
         """A function from a realisation's number to its two rows."""
-        return partial(Simulator(self.shells, self.survey, lognormal=self.lognormal), self.seed)
+        simulate = partial(Simulator(self.shells, self.survey, lognormal=self.lognormal), self.seed)
+        if self.statistic is None:
+            return simulate
+        matrix, _ = from_xi_matrix(self.statistic, self.survey.layout, b_modes=self.b_modes)
+        return lambda number: simulate(number) @ matrix.T
 
     def describe(self) -> str:
         """The size of the job, in a line."""
@@ -91,17 +106,23 @@ class Plan:
                 *self.shells.spectra[:, ::40].sum(axis=0),
             ],
             "cosmology": dict(self.cosmology),
-        }
+        } | (
+            {"statistic": self.statistic.describe(), "b_modes": self.b_modes}
+            if self.statistic
+            else {}
+        )
 
     def ensemble(self, rows: Array) -> Ensemble:
         """The ensemble of rows[realisation, with and without noise, point]."""
-        survey = self.survey
+        survey, statistic = self.survey, self.statistic
         return Ensemble(
             rows[:, 0].astype(np.float32),
-            Layout.shear(len(survey.density), plus=survey.plus, minus=survey.minus),
+            statistic.layout(len(survey.density), b_modes=self.b_modes)
+            if statistic
+            else survey.layout,
             noise_free=rows[:, 1].astype(np.float32),
             fiducial=self.fiducial,
-            weights=survey.pixel_pairs / survey.lattice_shares,
+            weights=None if statistic else survey.pixel_pairs / survey.lattice_shares,
             area=survey.area,
             cosmology=self.cosmology,
             settings=self.settings(),

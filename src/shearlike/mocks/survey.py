@@ -16,6 +16,7 @@ from shearlike.theory.covariance.footprint import (
     weight_map,
 )
 from shearlike.vectors.angles import Angles
+from shearlike.vectors.layout import Layout
 from shearlike.vectors.spectra import all_pairs
 
 
@@ -41,6 +42,11 @@ class Survey:
         """The bin edges of whichever of `plus` and `minus` are measured."""
         given = {"plus": self.plus, "minus": self.minus}
         return {sign: a.edges for sign, a in given.items() if a and a.edges is not None}
+
+    @property
+    def layout(self) -> Layout:
+        """The labels of its ξ±."""
+        return Layout.shear(len(self.density), plus=self.plus, minus=self.minus)
 
     @cached_property
     def geometry(self) -> Geometry:

@@ -10,9 +10,8 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from shearlike.errors import InputError
-from shearlike.numerics.arrays import Array
 from shearlike.stages.filtered import FilteredStage, FilterOptions
-from shearlike.theory.statistics.band_powers import APODISATION, MAX_BANDS, BandPowers
+from shearlike.theory.statistics.band_powers import APODISATION, MAX_BANDS, BandPowers, log_bands
 from shearlike.vectors.angles import distinct
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.spectra import ARCMIN
@@ -47,7 +46,7 @@ class BandPowersStage(FilteredStage[BandPowersOptions]):
 
     def _statistic(self, angles: dict[str, float], points: Layout | None) -> BandPowers:
         options = self.options
-        edges: Array = np.geomspace(options.ell_min, options.ell_max, options.n_bands + 1)
+        edges = log_bands(options.ell_min, options.ell_max, options.n_bands)
         if points is not None and np.isfinite(points.lower + points.upper).all():
             options.refuse(*BANDS, because="beside data that give the bands")
             edges = distinct(np.append(points.lower, points.upper))

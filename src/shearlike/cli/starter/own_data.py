@@ -21,19 +21,31 @@ from shearlike.messages import listening, quiet
 from shearlike.plugin.pipelines import open_texts
 from shearlike.stages.nz import NzOptions, NzStage
 from shearlike.theory.matter.power_grid import DEFAULT_Z_MAX
-from shearlike.theory.model import PREDICTED
 from shearlike.theory.redshift import RedshiftBins
 from shearlike.theory.tracers.redshift_errors import MAX_SHIFT, shift_factor
-from shearlike.vectors.layout import Layout
+from shearlike.vectors.layout import (
+    BAND_POWERS,
+    BANDS,
+    COSEBIS,
+    MODES,
+    SHEAR_CL,
+    XI_MINUS,
+    XI_PLUS,
+    Layout,
+)
 
 # Where an option goes. Any other is the likelihood's.
 SECTIONS = {
     "nz": ("nz_file", "nz_name", "z_column"),
     "power": ("backend", "nonlinear", "k_max", "z_max"),
     "xi": ("sky", "bin_average", "theta_edges"),
+    "filters": ("theta_min", "theta_max", "n_max", "apodisation", "ell_min", "ell_max", "n_bands"),
     "runtime": ("sampler",),
 }
 SHARED_WITH_XI = ("data_file", "angle_unit", "columns", "data_sets")
+FILTER_MODULES = {"cosebis": MODES, "band_powers": BANDS}
+# One survey's COSEBIs may share a file with another's ξ±, so only the first of these is fitted.
+USUALLY_FITTED = [(XI_PLUS, XI_MINUS, SHEAR_CL), (COSEBIS,), (BAND_POWERS,)]
 MOCKS_PER_POINT = 6  # with fewer, the data are compressed
 HOLD_NZ = ("twopoint", "sacc", "cosmolike")
 SHIFT_COVARIANCE = "shift_covariance.txt"
@@ -79,9 +91,10 @@ def own_pipeline(given: dict[str, str], folder: Path) -> tuple[dict[str, str], l
         "sampler": options["runtime"].get("sampler", "hmc"),
         "nz": options["nz"],
         "power": power,
-        "xi": xi if any(kind.angular for kind in layout.kinds.values()) else None,
+        "statistics": _statistic_modules(layout, xi, options["filters"], like),
         "like": like,
         "statistic": next(iter(layout.kinds)),
+        "example_cut": _example_cut(layout),
         "bins": range(1, len(bins.n) + 1),
         "shifts": shifts,
     }
@@ -89,7 +102,7 @@ def own_pipeline(given: dict[str, str], folder: Path) -> tuple[dict[str, str], l
         ini_word(listed)
     found = [_statistic(name, layout[layout.statistic == name], xi) for name in layout.kinds]
     if left_out:
-        found.append(f"Left out, since these modules do not predict them: {', '.join(left_out)}")
+        found.append(f"Left out: {', '.join(left_out)}. Choose other statistics with data_sets.")
     found.append(f"n(z): {len(bins.n)} bins. {shift_note}")
     notes, fit = _fit(values, shift_files)
     unknown = _left_unsaid(like, fitted.has_mocks, exact="taken as exact" in " ".join(notes))
@@ -106,16 +119,45 @@ def own_pipeline(given: dict[str, str], folder: Path) -> tuple[dict[str, str], l
 
 def _leave_out_other_statistics(like: dict[str, str]) -> list[str]:
     kinds = LikeOptions.from_ini(like).labels().layout.kinds
-    others = (
-        [] if "data_sets" in like else [n for n, kind in kinds.items() if kind not in PREDICTED]
+    if "data_sets" in like:
+        return []
+    for family in USUALLY_FITTED:
+        if chosen := [name for name, kind in kinds.items() if kind in family]:
+            if len(chosen) < len(kinds):
+                like["data_sets"] = " ".join(chosen)
+            return [name for name in kinds if name not in chosen]
+    raise InputError(
+        f"{like['data_file']}: it has no xi+, xi-, COSEBIs, band powers or shear spectra, only "
+        f"{', '.join(kinds)}."
     )
-    if len(others) == len(kinds):
-        raise InputError(
-            f"{like['data_file']}: it has no xi+, xi- or shear spectra, only {', '.join(others)}."
-        )
-    if others:
-        like["data_sets"] = " ".join(name for name in kinds if name not in others)
-    return others
+
+
+def _statistic_modules(
+    layout: Layout, xi: dict[str, str], filters: dict[str, str], like: dict[str, str]
+) -> dict[str, dict[str, str]]:
+    """The options of each module that makes one of the fitted statistics from C_ℓ."""
+    kinds = set(layout.kinds.values())
+    modules = {"xi": xi} if any(kind.angular for kind in kinds) else {}
+    for name, made in FILTER_MODULES.items():
+        if kinds.intersection(made):
+            modules[name] = {"data_file": like["data_file"]} | filters
+    unused = [*(() if modules.keys() & FILTER_MODULES else filters)]
+    unused += [] if "xi" in modules else [key for key in SECTIONS["xi"] if key in xi]
+    if unused:
+        raise InputError(f"'{unused[0]}' has no effect on {', '.join(layout.kinds)}. Remove it.")
+    return modules
+
+
+def _example_cut(layout: Layout) -> tuple[str, str, str]:
+    """The unit of the first statistic's cuts, and two ranges to show them by."""
+    kind = next(iter(layout.kinds.values()))
+    if kind in MODES:
+        return "mode numbers", "1 5", "1 4"
+    return (
+        ("arcminutes", "2.5 250", "5 250")
+        if kind.angular
+        else ("multipoles", "100 1500", "100 1000")
+    )
 
 
 def _redshifts(nz: dict[str, str], like: dict[str, str]) -> RedshiftBins:
@@ -202,6 +244,10 @@ def _left_unsaid(like: dict[str, str], has_mocks: bool, *, exact: bool) -> list[
 def _statistic(name: str, layout: Layout, xi: dict[str, str]) -> str:
     kind, scales, pairs = layout.kinds[name], layout.scales(), len(set(layout.pairs()))
     start = f"{name}: {len(layout)} points in {pairs} pairs of bins"
+    if kind in MODES:
+        return f"{start}, COSEBIs with modes {scales.min():g} to {scales.max():g}"
+    if kind in BANDS:
+        return f"{start}, band powers centred from ell = {scales.min():.4g} to {scales.max():.4g}"
     if not kind.angular:
         return f"{start}, from ell = {scales.min():.4g} to {scales.max():.4g}"
     how = "in bins with known edges" if layout.has_edges else "with no bin edges"

@@ -77,3 +77,10 @@ class BandPowers(FilteredStatistic):
         return np.asarray(
             np.diff(integrals, axis=1) * window / np.diff(np.log(self._edges))[:, None]
         )
+
+
+def log_bands(ell_min: float, ell_max: float, count: int) -> Array:
+    """The edges of `count` bands that are evenly spaced in ln ℓ."""
+    if not (0 < ell_min < ell_max and 0 < count <= MAX_BANDS):
+        raise InputError(f"give a positive ell_min, a larger ell_max, and 1 to {MAX_BANDS} bands.")
+    return np.geomspace(ell_min, ell_max, count + 1)

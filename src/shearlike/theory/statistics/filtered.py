@@ -4,8 +4,9 @@ The same filters act on the theory, as a matrix on C_ℓ, and on finely binned m
 """
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -14,9 +15,14 @@ from shearlike.numerics.arrays import Array, Recent, frozen
 from shearlike.numerics.interpolation import local_matrix
 from shearlike.numerics.quadrature import gauss_panels, hankel_rule, subdivide
 from shearlike.numerics.spectrum_basis import DEGREE, SpectrumBasis
+from shearlike.theory.statistics.binned_xi import from_xi_matrix
 from shearlike.vectors.angles import Angles
+from shearlike.vectors.ensemble import PER_POINT, Ensemble
 from shearlike.vectors.layout import Kind, Layout, usual_name
+from shearlike.vectors.measurement import Measurement
 from shearlike.vectors.spectra import AngularRange, Pairs, PairSpectra, all_pairs
+
+Measured = TypeVar("Measured", Measurement, Ensemble)
 
 GRID_STEP, STENCIL = 0.04, 8  # ξ± is computed at these steps in ln θ, and interpolated
 PANEL_POINTS = 6
@@ -90,6 +96,36 @@ class FilteredStatistic(ABC):
         names = np.repeat(list(kinds), len(pairs) * len(self.x))
         ranges = dict.fromkeys(kinds, self.angular_range)
         return Layout(names, bin1, bin2, x, lower, upper, kinds, angular_ranges=ranges)
+
+    def from_xi(self, measured: Measured, *, b_modes: bool = False) -> Measured:
+        """The statistic of a `Measurement` or an `Ensemble` of finely binned ξ+ and ξ−.
+
+        Any covariance and mocks are transformed too. Bins that are too wide or that do not cover
+        the range are refused, with the number that would do.
+
+        Parameters
+        ----------
+        measured : Measurement or Ensemble
+            ξ± before any scale cuts, as averages over adjacent bins.
+        b_modes : bool
+            Whether the B modes should follow the E modes in the result.
+        """
+        if isinstance(measured, Measurement):
+            measured = measured.without_masked()
+        if measured.layout is None:
+            raise InputError("a bare table has no labels. Call .on(layout) first.")
+        matrix, layout = from_xi_matrix(self, measured.layout, b_modes=b_modes)
+
+        def filtered(values: Array | None) -> Any:
+            return None if values is None else values @ matrix.T
+
+        if isinstance(measured, Ensemble):
+            arrays = {
+                name: filtered(getattr(measured, name)) for name in PER_POINT if name != "weights"
+            }
+            return replace(measured, layout=layout, weights=None, **arrays)
+        covariance = None if measured.covariance is None else filtered(matrix @ measured.covariance)
+        return Measurement(layout, filtered(measured.values), covariance, filtered(measured.mocks))
 
     def quadrature(self, breaks: Array | None = None) -> tuple[Array, Array]:
         """Angles and weights for ∫ dθ θ over `support`, in panels that end at any `breaks`."""

@@ -1,0 +1,57 @@
+"""The cost of COSEBIs and band powers beside ξ±, and KiDS's chains from an empty cache.
+
+It needs `shearlike fetch kids1000 kids_legacy`. `--no-chains` leaves the chains out.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from timing import run
+
+import shearlike as sl
+
+# The published S8 with its two errors, and the seconds that a chain should take on two cores.
+CHAINS = {
+    "kids_legacy": ("0.815 +0.016 -0.021", 60),
+    "kids1000_cosebis": ("0.759 +0.024 -0.021", 180),
+    "kids1000_band_powers": ("0.760 +0.016 -0.038", 180),
+}
+
+
+def evaluations():
+    """CPU time for ln L, at the same points for each statistic of KiDS-1000."""
+    names = ["kids1000", "kids1000_cosebis", "kids1000_band_powers"]
+    with sl.quiet():
+        analyses = [sl.Analysis.from_ini(f"pipelines/{name}.ini") for name in names]
+    steps = 1e-3 * np.random.default_rng(0).standard_normal((100, 1))
+    seconds = np.empty((7, len(names)))
+    for repeat, number in np.ndindex(seconds.shape):
+        analysis, began = analyses[number], time.process_time()
+        for point in analysis.start + steps * np.ptp(analysis.limits, axis=1):
+            analysis.log_likelihood(point)
+        seconds[repeat, number] = (time.process_time() - began) / len(steps)
+    best = seconds.min(axis=0)
+    for name, cost in zip(names, best, strict=True):
+        print(f"{name:<22}{1e3 * cost:.2f} ms, {cost / best[0]:.2f} of the cost of xi+ and xi-")
+
+
+def chain(name):
+    published, target = CHAINS[name]
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["SHEARLIKE_CACHE"], path = folder, Path(folder, "chain.txt")
+        seconds, _ = run("cosmosis", f"pipelines/{name}.ini", "-p", f"output.filename={path}")
+        samples = sl.read_chain(path)
+    print(
+        f"{name:<22}S8 = {samples.mean('S_8'):.4f} ± {samples.std('S_8'):.4f} (published: "
+        f"{published}), converged: {samples.converged}, {seconds:.0f} s (target: {target})"
+    )
+
+
+if __name__ == "__main__":
+    evaluations()
+    for pipeline in () if "--no-chains" in sys.argv else CHAINS:
+        chain(pipeline)
