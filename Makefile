@@ -71,6 +71,7 @@ compatibility-%: $(TOOLS)/bin/uv
 bench: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/analysis.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/alignments.py --chains
 	PYTHONPATH=tests $(BIN)/python benchmarks/memory.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/mocks.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/scaling.py

@@ -10,6 +10,7 @@ from shearlike.stages.parameters import Parameter
 from shearlike.stages.photoz import PhotozOptions, PhotozStage
 from shearlike.stages.row import StageRow
 from shearlike.theory.tracers.redshift_errors import shifted
+from shearlike.vectors.layout import W_THETA
 
 COSMOLOGY = {"omega_m": 0.3, "sigma_8": 0.8, "omega_b": 0.05, "h0": 0.7, "n_s": 0.96}
 ANGLES = sl.Angles.log_spaced(2.5, 250, 5)
@@ -39,7 +40,9 @@ def test_a_stretched_and_shifted_gaussian_is_a_gaussian(seed):
 
 def test_widths_need_no_shifts():
     expected = predict(gaussians(Z, sigmas=SIGMAS * [1.3, 0.8]))
-    assert predict(gaussians(Z), width_1=1.3, width_2=0.8) == pytest.approx(expected, rel=2e-4)
+    assert predict(gaussians(Z), width_1=1.3, width_2=0.8) == pytest.approx(
+        expected, rel=2e-4, abs=0
+    )
 
 
 def test_a_stretch_never_loses_galaxies_off_the_table():
@@ -100,3 +103,20 @@ def test_modes_come_before_the_stretch_and_shift(tmp_path):
 def test_modes_that_do_not_fit_are_refused(tmp_path, changes, values, message):
     with pytest.raises(sl.InputError, match=message):
         after_photoz(gaussians(Z), {"modes_file": mode_file(tmp_path, 251, **changes)}, values)
+
+
+def test_a_model_takes_modes_and_widths_for_the_sources(tmp_path):
+    expected = predict(gaussians(Z, np.add(MEANS, [0.1, 0]), SIGMAS * [1.2, 0.8]))
+    actual = predict(gaussians(Z), {"modes_file": mode_file(tmp_path, 251)}, u_1=1.0, width_2=0.8)
+    assert actual == pytest.approx(expected, rel=2e-4, abs=0)
+
+
+def test_a_model_takes_modes_for_the_lenses(tmp_path):
+    def clustering(lenses, values, **options):
+        layout = LAYOUT[LAYOUT.statistic == "xip"].renamed(W_THETA)
+        model = sl.ShearModel(gaussians(Z), layout, lenses=lenses, non_limber=False, **options)
+        return model(COSMOLOGY | values, b1=1.5, b2=2.0)
+
+    expected = clustering(gaussians(Z, np.add(MEANS, [0.1, 0]), SIGMAS * [1.2, 1]), {})
+    actual = clustering(gaussians(Z), {"u_1": 1.0}, lens_modes_file=mode_file(tmp_path, 251))
+    assert actual == pytest.approx(expected, rel=2e-4, abs=0)

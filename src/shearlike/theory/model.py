@@ -50,7 +50,8 @@ LENS = "lens"
 LENS_PHOTOZ = photoz_section(LENS)
 # By stage, the options of its module that mean something without files and sections.
 OPTIONS = {
-    "photoz": ("bias_covariance_file",),
+    "photoz": ("bias_covariance_file", "modes_file", "modes_z"),
+    "photoz_lens": ("lens_modes_file", "lens_modes_z"),
     "power": tuple(PowerOptions.model_fields),
     "limber": ("ia", "ell_min", "ell_max", "n_ell", "accuracy", "non_limber", "rsd"),
     "xi": ("sky", "bin_average", "theta_edges"),
@@ -58,11 +59,13 @@ OPTIONS = {
     "band_powers": ("theta_min", "theta_max", "apodisation"),
 }
 FILTERED_STAGES: dict[str, Any] = {"cosebis": CosebisStage, "band_powers": BandPowersStage}
-ZERO_IF_LEFT_OUT = (
-    (PHOTOZ, "bias_"),
-    (PHOTOZ, "uncorr_bias_"),
-    (LENS_PHOTOZ, "bias_"),
-    (CALIBRATION, "m"),
+IF_LEFT_OUT = (
+    (PHOTOZ, "bias_", 0.0),
+    (PHOTOZ, "uncorr_bias_", 0.0),
+    (PHOTOZ, "width_", 1.0),
+    (LENS_PHOTOZ, "bias_", 0.0),
+    (LENS_PHOTOZ, "width_", 1.0),
+    (CALIBRATION, "m", 0.0),
 )
 FINE_TABLE = 2000  # rows of n(z), beyond which shifting it would dominate the cost
 
@@ -87,16 +90,17 @@ class ShearModel:
         trained over the priors of an `Analysis`. Or an object such as `Camb()`.
     **options
         The other options of the modules, under their names in an ini file: `nonlinear`, `k_max`
-        and the rest of [power]; `ia` ("none" or "nla") and `accuracy`; `sky` ("curved" or "flat"),
-        `bin_average` and `theta_edges` (arcminutes); `non_limber` and `rsd`; and
-        `bias_covariance_file`. COSEBIs and band powers need `theta_min` and `theta_max`
-        (arcminutes), unless the layout records them.
+        and the rest of [power]; `ia` ("none", "nla", "nla_mass" or "tatt") and `accuracy`; `sky`
+        ("curved" or "flat"), `bin_average` and `theta_edges` (arcminutes); `non_limber` and `rsd`;
+        `bias_covariance_file`; and `modes_file` and `modes_z`, which for the lenses are
+        `lens_modes_file` and `lens_modes_z`. COSEBIs and band powers need `theta_min` and
+        `theta_max` (arcminutes), unless the layout records them.
 
     Notes
     -----
     Parameters have the names of a values file, in any case: `omega_m`, `S_8`, `h0`, `A`, `bias_1`,
     `m1` and so on. `parameters` lists them. Where two share a name, write `section--name`, as in
-    `halo_model_parameters--A`. A bin's shift or m that is left out is 0.
+    `halo_model_parameters--A`. A bin's shift or m that is left out is 0, and its width is 1.
 
     Examples
     --------
@@ -194,12 +198,12 @@ class ShearModel:
             parameter = Parameter.given_as(*resolve(name, self._names), prior)
             if parameters.setdefault(parameter.key, parameter) is not parameter:
                 raise InputError(f"'{name}' is given twice. Keep one.")
-        for section, prefix in ZERO_IF_LEFT_OUT:
+        for section, prefix, default in IF_LEFT_OUT:
             bins = self._lens_bins if self._lens_bins and section == LENS_PHOTOZ else self.bins
             per_bin = [(section, f"{prefix}{n}") for n in range(1, len(bins.n) + 1)]
             if any(key in parameters for key in per_bin):
                 for key in per_bin:
-                    parameters.setdefault(key, Parameter.given_as(*key, 0.0))
+                    parameters.setdefault(key, Parameter.given_as(*key, default))
         return self.stages({section for section, _ in parameters}), list(parameters.values())
 
     def stages(self, sections: Collection[str]) -> list[Stage[Any]]:
@@ -211,12 +215,15 @@ class ShearModel:
         stages: list[Stage[Any]] = [NzStage(NzOptions.parse({}), "nz", bins)]
         if shifts:
             stages.append(PhotozStage(PhotozOptions.parse(options["photoz"]), "photoz"))
+        modes = {name.removeprefix("lens_"): x for name, x in options["photoz_lens"].items()}
         if lenses := self._lens_bins:
             lenses = coarsened(lenses) if len(lenses.z) > FINE_TABLE else lenses
             stages.append(NzStage(NzOptions.parse({"sample": LENS}), f"nz_{LENS}", lenses))
-            if LENS_PHOTOZ in sections:
-                errors = PhotozOptions.parse({"sample": LENS, "bias_section": LENS_PHOTOZ})
+            if LENS_PHOTOZ in sections or any(modes.values()):
+                errors = PhotozOptions.parse({"sample": LENS, "bias_section": LENS_PHOTOZ} | modes)
                 stages.append(PhotozStage(errors, f"photoz_{LENS}"))
+        elif any(modes.values()):
+            raise InputError("lens_modes_file needs the lenses' own n(z). Give it as lenses.")
         stages.append(PowerStage(PowerOptions.parse(options["power"]), "power", self._backend))
         stages.append(LimberStage(LimberOptions.parse(options["limber"]), "limber", self.layout))
         xi = XiOptions.parse(options["xi"])
