@@ -6,15 +6,12 @@ convergence from an empty cache.
 
 import contextlib
 import io
-import os
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 from cosmosis import logs
-from timing import run
+from timing import chain
 
 import shearlike as sl
 from shearlike.jobs.threads import one_blas_thread
@@ -74,18 +71,6 @@ def surveys():
     )
 
 
-def chains():
-    for name in ("decade", "des_kids"):
-        with tempfile.TemporaryDirectory() as folder:
-            os.environ["SHEARLIKE_CACHE"], path = folder, Path(folder, "chain.txt")
-            seconds, _ = run("cosmosis", f"pipelines/{name}.ini", "-p", f"output.filename={path}")
-            chain = sl.read_chain(path)
-            print(
-                f"{name}.ini: S8 = {chain.mean('S_8'):.4f} ± {chain.std('S_8'):.4f} in "
-                f"{seconds:.0f} s (target: 180), converged: {chain.converged}"
-            )
-
-
 if __name__ == "__main__":
     with one_blas_thread():
         loop_terms()
@@ -94,4 +79,5 @@ if __name__ == "__main__":
     with one_blas_thread():
         surveys()
     if "--chains" in sys.argv:
-        chains()
+        chain("decade", "0.791 +0.027 -0.032", 180)
+        chain("des_kids", "0.790 +0.018 -0.014", 180)

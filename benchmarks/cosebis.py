@@ -3,14 +3,11 @@
 It needs `shearlike fetch kids1000 kids_legacy`. `--no-chains` leaves the chains out.
 """
 
-import os
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
-from timing import run
+from timing import chain
 
 import shearlike as sl
 
@@ -39,19 +36,7 @@ def evaluations():
         print(f"{name:<22}{1e3 * cost:.2f} ms, {cost / best[0]:.2f} of the cost of xi+ and xi-")
 
 
-def chain(name):
-    published, target = CHAINS[name]
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["SHEARLIKE_CACHE"], path = folder, Path(folder, "chain.txt")
-        seconds, _ = run("cosmosis", f"pipelines/{name}.ini", "-p", f"output.filename={path}")
-        samples = sl.read_chain(path)
-    print(
-        f"{name:<22}S8 = {samples.mean('S_8'):.4f} ± {samples.std('S_8'):.4f} (published: "
-        f"{published}), converged: {samples.converged}, {seconds:.0f} s (target: {target})"
-    )
-
-
 if __name__ == "__main__":
     evaluations()
     for pipeline in () if "--no-chains" in sys.argv else CHAINS:
-        chain(pipeline)
+        chain(pipeline, *CHAINS[pipeline])
