@@ -222,7 +222,7 @@ def test_an_edit_under_the_other_order_of_bins_is_not_lost(folder):
         (f"{SPECTRA} project_2d xi", {}, "'shear_cl_gi'.* left out.*add_intrinsic"),
         (f"{SPECTRA} project_2d calibration", {}, "'shear_cl_gi'.* uncalibrated"),
         (f"{SPECTRA} limber xi", {"xi": {"suffix": "des"}}, "'shear_cl_des'"),
-        (f"{THEIRS} like", {"like": {"do_pm_marg": "T"}}, "add_togammat = T"),
+        (f"{THEIRS} like", {"like": {"do_smallscale_marg": "T"}}, "Cut those scales"),
         (f"{THEIRS} like", {"like": {"suffix": "des"}}, "Did you mean 'suffixes'"),
     ],
 )

@@ -26,13 +26,8 @@ from shearlike.vectors.layout import (
 )
 from shearlike.vectors.spectra import ARCMIN, PairSpectra, all_pairs, ordered_pairs
 from support import ccl, n5k
-from support.lenses import layout_of
+from support.lenses import ALPHA, BIAS, COSMOLOGY, LENSES, SOURCES, Z, layout_of
 
-Z = np.linspace(0, 1.6, 161)
-LENSES = RedshiftBins(Z, np.exp(-(((Z - [[0.35], [0.5]]) / [[0.05], [0.06]]) ** 2) / 2))
-SOURCES = RedshiftBins(Z, np.exp(-(((Z - [[0.5], [0.8], [1.0]]) / 0.12) ** 2) / 2))
-COSMOLOGY = {"omega_m": 0.3, "omega_b": 0.045, "h0": 0.7, "n_s": 0.96, "sigma_8": 0.8}
-BIAS, ALPHA = {"b1": 1.3, "b2": 1.8}, {"alpha_1": 0.4, "alpha_2": 2.5}
 SPECTRA = {GALAXY_CL: all_pairs(2), GALAXY_SHEAR_CL: ordered_pairs(2, 3)}
 THETA = np.array([10.0, 40.0, 160.0]) * ARCMIN
 REAL_SPACE = layout_of(

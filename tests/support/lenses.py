@@ -1,4 +1,4 @@
-"""Layouts with lenses, and DES Y1's 3×2pt data with the standard library's prediction for them."""
+"""A small survey with lenses, and DES Y1's 3×2pt data with the standard library's prediction."""
 
 import configparser
 import csv
@@ -6,8 +6,14 @@ import csv
 import numpy as np
 
 import shearlike as sl
+from shearlike.theory.redshift import RedshiftBins
 from shearlike.vectors.layout import Layout, usual_name
 
+Z = np.linspace(0, 1.6, 161)
+LENSES = RedshiftBins(Z, np.exp(-(((Z - [[0.35], [0.5]]) / [[0.05], [0.06]]) ** 2) / 2))
+SOURCES = RedshiftBins(Z, np.exp(-(((Z - [[0.5], [0.8], [1.0]]) / 0.12) ** 2) / 2))
+COSMOLOGY = {"omega_m": 0.3, "omega_b": 0.045, "h0": 0.7, "n_s": 0.96, "sigma_8": 0.8}
+BIAS, ALPHA = {"b1": 1.3, "b2": 1.8}, {"alpha_1": 0.4, "alpha_2": 2.5}
 DES_Y1 = "sacc/legacy_sacc_data.fits"
 DES_EDGES = np.geomspace(2.5, 250, 21)
 

@@ -14,12 +14,14 @@ import numpy as np
 
 from shearlike.analysis.checks import GO_ON, check_consistency
 from shearlike.analysis.fitted_data import FittedData
-from shearlike.analysis.options import LikeOptions
+from shearlike.analysis.options import POINT_MASS, LikeOptions
+from shearlike.analysis.point_mass import marginalise_point_masses
 from shearlike.errors import InputError, UnphysicalError, blame
 from shearlike.likelihood.compression import Compression, Moped, Pca
 from shearlike.likelihood.corrections import Student
 from shearlike.likelihood.model import Likelihood
 from shearlike.likelihood.noiseless import is_noiseless
+from shearlike.likelihood.templates import Projection
 from shearlike.messages import say
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.derivatives import secants
@@ -61,6 +63,9 @@ class LikeStage(Stage[LikeOptions]):
             options.refuse("moped_target", because="without compression = moped")
         if "density" not in options.model_fields_set:
             options.refuse("edgeworth_order", because="without density = edgeworth")
+        if "do_pm_marg" not in options.model_fields_set:
+            options.refuse(*POINT_MASS, because="without do_pm_marg = T")
+        self._templates: Array | None = None
         self.fitted, self._compression = FittedData(options, data, mocks), compression
 
     def fitted_angles(self) -> tuple[float, float] | None:
@@ -84,10 +89,15 @@ class LikeStage(Stage[LikeOptions]):
         theory = self.meet_theory(state, context)
         context.refuse_unused(state)
         with blame(self.fitted.files):
+            if options.do_pm_marg:
+                self.covariance, self._templates = marginalise_point_masses(
+                    options, self.covariance, self.fitted.suffixes, state
+                )
             if options.check_inputs:
                 self._check_bins(state, context)
             if options.check_inputs and row.has_priors:
-                check_consistency(self.covariance, theory, self.predict_one, row.start, row.limits)
+                first = self._with_point_masses(theory)
+                check_consistency(self.covariance, first, self.fit_at, row.start, row.limits)
             self.likelihood = self._make_likelihood(state)
         if isinstance(self.likelihood.correction, Student) and self._is_noiseless():
             self.likelihood.set_fit(parameters=self.likelihood.parameters, noiseless=True)
@@ -107,6 +117,16 @@ class LikeStage(Stage[LikeOptions]):
         return (
             np.full(len(self.data.values), np.nan) if state is None else self.fitted.theory(state)
         )
+
+    def fit_at(self, point: Array) -> Array:
+        """`predict_one`, plus the best fit of any point masses: what the data are to resemble."""
+        return self._with_point_masses(self.predict_one(point))
+
+    def _with_point_masses(self, theory: Array) -> Array:
+        if self._templates is None:
+            return theory
+        projection = Projection(self._templates, self.covariance.variances)
+        return np.asarray(theory + projection.fit(self.data.values - theory))
 
     def predict(self, points: Array) -> Array:
         """`predict_one` for each row."""
@@ -186,6 +206,7 @@ class LikeStage(Stage[LikeOptions]):
             edgeworth_order=options.edgeworth_order,
             correction=options.correction,
             slopes=jacobian,
+            templates=self._templates,
             parameters=len(row.varied) if options.parameters is None else options.parameters,
         )
 

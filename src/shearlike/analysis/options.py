@@ -15,12 +15,7 @@ from shearlike.options import Options, Suffixes, Words
 from shearlike.stages.data_file import DataFile
 from shearlike.vectors.cuts import CUT_PREFIXES, as_ini_options
 
-POINT_MASS = (
-    "DES's point mass is marginalised through a covariance that changes with the parameters, "
-    "while compression and densities are fixed at set-up. It has no effect without gammat. With "
-    "gammat, sample it instead: set add_togammat = T in add_gammat_point_mass, and vary b_1, b_2, "
-    "… in [add_pm]."
-)
+POINT_MASS = ("do_pm_sigcritinv", "sigma_a", "no_det_fac", "gammat_name")
 
 
 class FittedFile(DataFile):
@@ -131,9 +126,6 @@ class DataOptions(MockOptions, FittedFile):
         "make_covariance": "It does nothing in 2pt_like either. Remove it.",
         "gaussian_covariance": "The covariance is fixed at set-up. Give covariance_file.",
         "rescale_area": "Scale the covariance, and give it as covariance_file.",
-        **dict.fromkeys(
-            ["do_pm_marg", "do_pm_sigcritinv", "sigma_a", "no_det_fac", "gammat_name"], POINT_MASS
-        ),
         "do_smallscale_marg": "It needs a covariance that changes with the parameters. "
         "Cut those scales.",
     }
@@ -192,6 +184,24 @@ class LikeOptions(DataOptions):
         None,
         description="The number of fitted parameters that the correction assumes; by default, "
         "those varied",
+    )
+    do_pm_marg: bool = Field(
+        False, description="Marginalise over a [point mass](3x2pt.md#the-point-mass) in γt"
+    )
+    do_pm_sigcritinv: bool = Field(
+        False,
+        description="One point mass for each lens bin, as DES has it, and not one for each pair of "
+        "lens and source bins",
+    )
+    sigma_a: float = Field(
+        -1.0,
+        description="The width of their Gaussian prior; if it is not positive, the prior is flat",
+    )
+    no_det_fac: bool = Field(
+        False, description="Either value does the same, since ln L has no constant terms"
+    )
+    gammat_name: str | None = Field(
+        None, description="Which statistic has point masses; by default, every one that is γt"
     )
     check_inputs: bool = Field(
         True,

@@ -1,5 +1,6 @@
 """A likelihood is a compression, a density and a correction."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -7,11 +8,12 @@ import numpy as np
 from scipy.linalg import blas
 
 from shearlike.errors import InputError, check_choice, check_count
-from shearlike.likelihood.compression import Compressed, Compression, Pca
+from shearlike.likelihood.compression import Compressed, Compression, Moped, Pca
 from shearlike.likelihood.corrections import CorrectionName, make_correction, resolve
 from shearlike.likelihood.covariance import Covariance, unmasked_part
 from shearlike.likelihood.density import Gaussian, squared_length
 from shearlike.likelihood.shapes import DensityName, learn_density
+from shearlike.likelihood.templates import Projection
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.matrices import inverse_cholesky
 from shearlike.numerics.memory import require_memory
@@ -57,11 +59,13 @@ class Likelihood:
             default it is the number of rows in `slopes`, or else 0.
         noiseless: Whether the data are pure theory, as in a forecast. The corrections then give
             contours the size that noisy data would give on average.
+        templates: Terms of free amplitude to marginalise over, of shape (terms, p). They are
+            projected out of the data, the theory and the mocks before any compression.
 
     Attributes:
         points: The number m of values that are fitted, after the mask and any compression.
         realizations: The number of mocks behind the covariance, or None if it is exact.
-        data: The m fitted values. After compression they have unit variance.
+        data: The m fitted values. After compression or `templates` they have unit variance.
         whitening: The (m, p) matrix that turns data − theory into numbers of unit covariance.
         correction_name: The correction in use, which says what "auto" chose.
         description: What the m values are, in words.
@@ -92,6 +96,7 @@ class Likelihood:
         slopes: Array | None = None,
         parameters: int | None = None,
         noiseless: bool = False,
+        templates: Array | None = None,
     ) -> None:
         check_choice("density", density, DensityName)
         check_choice("edgeworth_order", edgeworth_order, EdgeworthOrder)
@@ -121,6 +126,14 @@ class Likelihood:
         jacobian = None if slopes is None else self._checked_jacobian(slopes)
         if parameters is None:
             parameters = 0 if jacobian is None else len(jacobian)
+        projection = None
+        if templates is not None:
+            projection = Projection(self._cut(templates, "templates"), covariance.variances)
+            if isinstance(compression, Moped) and compression.target is not None:
+                target = self._cut(compression.target, "MOPED's target", square=True)
+                compression = replace(compression, target=projection.of_matrix(target))
+            covariance = projection.of_covariance(covariance)
+            mocks, jacobian = (None if x is None else projection(x) for x in (mocks, jacobian))
 
         # Only a copula takes the points as they are; the other shapes are of their components.
         rotated = compression is None and density not in ("gaussian", "copula")
@@ -136,18 +149,13 @@ class Likelihood:
         self.correction_name = resolve(correction, self.realizations, self.points, self._held_out)
         self.set_fit(parameters=parameters, noiseless=noiseless)
 
-        # A compressed vector is published in whitened form, so one product does everything.
-        self._compressed, self._triangular = compression is not None, transform is None
-        self._matrix = None if self._compressed else covariance.matrix
-        self.data = self.whitening @ values if self._compressed else values
-
         self.density = learn_density(
             density,
             mocks,
             self.whitening,
             covariance,
             edgeworth_order=int(edgeworth_order),
-            of_points=self._triangular,
+            of_points=transform is None,
         )
         self.is_gaussian = isinstance(self.density, Gaussian)
         # Fresh data spread further along the last components than the mocks that chose them did.
@@ -157,6 +165,14 @@ class Likelihood:
             axes, count = transform.axes(covariance), self.points
             if axes.can_hold_out(count):
                 self._shape_scale = np.sqrt(axes.variances[:count] / axes.held_out_variances(count))
+
+        if projection:
+            self.whitening = projection.before(self.whitening)
+        # A compressed vector is published in whitened form, so one product does everything.
+        self._compressed = compression is not None or projection is not None
+        self._triangular = transform is None and projection is None
+        self._matrix = None if self._compressed else covariance.matrix
+        self.data = self.whitening @ values if self._compressed else values
 
     def set_fit(self, *, parameters: int, noiseless: bool) -> None:
         """Change the number of fitted parameters, and whether the data are pure theory."""
@@ -258,8 +274,8 @@ class Likelihood:
         product = blas.dtrmm(1.0, self.whitening.T, differences.T, trans_a=True, overwrite_b=True)
         return np.asarray(product.T)
 
-    def _cut(self, values: Array, name: str) -> Array:
-        return unmasked_part(values, name, *self._shape, self._unmasked)
+    def _cut(self, values: Array, name: str, *, square: bool = False) -> Array:
+        return unmasked_part(values, name, *self._shape, self._unmasked, square=square)
 
     def _checked_jacobian(self, slopes: Array) -> Array:
         if np.size(slopes) == 0:
