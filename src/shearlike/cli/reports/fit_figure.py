@@ -5,9 +5,10 @@ from matplotlib.figure import Figure
 
 from shearlike.cli.reports.page import COLOURS, panels
 from shearlike.numerics.arrays import Array
-from shearlike.vectors.layout import FILTERED, MODES, UNLABELLED, Layout
+from shearlike.vectors.layout import FILTERED, MODES, SAMPLES, UNLABELLED, Layout
 
 MOST_TICKS = 28
+SAMPLE_WORDS = {"lens": "lens bin", "source": "source bin", "cmb": "CMB map"}
 
 
 def fit_figure(layout: Layout, data: Array, errors: Array, theory: Array) -> Figure:
@@ -48,6 +49,10 @@ def fit_figure(layout: Layout, data: Array, errors: Array, theory: Array) -> Fig
             for ax in (top, bottom):
                 ax.set_xticks(middles[::step], [f"{i},{j}" for i, j in shown[::step]], fontsize=8)
             scale = "θ" if kind.angular else "mode number" if kind in MODES else "ℓ"
-            bottom.set_xlabel(f"pair of bins, each from small to large {scale}")
+            samples = SAMPLES.get(kind, ("", ""))
+            which = "pair of lens bins" if samples == ("lens", "lens") else "pair of bins"
+            if samples[0] != samples[1]:
+                which = " and ".join(SAMPLE_WORDS[sample] for sample in samples)
+            bottom.set_xlabel(f"{which}, each from small to large {scale}")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
