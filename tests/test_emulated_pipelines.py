@@ -34,7 +34,7 @@ def block_at(pipeline, *point):
 
 @pytest.mark.filterwarnings("error::shearlike.emulator.backend.OutsideTrainingWarning")
 def test_the_pipeline_learns_its_own_prior_and_derives_every_amplitude(monkeypatch):
-    replace_camb(monkeypatch)
+    replace_camb(monkeypatch, analytic=True)
     cosmology = ONE_VARIED | {"sigma_8": None, "log1e10As": 3.0}
     ours, exact = small(EMULATED, cosmology), small({"backend": "camb", "z_max": 3.1}, cosmology)
     for omega_m in (0.2, 0.333, 0.4):
@@ -46,14 +46,14 @@ def test_the_pipeline_learns_its_own_prior_and_derives_every_amplitude(monkeypat
 
 
 def test_a_narrow_prior_narrows_the_training(monkeypatch, tmp_path):
-    replace_camb(monkeypatch)
+    replace_camb(monkeypatch, analytic=True)
     (priors := tmp_path / "priors.ini").write_text(f"[{COSMOLOGY}]\nomega_m = gaussian 0.24 0.01")
     lower, upper = limits(small(EMULATED, pipeline=MODULES | {"priors": priors}))["omega_m"]
     assert (lower, upper) == (0.2, pytest.approx(0.24 + 5.2 * 0.01, abs=1e-3))
 
 
 def test_a_parameter_that_another_module_makes_is_found_by_probing(monkeypatch, tmp_path):
-    replace_camb(monkeypatch)
+    replace_camb(monkeypatch, analytic=True)
     body = f"block['{COSMOLOGY}', 'h0'] = (0.14 / block['{COSMOLOGY}', 'omega_m']) ** 0.5"
     pipeline = small(
         EMULATED,
@@ -138,7 +138,7 @@ def run_check(path):
 def test_check_reports_the_shift_that_an_error_in_amplitude_causes(
     chain, monkeypatch, amplitude, status, verdict
 ):
-    replace_camb(monkeypatch, amplitude=amplitude)
+    replace_camb(monkeypatch, analytic=True, amplitude=amplitude)
     code, output = run_check(chain)
     assert (code, verdict in output) == (status, True), output
     if verdict != "trusted":

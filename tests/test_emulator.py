@@ -10,7 +10,6 @@ import subprocess
 import sys
 from copy import deepcopy
 from dataclasses import replace
-from operator import attrgetter
 from pathlib import Path
 
 import camb
@@ -25,14 +24,12 @@ from shearlike.emulator import design, training
 from shearlike.emulator.backend import EmulatedCamb, OutsideTrainingWarning
 from shearlike.emulator.domain import Domain
 from shearlike.emulator.regression import evidence
-from shearlike.emulator.runs import samples
-from shearlike.emulator.spectra import Spectra
+from shearlike.emulator.shipped.model import ShippedSpectra
 from shearlike.errors import InputError, UnphysicalError
 from shearlike.jobs import sharing
 from shearlike.theory import lin2019
-from shearlike.theory.camb_backend import Camb, Feedback
+from shearlike.theory.camb_backend import Feedback
 from shearlike.theory.cosmology import Cosmology
-from shearlike.theory.matter.analytic import POWER_STEP
 from shearlike.theory.model import ShearModel
 from shearlike.theory.parameter_names import ALTERNATIVES, cosmology_from, values_of
 from shearlike.theory.redshift import smail
@@ -309,35 +306,42 @@ def test_camb_gets_one_thread_on_each_mpi_rank():
     assert rank.returncode == 0
 
 
-def test_a_run_that_was_cached_in_format_1_is_found_and_read_whole(tmp_path):
+def test_a_cache_in_format_1_is_left_alone_and_made_again(tmp_path):
+    """Its rows lack the sound horizon, so they would be misread."""
     shutil.copytree(Path(__file__).parent / "stored/emulator_v1", tmp_path, dirs_exist_ok=True)
     (folder,) = (tmp_path / "emulators").iterdir()
-    settings = json.loads((folder / "settings.json").read_text())
-    domain, options = Domain(settings["limits"], "takahashi"), {"z_max": 1, "k_max": 5}
-    first, second = (domain.point(design.family(domain, n)[0]) for n in range(2))
+    settings, before = json.loads((folder / "settings.json").read_text()), set(folder.rglob("*"))
 
     class SameVersion(StandIn):
         version = settings["solver"]
 
-        def family(self, cosmology):
-            raise KeyboardInterrupt(cosmology)
-
-    with pytest.raises(KeyboardInterrupt) as requested:
-        emulator(tmp_path, settings["limits"], nonlinear="takahashi", solver=SameVersion, **options)
-    assert requested.value.args == (second.cosmology,)
-
-    spectra = Spectra(1, "takahashi")
-    ((point, stored),) = samples(np.load(folder / "camb.parts/0.npy"), domain, spectra)
-    assert point == first
-    fresh = Camb(z_step=POWER_STEP, **options)(*point)
-    # The margin is for other versions of CAMB. A misread table would be off by far more.
-    tables = "distances.comoving distances.hubble growth.factor growth.rate linear.p nonlinear.p"
-    for read in map(attrgetter, tables.split()):
-        np.testing.assert_allclose(read(stored), read(fresh), rtol=0.02)
-    assert (stored.sigma_8, stored.a_s) == pytest.approx((0.8, fresh.a_s), rel=0.002, abs=0)
+    options = {"nonlinear": "takahashi", "z_max": 1, "k_max": 5}
+    again = emulator(tmp_path, settings["limits"], solver=SameVersion, **options)
+    assert again.folder != folder
+    assert set(folder.rglob("*")) == before
+    assert len(list(again.folder.glob("camb.parts/*.npy"))) == again.accuracy.runs
 
 
-def test_a_small_training_on_camb_matches_a_direct_run(tmp_path, monkeypatch):
+def test_any_cached_emulator_that_covers_a_request_serves_it(tmp_path, runs):
+    wider = emulator(tmp_path, SMALL | {"h0": (0.6, 0.8)})
+    (damaged := tmp_path / "emulators/damaged").mkdir()
+    (damaged / "settings.json").write_text("{")
+    count = len(runs())
+    for ranges, options in (
+        (SMALL, {}),
+        (FIXED | {"h0": (0.65, 0.8)}, {"k_max": 20, "z_max": 2, "tolerance": 5e-3}),
+    ):
+        assert emulator(tmp_path, ranges, **options).folder == wider.folder
+    assert len(runs()) == count
+    assert emulator(tmp_path, SMALL | {"h0": 0.81}).folder != wider.folder
+
+
+@pytest.fixture
+def not_shipped(monkeypatch):
+    monkeypatch.setattr(ShippedSpectra, "shortfall", lambda self, domain: "it is switched off")
+
+
+def test_a_small_training_on_camb_matches_a_direct_run(tmp_path, monkeypatch, not_shipped):
     for module in (design, training):
         monkeypatch.setattr(module, "HELD_OUT", 8)
     monkeypatch.setattr(training, "ROUNDS", (16,))
@@ -363,9 +367,10 @@ def test_a_small_training_on_camb_matches_a_direct_run(tmp_path, monkeypatch):
     )
     far, comoving, *_ = found.distances
     np.testing.assert_allclose(comoving, peer.comoving_radial_distance(far), rtol=1e-5)
+    assert found.distances.epochs.rdrag == pytest.approx(peer.get_derived_params()["rdrag"], 1e-4)
 
 
-def test_it_learns_camb_over_four_parameters(tmp_path, monkeypatch):
+def test_it_learns_camb_over_four_parameters(tmp_path, monkeypatch, not_shipped):
     """At new points, against CAMB called directly, where the analytic baseline is far off."""
     for module in (design, training):
         monkeypatch.setattr(module, "HELD_OUT", 8)

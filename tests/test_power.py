@@ -45,7 +45,7 @@ def plain_camb(c, z, a_s, **options):
 @pytest.mark.parametrize(("w", "wa"), [(-1, 0), (-1.8, 0), (-0.7, -0.8), (-1.1, 0.6)])
 def test_distances_and_growth_match_pyccl(w, wa):
     cosmology = replace(FIDUCIAL, w=w, wa=wa)
-    (z, comoving, hubble, _), growth, *_ = BACKEND(cosmology)
+    (z, comoving, hubble, *_), growth, *_ = BACKEND(cosmology)
     peer, a = ccl.cosmology(cosmology), 1 / (1 + growth.z)
     integrated = brute_force.Universe(cosmology).chi(z) / cosmology.h0
     np.testing.assert_allclose(comoving, integrated, rtol=1e-5)

@@ -1,16 +1,20 @@
-"""A power-spectrum backend that learns CAMB over given ranges."""
+"""A power-spectrum backend that emulates CAMB: as shipped, from the cache, or by training."""
 
 import warnings
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from shearlike import messages
+from shearlike.emulator.accuracy import Accuracy
 from shearlike.emulator.domain import Domain, Point, Ranges
 from shearlike.emulator.runs import Solver
-from shearlike.emulator.spectra import Spectra
-from shearlike.emulator.store import Store, cache_folder
-from shearlike.emulator.training import Trainer
+from shearlike.emulator.shipped import model as shipped
+from shearlike.emulator.spectra import Regressions, Spectra
+from shearlike.emulator.store import Store, cache_folder, trained
+from shearlike.emulator.training import Trainer, check_max_runs
 from shearlike.errors import InputError, check_choice, check_count
 from shearlike.theory.camb_backend import (
     DEFAULT_K_MAX,
@@ -32,14 +36,31 @@ class OutsideTrainingWarning(UserWarning):
     """A point was beyond the emulator's ranges, so CAMB itself was run."""
 
 
+class TrainedSpectra(NamedTuple):
+    """A fit, and the domain that it was trained on."""
+
+    domain: Domain
+    spectra: Spectra
+    fit: Regressions
+
+    def predict(self, point: Point) -> Matter:
+        return self.spectra.predict(self.fit, point)
+
+    def outside(self, point: Point, matter: Matter) -> str | None:
+        return self.domain.outside(point, sigma_8=matter.sigma_8, a_s=matter.a_s)
+
+
 class EmulatedCamb:
     """A power-spectrum backend that takes the place of `Camb`, and is about 1000 times as fast.
 
-    Making one trains it, which takes minutes, unless the cache already has it. Outside its ranges
-    it warns and runs CAMB itself. It can be pickled, and a copy needs neither training nor cache.
+    It is the emulator that ships with shearlike, if that covers `ranges` and meets `tolerance`.
+    Otherwise it is one from the cache that does, or else it is trained, which takes minutes. At a
+    point that it does not cover, it warns and runs CAMB itself. It can be pickled, and a copy needs
+    neither training nor cache.
 
     Args:
         ranges: (lower, upper) or a fixed value for each parameter, named as in a values file.
+            Without them it is the shipped emulator.
         nonlinear: CAMB's non-linear model, or "none".
         z_max: The highest redshift.
         k_max: The highest wavenumber that CAMB computes, in h/Mpc. Power laws continue beyond it.
@@ -51,14 +72,14 @@ class EmulatedCamb:
         solver: What is emulated: `Camb`, or a class with the same methods.
 
     Attributes:
-        accuracy: The errors on held-out points.
-        folder: This emulator's folder in the cache.
+        accuracy: The errors on held-out points, or None for the shipped emulator.
+        folder: This emulator's folder in the cache, or None for the shipped one.
         nonlinear: The non-linear model.
     """
 
     def __init__(
         self,
-        ranges: Ranges,
+        ranges: Ranges | None = None,
         *,
         nonlinear: Nonlinear = "takahashi",
         z_max: float = DEFAULT_Z_MAX,
@@ -75,27 +96,46 @@ class EmulatedCamb:
             raise InputError(f"tolerance = {tolerance!r} must be above 0, such as 0.001.")
         if workers is not None:
             check_count("workers", workers, least=1)
-        self.nonlinear = nonlinear
-        self.domain, self._spectra = Domain(ranges, nonlinear), Spectra(z_max, nonlinear)
-        make = partial(solver, nonlinear=nonlinear, z_max=z_max, k_max=k_max)
-        self._exact = make()
-        settings = {
-            "solver": self._exact.load(),
-            "nonlinear": nonlinear,
-            "z_max": float(z_max),
-            "k_max": float(k_max),
-            "limits": self.domain.limits,
-        }
-        store = Store(Path(cache).expanduser() if cache else cache_folder(), settings)
-        trainer = Trainer(make(z_step=POWER_STEP), self.domain, self._spectra, store, workers)
-        self._fit, self.accuracy = trainer.until(tolerance, max_runs=max_runs, say=say)
-        self.folder = store.folder
-        self._warned: set[str] = set()
+        check_max_runs(max_runs)
+        self.nonlinear, self._warned = nonlinear, set[str]()
+        self.domain = None if ranges is None else Domain(ranges, nonlinear)
+        self._exact = solver(nonlinear=nonlinear, z_max=z_max, k_max=k_max)
+        self.accuracy: Accuracy | None = None
+        self.folder: Path | None = None
+
+        ready = shipped.ShippedSpectra(nonlinear, z_max, k_max)
+        self._model: shipped.ShippedSpectra | TrainedSpectra = ready
+        if solver is not Camb:
+            reason = "it is not of this solver"
+        elif tolerance < shipped.TOLERANCE:
+            reason = f"it is good to a tolerance of {shipped.TOLERANCE:g}, not {tolerance:g}"
+        elif not (reason := ready.shortfall(self.domain)):
+            say(f"Using the shipped emulator of {shipped.corrections().solver}")
+            return
+        if self.domain is None:
+            raise InputError(
+                f"the shipped emulator cannot be used: {reason}. Another is trained over the "
+                "priors, so use a pipeline or an Analysis, or else choose backend = camb."
+            )
+        say(f"The shipped emulator cannot be used: {reason}")
+
+        root = Path(cache).expanduser() if cache else cache_folder()
+        wanted: dict[str, Any] = {"solver": self._exact.load(), "nonlinear": nonlinear}
+        wanted |= {"z_max": float(z_max), "k_max": float(k_max), "limits": self.domain.limits}
+        settings = _covering(wanted, self.domain, list(trained(root, tolerance)))
+        self.domain, store = Domain(settings["limits"], nonlinear), Store(root, settings)
+        grids = {name: settings[name] for name in ("nonlinear", "z_max", "k_max")}
+        spectra = Spectra(**grids)
+        trainer = Trainer(solver(z_step=POWER_STEP, **grids), self.domain, spectra, store, workers)
+        fit, self.accuracy = trainer.until(tolerance, max_runs=max_runs, say=say)
+        self._model, self.folder = TrainedSpectra(self.domain, spectra, fit), store.folder
 
     def __call__(self, cosmology: Cosmology, feedback: Feedback = NO_FEEDBACK_GIVEN) -> Matter:
         point = Point(cosmology, feedback)
-        matter = self._spectra.predict(self._fit, point)
-        name = self.domain.outside(point, sigma_8=matter.sigma_8, a_s=matter.a_s)
+        # Far outside its ranges a fit may overflow, and its result is then not used.
+        with np.errstate(all="ignore"):
+            matter = self._model.predict(point)
+        name = self._model.outside(point, matter)
         if name is None:
             return matter
         if name not in self._warned:
@@ -107,3 +147,22 @@ class EmulatedCamb:
                 stacklevel=2,
             )
         return self._exact(cosmology, feedback)
+
+
+def _covering(
+    wanted: dict[str, Any], domain: Domain, cached: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """The settings of the narrowest cached emulator that can serve, or else those `wanted`."""
+
+    def serves(settings: dict[str, Any]) -> bool:
+        return (
+            all(settings[name] == wanted[name] for name in ("solver", "nonlinear"))
+            and all(settings[name] >= wanted[name] for name in ("z_max", "k_max"))
+            and domain.lies_within(settings["limits"])
+        )
+
+    def size(settings: dict[str, Any]) -> tuple[int, float, float, float]:
+        widths = [upper - lower for lower, upper in settings["limits"].values() if lower < upper]
+        return len(widths), float(np.prod(widths)), settings["k_max"], settings["z_max"]
+
+    return min(filter(serves, cached), key=size, default=wanted)

@@ -1,12 +1,13 @@
 """The box of parameters that an emulator is trained on."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from shearlike.errors import InputError, suggestion
+from shearlike.errors import InputError, UnphysicalError, suggestion
 from shearlike.numerics.arrays import Array
 from shearlike.theory.camb_backend import FEEDBACK, Feedback, Nonlinear
 from shearlike.theory.cosmology import Cosmology
@@ -71,6 +72,21 @@ class Domain:
         given = {field: values[key] for key, field in self._feedback.items() if key in values}
         return Point(cosmology_from(values), Feedback(**given))
 
+    def draw(self, count: int) -> list[Point]:
+        """Of this many uniform draws, always the same, those that exist and could be learnt."""
+        points = []
+        for fractions in np.random.default_rng(0).random((count, len(self.slow + self.fast))):
+            with suppress(UnphysicalError):
+                points.append(self.point(fractions))
+        return [point for point in points if point.learnable]
+
+    def lies_within(self, limits: Mapping[str, Sequence[float]]) -> bool:
+        """Whether these `limits` name the same parameters, with ranges that hold ours."""
+        return limits.keys() == self.limits.keys() and all(
+            limits[name][0] <= lower and upper <= limits[name][1]
+            for name, (lower, upper) in self.limits.items()
+        )
+
     def outside(self, point: Point, *, sigma_8: float, a_s: float) -> str | None:
         """The name of a parameter that is beyond its range, if there is one."""
         feedback = point.feedback
@@ -79,6 +95,8 @@ class Domain:
         for name, (lower, upper) in self.limits.items():
             if not lower - ROUNDING * abs(lower) <= values[name] <= upper + ROUNDING * abs(upper):
                 return name
+        if point.cosmology.omega_k and "omega_k" not in self.limits:
+            return "omega_k"
         tied = "eta" in self._feedback and "eta" not in self.limits
         if tied and not math.isclose(feedback.bloating, Feedback(feedback.a).bloating):
             return "eta"

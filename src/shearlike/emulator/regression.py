@@ -5,6 +5,7 @@ likelihood (Rasmussen and Williams 2006, Eqs. 4.19 and 5.9). It is infinitely di
 Fisher matrices and gradient-based samplers need.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ MOST_COMPONENTS = 80
 NEGLIGIBLE = 1e-5  # the weighted rms of what the components leave out
 CONSTANT = 1e-7  # an input with a smaller spread is left out
 TUNING_SAMPLES = 900  # the components and scales are found on at most this many
+STARTING_LOG_SCALES = (-3.5, -2.5, -1.5, -0.5)
 LOG_SCALE, LOG_NOISE = (-8.0, 1.0), (-22.0, -5.0)
 
 
@@ -36,14 +38,29 @@ class Regression(NamedTuple):
         kernel = 1 / (1 + np.einsum("ij,ij->j", offsets, offsets))
         return np.asarray(kernel.dot(self.weights).dot(self.components) + self.mean)
 
+    def arrays(self, name: str) -> dict[str, Array]:
+        """Its contents, under keys for a file that holds several."""
+        return {f"{name}_{field}": array for field, array in self._asdict().items()}
+
     @classmethod
-    def fit(cls, inputs: Array, outputs: Array, importance: Array) -> Self:
+    def from_arrays(cls, arrays: Mapping[str, Array], name: str) -> Self:
+        """The inverse of `arrays`."""
+        return cls(*(arrays[f"{name}_{field}"] for field in cls._fields))
+
+    @classmethod
+    def fit(
+        cls,
+        inputs: Array,
+        outputs: Array,
+        importance: Array,
+        most_components: int = MOST_COMPONENTS,
+    ) -> Self:
         """Learn outputs[sample, :] from inputs[sample, :]. Errors count times `importance`."""
         centre, spread, mean = inputs.mean(axis=0), inputs.std(axis=0), outputs.mean(axis=0)
         scale = np.divide(1, spread, out=np.zeros(len(spread)), where=spread > CONSTANT)
         few = np.random.default_rng(0).permutation(len(inputs))[:TUNING_SAMPLES]
         centred = outputs - mean
-        scores = centred @ _projection(centred[few], importance)
+        scores = centred @ _projection(centred[few], importance)[:, :most_components]
         weights = scores
         if scores.size:
             log_scale, log_noise = _tune(((inputs - centre) * scale)[few], scores[few])
@@ -61,7 +78,7 @@ def _projection(centred: Array, importance: Array) -> Array:
     importance = importance / np.linalg.norm(importance)
     _, singular, directions = np.linalg.svd(centred * importance, full_matrices=False)
     remainder = np.sqrt(np.cumsum(singular[::-1] ** 2)[::-1] / len(centred))
-    count = min(np.count_nonzero(remainder > NEGLIGIBLE), MOST_COMPONENTS)
+    count = np.count_nonzero(remainder > NEGLIGIBLE)
     return np.asarray((directions[:count] * importance).T)
 
 
@@ -71,9 +88,11 @@ def _kernel(points: Array) -> Array:
 
 def _tune(inputs: Array, scores: Array) -> tuple[Array, float]:
     count = inputs.shape[1]
+    # From scales that are too long, the search ends by calling all the structure noise.
+    starts = [np.append(np.full(count, log_scale), -14.0) for log_scale in STARTING_LOG_SCALES]
     best = minimize(
         evidence,
-        np.append(np.full(count, -2.5), -14.0),
+        min(starts, key=lambda logs: evidence(logs, inputs, scores)[0]),
         args=(inputs, scores),
         jac=True,
         method="L-BFGS-B",

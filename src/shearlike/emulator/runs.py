@@ -9,14 +9,14 @@ import numpy as np
 
 from shearlike.emulator import design
 from shearlike.emulator.domain import Domain
-from shearlike.emulator.spectra import Sample, Spectra
+from shearlike.emulator.spectra import EPOCHS, Sample, Spectra
 from shearlike.errors import UnphysicalError
 from shearlike.jobs.parts import Task
 from shearlike.numerics.arrays import Array
 from shearlike.theory.camb_backend import Feedback
 from shearlike.theory.cosmology import Cosmology
 from shearlike.theory.matter.analytic import Matter
-from shearlike.theory.matter.background import Distances, Growth
+from shearlike.theory.matter.background import Distances, Epochs, Growth
 from shearlike.theory.matter.power_grid import PowerSpectrum, refinement_for, wavenumbers
 
 Backend = Callable[[Cosmology, Feedback], Matter]
@@ -65,7 +65,7 @@ def _row(fractions: Array, matter: Matter) -> Array:
     distances, growth, linear, nonlinear, sigma_8, a_s = matter
     powers = np.log(linear.p).ravel(), np.log(nonlinear.p).ravel()
     tables = [distances.comoving, distances.hubble, *growth[1:], *powers]
-    return np.concatenate([fractions, [sigma_8, a_s], *tables])
+    return np.concatenate([fractions, [sigma_8, a_s], np.array(distances.epochs), *tables])
 
 
 def samples(table: Array, domain: Domain, spectra: Spectra) -> list[Sample]:
@@ -75,13 +75,14 @@ def samples(table: Array, domain: Domain, spectra: Spectra) -> list[Sample]:
 
 
 def _sample(row: Array, domain: Domain, z: Array, far: Array) -> Sample:
-    lengths = [len(domain.slow + domain.fast), 2, 2 * len(far), 3 * len(z)]
-    fractions, amplitudes, distances, growth, powers = np.split(row, np.cumsum(lengths))
+    lengths = [len(domain.slow + domain.fast), 2, EPOCHS, 2 * len(far), 3 * len(z)]
+    fractions, amplitudes, epochs, distances, growth, powers = np.split(row, np.cumsum(lengths))
     point = domain.point(fractions)
     k = wavenumbers(refinement_for(point.cosmology)).k
     linear, nonlinear = np.exp(powers).reshape(2, len(z), len(k))
+    comoving, hubble = distances.reshape(2, -1)
     return point, Matter(
-        Distances(far, *distances.reshape(2, -1)),
+        Distances(far, comoving, hubble, point.cosmology.omega_k, Epochs(*epochs.tolist())),
         Growth(z, *growth.reshape(3, -1)),
         PowerSpectrum(z, k, linear),
         PowerSpectrum(z, k, nonlinear),

@@ -1,9 +1,9 @@
 """Two regressions that between them give everything a power-spectrum backend returns.
 
 The first corrects the analytic linear spectrum and background, and depends only on what sets the
-transfer function. Amplitude and tilt are then applied exactly. The second gives the non-linear
-boost, or for halofit what our own version leaves of it. Both are tabulated against k times the
-sound horizon, where the baryon wiggles stand still.
+transfer function. Amplitude and tilt are then applied exactly. The second corrects our own
+version of the non-linear model. Both are tabulated against k times the sound horizon, where the
+baryon wiggles stand still.
 """
 
 import math
@@ -20,17 +20,17 @@ from shearlike.numerics.arrays import Array, Mask
 from shearlike.theory.camb_backend import Nonlinear
 from shearlike.theory.cosmology import PIVOT, Cosmology
 from shearlike.theory.matter.analytic import DISTANCE_STEP, POWER_STEP, Matter
-from shearlike.theory.matter.background import Background, Distances, Growth
+from shearlike.theory.matter.background import Background, Distances, Epochs, Growth
 from shearlike.theory.matter.eisenstein_hu import transfer_1999
-from shearlike.theory.matter.halofit import Halofit
+from shearlike.theory.matter.nonlinear import nonlinear_power
 from shearlike.theory.matter.power_grid import PowerSpectrum, redshifts, refinement_for, wavenumbers
 
 Sample = tuple[Point, Matter]
 
 LOG_K = np.log(wavenumbers(1).k)
 KNOTS = make_interp_spline(LOG_K, LOG_K).t
+EPOCHS = len(Epochs._fields)
 MIDDLING_GROWTH = np.array([0.5])
-HALOFIT_CUTOFF = 0.01  # Mpc/h: CAMB jumps to the linear spectrum below this non-linear radius
 
 
 class Regressions(NamedTuple):
@@ -58,8 +58,8 @@ class Baseline(NamedTuple):
 class Spectra:
     """Fits and predicts on the grids that reach `z_max`."""
 
-    def __init__(self, z_max: float, nonlinear: Nonlinear) -> None:
-        self._nonlinear = nonlinear
+    def __init__(self, z_max: float, nonlinear: Nonlinear, k_max: float) -> None:
+        self._nonlinear, self._k_max = nonlinear, k_max
         self.z = redshifts(z_max, step=POWER_STEP)
         self.distance_z = redshifts(z_max, step=DISTANCE_STEP)
         self._background = Background(self.distance_z, self.z)
@@ -75,12 +75,13 @@ class Spectra:
             for place, (point, exact) in enumerate(family):
                 base = self._baseline(point.cosmology)
                 fast.append(self._boost_inputs(point, base, exact.sigma_8))
-                boosts.append(_tabulate(base, self._log_boost(point.cosmology, base, exact)))
+                boosts.append(_tabulate(base, self._log_boost(point, base, exact)))
                 if place == 0:
                     ratio = np.log(exact.linear.p / exact.a_s) - base.by_z[:, None] - base.by_k
                     background = _background(exact.distances, exact.growth) / base.background()
                     slow.append(base.inputs)
-                    corrections.append(np.append(_tabulate(base, ratio), background))
+                    epochs = np.log(np.array(exact.distances.epochs))
+                    corrections.append(np.concatenate([_tabulate(base, ratio), background, epochs]))
         with_background = np.append(importance, np.ones(len(corrections[0]) - self._size))
         return Regressions(
             Regression.fit(np.array(slow), np.array(corrections), with_background),
@@ -96,20 +97,17 @@ class Spectra:
         linear += base.by_k
         linear += base.by_z[:, None]
         np.exp(linear, out=linear)
-        variances = linear.dot(grid.top_hat_8)
-        a_s = cosmology.a_s or (cosmology.sigma_8 or 0) ** 2 / float(variances[0])
-        sigma_8 = cosmology.sigma_8 or math.sqrt(a_s * variances[0])
-        linear *= a_s
+        sigma_8, a_s, factor = normalised(linear, cosmology, z)
         nonlinear = np.exp(_look_up(base, fit.boost(self._boost_inputs(point, base, sigma_8))))
-        nonlinear *= self._guess(linear, cosmology, base.growth)
+        nonlinear *= self._guess(linear, point, base.growth)
 
-        background = corrections[self._size :] * base.background()
+        epochs = Epochs(*np.exp(corrections[-EPOCHS:]).tolist())
+        background = corrections[self._size : -EPOCHS] * base.background()
         count = len(self.distance_z)
         hubble, rate, comoving = background[:count], background[count : 1 - count], np.zeros(count)
         comoving[1:] = background[1 - count :]
-        factor = np.sqrt(variances / variances[-1]) / (1 + z[-1])
         return Matter(
-            Distances(self.distance_z, comoving, hubble),
+            Distances(self.distance_z, comoving, hubble, cosmology.omega_k, epochs),
             Growth(z, factor, rate, base.growth.omega_m),
             PowerSpectrum(z, grid.k, linear),
             PowerSpectrum(z, grid.k, nonlinear),
@@ -117,17 +115,15 @@ class Spectra:
             a_s,
         )
 
-    def _guess(self, linear: Array, cosmology: Cosmology, growth: Growth) -> Array:
-        """The spectrum that the boost multiplies. Halofit is too steep, and jumps, to be learnt."""
-        if self._nonlinear != "takahashi":
-            return linear
-        return _halofit(refinement_for(cosmology))(linear, np.ones(len(linear)), cosmology, growth)
+    def _guess(self, linear: Array, point: Point, growth: Growth) -> Array:
+        """The spectrum that the boost multiplies."""
+        return nonlinear_power(self._nonlinear, linear, *point, growth, self._k_max)
 
-    def _log_boost(self, cosmology: Cosmology, base: Baseline, exact: Matter) -> Array:
+    def _log_boost(self, point: Point, base: Baseline, exact: Matter) -> Array:
         linear, nonlinear = exact.linear.p, exact.nonlinear.p
-        guess = self._guess(linear, cosmology, base.growth)
+        guess = self._guess(linear, point, base.growth)
         boost = np.log(nonlinear / guess)
-        if guess is not linear:
+        if self._nonlinear == "takahashi":
             # Where only one of the two halofits has jumped, the ratio would be a spike.
             boost[_close(guess, linear) | _close(nonlinear, linear)] = 0
         return np.asarray(boost)
@@ -151,6 +147,7 @@ class Spectra:
             math.sqrt(cosmology.mnu),
             w + 0.3 * wa,
             wa,
+            cosmology.omega_k,
             early,
             math.log(growth.omega_m[self._source]),
             math.log(growth.factor[-1]),
@@ -165,16 +162,20 @@ class Spectra:
         return [*base.inputs, point.cosmology.n_s, amplitude, *baryons]
 
 
+def normalised(linear: Array, cosmology: Cosmology, z: Array) -> tuple[float, float, Array]:
+    """Scale P[z, k] / A_s to P in place. Return σ8, A_s, and the growth factor that σ8(z) gives."""
+    variances = linear.dot(wavenumbers(refinement_for(cosmology)).top_hat_8)
+    a_s = cosmology.a_s or (cosmology.sigma_8 or 0) ** 2 / float(variances[0])
+    linear *= a_s
+    sigma_8 = cosmology.sigma_8 or math.sqrt(a_s * variances[0])
+    return sigma_8, a_s, np.sqrt(variances / variances[-1]) / (1 + z[-1])
+
+
 @cache
 def _wavenumbers(refinement: int) -> tuple[Array, Array, Array]:
     """k, ln k, and a window that is 1 across the wiggles and 0 at both ends of the grid."""
     k = wavenumbers(refinement).k
     return k, np.log(k), np.exp(-((np.log(k / 0.1) / 4) ** 4))
-
-
-@cache
-def _halofit(refinement: int) -> Halofit:
-    return Halofit(wavenumbers(refinement), cutoff=HALOFIT_CUTOFF)
 
 
 def _close(first: Array, second: Array) -> Mask:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from shearlike.jobs.sharing import SharedParts
 from shearlike.numerics.arrays import Array
 
 # Raise this with any change to the files, to the grids, or to how CAMB is called.
-FORMAT = 1
+FORMAT = 2
 FITTING_CODE = ("emulator", "theory", "numerics")
 
 
@@ -67,7 +67,7 @@ class Store:
         """Keep a fit, whether or not it is good enough."""
         arrays: dict[str, Any] = {"format": FORMAT, **accuracy._asdict()}
         for stage, regression in fit._asdict().items():
-            arrays |= {f"{stage}_{name}": array for name, array in regression._asdict().items()}
+            arrays |= regression.arrays(stage)
         with atomic(self.fit_path(accuracy.runs)) as stream:
             np.savez(stream, **arrays)
 
@@ -77,11 +77,29 @@ class Store:
         with _intact(path), path.open("rb") as stream, np.load(stream, allow_pickle=False) as file:
             if file["format"] != FORMAT:
                 raise ValueError(f"its format is {file['format']}, not {FORMAT}")
-            stages = [
-                [file[f"{s}_{name}"] for name in Regression._fields] for s in Regressions._fields
-            ]
-            accuracy = Accuracy(file["errors"], int(file["runs"]), int(file["failures"]))
-            return Regressions(*(Regression(*arrays) for arrays in stages)), accuracy
+            stages = (Regression.from_arrays(file, stage) for stage in Regressions._fields)
+            return Regressions(*stages), _accuracy(file)
+
+
+def trained(root: Path, tolerance: float) -> Iterator[dict[str, Any]]:
+    """The settings of each emulator in the cache that has met this tolerance."""
+    for record in sorted(root.glob("emulators/*/settings.json")):
+        # Another problem's damaged files are no reason to stop this one.
+        with suppress(*PARSING_ERRORS):
+            settings = dict(json.loads(record.read_bytes()))
+            if settings.pop("format") == FORMAT and any(
+                _has_met(path, tolerance) for path in record.parent.glob("fit-*.npz")
+            ):
+                yield settings
+
+
+def _has_met(path: Path, tolerance: float) -> bool:
+    with path.open("rb") as stream, np.load(stream, allow_pickle=False) as file:
+        return _accuracy(file).meets(tolerance)
+
+
+def _accuracy(file: Mapping[str, Array]) -> Accuracy:
+    return Accuracy(file["errors"], int(file["runs"]), int(file["failures"]))
 
 
 @cache

@@ -23,6 +23,12 @@ MOST_FAILURES = 0.02  # of the points at which the model exists
 WORKER_BYTES = 4e8
 
 
+def check_max_runs(max_runs: int) -> None:
+    """Refuse a limit that would not allow even the first round."""
+    if max_runs < ROUNDS[0]:
+        raise InputError(f"max_runs = {max_runs} is too few. Allow {ROUNDS[0]} or more.")
+
+
 class Trainer:
     """Runs CAMB and fits it. Processes that train at once share the runs, and load the same fit."""
 
@@ -36,8 +42,6 @@ class Trainer:
         self, tolerance: float, *, max_runs: int, say: Callable[[str], None]
     ) -> tuple[Regressions, Accuracy]:
         """The fit of the first round that meets the tolerance."""
-        if max_runs < ROUNDS[0]:
-            raise InputError(f"max_runs = {max_runs} is too few. Allow {ROUNDS[0]} or more.")
         accuracy = None
         for runs in (runs for runs in ROUNDS if runs <= max_runs):
             if not self._store.fit_path(runs).exists():

@@ -197,11 +197,9 @@ class PowerStage(Stage[PowerOptions]):
         return Camb(nonlinear=self._nonlinear, z_max=self.options.z_max, k_max=self._k_max())
 
     def _emulator(self, state: State, context: Context) -> Backend:
+        settings = self.options.model_dump(include={"nonlinear", "z_max", *TRAINING_OPTIONS})
         if not context.row.has_priors:
-            raise InputError(
-                "backend = camb_emulated is trained over the priors. Use it in a pipeline or an "
-                "Analysis, or else choose backend = camb."
-            )
+            return EmulatedCamb(k_max=self._k_max(), say=say, **settings)
         self._cosmology(state)  # a faulty start point is refused before minutes are spent
         ranges, trained = prior_ranges(state, context, self._inputs), self._trained_on
         if ranges.keys() == trained.keys() and all(
@@ -209,7 +207,6 @@ class PowerStage(Stage[PowerOptions]):
             for name, (low, high) in ranges.items()
         ):
             return self.backend
-        settings = self.options.model_dump(include={"nonlinear", "z_max", *TRAINING_OPTIONS})
         emulator = EmulatedCamb(ranges, k_max=self._k_max(), say=say, **settings)
         self._trained_on = ranges
         return emulator

@@ -4,15 +4,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from shearlike.errors import UnphysicalError, check_choice
 from shearlike.jobs.parts import checksum
+from shearlike.numerics.arrays import Array
 from shearlike.theory.cosmology import CMB_TEMPERATURE, NEUTRINO_SPECIES, PIVOT, Cosmology
 from shearlike.theory.matter.analytic import DISTANCE_STEP, POWER_STEP, Matter
-from shearlike.theory.matter.background import Distances, Growth
+from shearlike.theory.matter.background import Distances, Epochs, Growth
+from shearlike.theory.matter.hmcode import Feedback as Feedback
+from shearlike.theory.matter.nonlinear import Nonlinear as Nonlinear
 from shearlike.theory.matter.power_grid import (
     DEFAULT_Z_MAX,
     PowerSpectrum,
@@ -22,26 +25,8 @@ from shearlike.theory.matter.power_grid import (
     wavenumbers,
 )
 
-Nonlinear = Literal["none", "takahashi", "mead2016", "mead2020", "mead2020_feedback"]
-
 DEFAULT_K_MAX, LARGEST_K_MAX = 30.0, 2000.0  # h/Mpc
 REFERENCE_A_S = 2.1e-9
-
-
-class Feedback(NamedTuple):
-    """HMcode's baryon parameters: `a` and `eta` for mead2016, `log_t_agn` for mead2020_feedback.
-
-    Without `eta`, it follows KiDS's relation, 0.98 − 0.12 a.
-    """
-
-    a: float = 3.13
-    eta: float | None = None
-    log_t_agn: float = 7.8
-
-    @property
-    def bloating(self) -> float:
-        """The value of `eta` in force."""
-        return 0.98 - 0.12 * self.a if self.eta is None else self.eta
 
 
 NO_FEEDBACK_GIVEN = Feedback()
@@ -89,7 +74,8 @@ class Camb:
         import camb
 
         with _failures(cosmology):
-            return partial(self._finish, camb.get_transfer_functions(self._parameters(cosmology)))
+            parameters = camb_parameters(cosmology, self._z, self._k_max * cosmology.h0)
+            return partial(self._finish, camb.get_transfer_functions(parameters))
 
     def _finish(self, results: Any, cosmology: Cosmology, feedback: Feedback) -> Matter:
         import camb
@@ -124,7 +110,10 @@ class Camb:
                 nonlinear = self._spectrum(results, cosmology, nonlinear=True)
 
         z, far = self._z, self._distance_z
-        distances = Distances(far, results.comoving_radial_distance(far), results.h_of_z(far))
+        derived = results.get_derived_params()
+        epochs = Epochs(*(derived[name] for name in Epochs._fields))
+        comoving, hubble = results.comoving_radial_distance(far), results.h_of_z(far)
+        distances = Distances(far, comoving, hubble, cosmology.omega_k, epochs)
         omega_m = cosmology.omega_m * (1 + z) ** 3 * (results.h_of_z(0.0) / results.h_of_z(z)) ** 2
         growth = Growth(z, sigma_8 / sigma_8[-1] / (1 + z[-1]), rate, omega_m)
         a_s = results.Params.InitPower.As
@@ -135,28 +124,26 @@ class Camb:
         wanted = wavenumbers(refinement_for(cosmology)).k
         return PowerSpectrum(self._z, wanted, resample(PowerSpectrum(self._z, k, power), wanted))
 
-    def _parameters(self, cosmology: Cosmology) -> Any:
-        import camb
 
-        h2 = cosmology.h0**2
-        parameters = camb.CAMBparams(WantCls=False, Want_CMB=False, DoLensing=False)
-        parameters.set_dark_energy(w=cosmology.w, wa=cosmology.wa, dark_energy_model="ppf")
-        parameters.set_cosmology(
-            H0=100 * cosmology.h0,
-            ombh2=cosmology.omega_b * h2,
-            omch2=cosmology.omega_c * h2,
-            mnu=cosmology.mnu,
-            num_massive_neutrinos=cosmology.massive_neutrinos if cosmology.mnu else 0,
-            nnu=NEUTRINO_SPECIES,
-            TCMB=CMB_TEMPERATURE,
-        )
-        parameters.set_matter_power(
-            redshifts=np.flip(self._z),
-            kmax=self._k_max * cosmology.h0,
-            nonlinear=False,
-            silent=True,
-        )
-        return parameters
+def camb_parameters(cosmology: Cosmology, z: Array, k_max: float) -> Any:
+    """CAMB's settings for transfer functions at increasing `z`, as far as `k_max` in 1/Mpc."""
+    import camb
+
+    h2 = cosmology.h0**2
+    parameters = camb.CAMBparams(WantCls=False, Want_CMB=False, DoLensing=False)
+    parameters.set_dark_energy(w=cosmology.w, wa=cosmology.wa, dark_energy_model="ppf")
+    parameters.set_cosmology(
+        H0=100 * cosmology.h0,
+        ombh2=cosmology.omega_b * h2,
+        omch2=cosmology.omega_c * h2,
+        omk=cosmology.omega_k,
+        mnu=cosmology.mnu,
+        num_massive_neutrinos=cosmology.massive_neutrinos if cosmology.mnu else 0,
+        nnu=NEUTRINO_SPECIES,
+        TCMB=CMB_TEMPERATURE,
+    )
+    parameters.set_matter_power(redshifts=np.flip(z), kmax=k_max, nonlinear=False, silent=True)
+    return parameters
 
 
 @contextmanager

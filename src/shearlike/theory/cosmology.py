@@ -1,4 +1,4 @@
-"""The parameters of a flat w0waCDM universe."""
+"""The parameters of a w0waCDM universe."""
 
 import math
 from dataclasses import dataclass
@@ -9,12 +9,14 @@ HUBBLE_DISTANCE = 2997.92458  # c / H0, in Mpc/h
 PIVOT = 0.05  # of A_s, in 1/Mpc
 CMB_TEMPERATURE = 2.7255
 NEUTRINO_SPECIES = 3.044
+NEUTRINOS_PER_PHOTONS = 0.227107 * NEUTRINO_SPECIES  # in energy, while they are relativistic
+LARGEST_CURVATURE = 0.3
 NEUTRINO_EV_PER_DENSITY: float = 94.06410581 / (NEUTRINO_SPECIES / 3) ** 0.75  # Σmν / (Ων h²)
 
 
 @dataclass(slots=True, kw_only=True)
 class Cosmology:
-    """A flat universe whose dark energy has w(a) = w + wa (1 − a).
+    """A universe whose dark energy has w(a) = w + wa (1 − a).
 
     Parameters
     ----------
@@ -30,6 +32,8 @@ class Cosmology:
         By default, a cosmological constant.
     mnu : float
         The summed mass of the neutrinos in eV, shared equally by `massive_neutrinos` species.
+    omega_k : float
+        The curvature, positive in an open universe. Dark energy makes up the rest.
 
     Examples
     --------
@@ -47,6 +51,7 @@ class Cosmology:
     wa: float = 0.0
     mnu: float = 0.0
     massive_neutrinos: int = 1
+    omega_k: float = 0.0
 
     def __post_init__(self) -> None:
         if (self.sigma_8 is None) == (self.a_s is None):
@@ -59,6 +64,12 @@ class Cosmology:
             raise UnphysicalError(
                 f"omega_m = {self.omega_m:g}, omega_b = {self.omega_b:g} and mnu = {self.mnu:g} "
                 "make a density negative. Keep 0 < omega_b < omega_m <= 1 and mnu >= 0."
+            )
+        if not (abs(self.omega_k) <= LARGEST_CURVATURE and self.omega_lambda > -1e-12):
+            raise UnphysicalError(
+                f"omega_k = {self.omega_k:g} with omega_m = {self.omega_m:g}: keep omega_k within "
+                f"±{LARGEST_CURVATURE:g}, and their sum at most 1 so that dark energy is not "
+                "negative."
             )
         if not (0 < (self.sigma_8 or 0) < 10 or 0 < (self.a_s or 0) < 1e-5):
             raise UnphysicalError(
@@ -84,12 +95,21 @@ class Cosmology:
         return self.omega_m - self.omega_b - self.omega_nu
 
     @property
+    def omega_lambda(self) -> float:
+        """Dark energy, with the 10⁻⁴ of radiation counted in it."""
+        return 1 - self.omega_m - self.omega_k
+
+    def dark_energy_over_matter(self, a: float) -> float:
+        """The ratio of their densities at this scale factor."""
+        exponent = -3 * (self.w + self.wa) * math.log(a) - 3 * (1 - a) * self.wa
+        return max(self.omega_lambda, 0) / self.omega_m * math.exp(exponent)
+
+    @property
     def early_dark_energy(self) -> float:
-        """The density of dark energy over that of matter, near recombination at a = 0.001."""
-        exponent = 3 * (self.w + self.wa) * math.log(1000) - 3 * 0.999 * self.wa
-        return (1 - self.omega_m) / self.omega_m * math.exp(exponent)
+        """The density of dark energy over that of matter, near recombination."""
+        return self.dark_energy_over_matter(0.001)
 
     @property
     def omega_r(self) -> float:
         """Photons, and neutrinos as if they were massless."""
-        return 2.47298e-5 * (1 + 0.227107 * NEUTRINO_SPECIES) / self.h0**2
+        return 2.47298e-5 * (1 + NEUTRINOS_PER_PHOTONS) / self.h0**2

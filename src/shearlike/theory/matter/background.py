@@ -6,22 +6,37 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dgesv
 
+from shearlike.errors import UnphysicalError
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.interpolation import polynomial_matrix
 from shearlike.numerics.quadrature import gauss_panels
-from shearlike.theory.cosmology import HUBBLE_DISTANCE, Cosmology
+from shearlike.theory.cosmology import HUBBLE_DISTANCE, NEUTRINOS_PER_PHOTONS, Cosmology
 
 NODES = 24
 EARLIEST_SCALE_FACTOR = 0.003
+RADIATION_PER_NEUTRINO = NEUTRINOS_PER_PHOTONS / (1 + NEUTRINOS_PER_PHOTONS) / 3
+
+
+class Epochs(NamedTuple):
+    """The baryon drag epoch and last scattering, under CAMB's names. Lengths are in Mpc."""
+
+    zdrag: float
+    rdrag: float
+    zstar: float
+    rstar: float
 
 
 class Distances(NamedTuple):
-    """The comoving radial distance in Mpc and H/c in 1/Mpc, tabulated at redshifts `z` from 0."""
+    """The comoving radial distance in Mpc and H/c in 1/Mpc, tabulated at redshifts `z` from 0.
+
+    `epochs` needs a model of recombination, which only CAMB and its emulators have.
+    """
 
     z: Array
     comoving: Array
     hubble: Array
     omega_k: float = 0.0
+    epochs: Epochs | None = None
 
     @property
     def transverse(self) -> Array:
@@ -81,11 +96,12 @@ class Background:
 
         a = np.concatenate([root_a**2, 1 / (1 + growth_z), 1 / (1 + distance_z)])
         self._terms = np.array([np.ones_like(a), np.log(a), 1 - a])
+        self._curvature = a**-2
         self._one_minus_a = 1 - a[:NODES]
 
     def __call__(self, cosmology: Cosmology) -> tuple[Distances, Growth]:
         omega_m, omega_r, w, wa = cosmology.omega_m, cosmology.omega_r, cosmology.w, cosmology.wa
-        log_dark_energy = math.log(max(1 - omega_m - omega_r, 1e-30))
+        log_dark_energy = math.log(max(cosmology.omega_lambda - omega_r, 1e-30))
         exponents = np.array(
             [
                 [math.log(omega_m), -3.0, 0.0],
@@ -95,13 +111,20 @@ class Background:
         )
         densities = np.exp(exponents.dot(self._terms))
         total = densities[0] + densities[1] + densities[2]
-        expansion = np.sqrt(total)
+        if cosmology.omega_k:
+            total += cosmology.omega_k * self._curvature
+            if total.min() <= 0:
+                raise UnphysicalError(f"{cosmology} bounces: it has no big bang.")
+        expansion = np.sqrt(
+            total + _slowing_neutrinos(cosmology, densities) if cosmology.mnu else total
+        )
         count = len(self._growth_z)
         shares = densities[:, : NODES + count] / total[: NODES + count]
 
         scale = HUBBLE_DISTANCE / cosmology.h0
         comoving = self._to_distance.dot(scale / expansion[:NODES])
-        distances = Distances(self._distance_z, comoving, expansion[NODES + count :] / scale)
+        hubble = expansion[NODES + count :] / scale
+        distances = Distances(self._distance_z, comoving, hubble, cosmology.omega_k)
 
         growth = self._to_growth.dot(self._growing_mode(cosmology, shares[:, :NODES]))
         factor = growth[:count]
@@ -112,6 +135,8 @@ class Background:
         matter, radiation, dark_energy = shares[0], shares[1], shares[2]
         w = cosmology.w + cosmology.wa * self._one_minus_a
         friction = 0.5 - 0.5 * radiation - 1.5 * w * dark_energy
+        if cosmology.omega_k:
+            friction += 0.5 * (1 - matter - radiation - dark_energy)
         system = self._by_log_a_twice + friction[:, None] * self._by_log_a
         system.ravel()[:: NODES + 1] -= 1.5 * matter
         # The two initial conditions take the place of the equation at the two ends.
@@ -122,3 +147,16 @@ class Background:
         initial[0] = EARLIEST_SCALE_FACTOR + 2 / 3 * cosmology.omega_r / cosmology.omega_m
         initial[-1] = EARLIEST_SCALE_FACTOR
         return np.asarray(dgesv(system, initial, overwrite_b=True)[2])
+
+
+def _slowing_neutrinos(cosmology: Cosmology, densities: Array) -> Array:
+    """The correction to E² for counting massive neutrinos as both matter and radiation.
+
+    Their energy is the root of the sum of the squares of the two, to 0.3% once they are slow.
+    """
+    as_matter = densities[0] * (cosmology.omega_nu / cosmology.omega_m)
+    as_radiation = densities[1] * (RADIATION_PER_NEUTRINO * cosmology.massive_neutrinos)
+    excess = np.hypot(as_matter, as_radiation) - as_matter - as_radiation
+    # Dark energy makes up the difference today, which is the last of the nodes.
+    today = NODES - 1
+    return np.asarray(excess - excess[today] / densities[2, today] * densities[2])

@@ -69,6 +69,21 @@ def transfer_1998(k: Array, cosmology: Cosmology) -> Array:
     return np.asarray(f_b * envelope * np.sin(phase) / phase + (1 - f_b) * cdm)
 
 
+def smooth_transfer_1998(k: Array, cosmology: Cosmology) -> Array:
+    """T(k) with the baryons' suppression but not their wiggles (Eqs. 26–31)."""
+    matter, baryons = cosmology.omega_m * cosmology.h0**2, cosmology.omega_b * cosmology.h0**2
+    f_b = baryons / matter
+    alpha = 1 - 0.328 * math.log(431 * matter) * f_b + 0.38 * math.log(22.3 * matter) * f_b**2
+    switch = 1 + (0.43 * _rough_horizon(matter, baryons) * k) ** 4
+    q = k * (THETA_SQUARED / matter) / (alpha + (1 - alpha) / switch)
+    logarithm = np.log(2 * math.e + 1.8 * q)
+    return np.asarray(logarithm / (logarithm + (14.2 + 731 / (1 + 62.5 * q)) * q * q))
+
+
+def _rough_horizon(matter: float, baryons: float) -> float:
+    return 44.5 * math.log(9.83 / matter) / math.sqrt(1 + 10 * baryons**0.75)
+
+
 def transfer_1999(k: Array, cosmology: Cosmology, growth: Array) -> Array:
     """T(k, z) of all matter, with massive neutrinos and no wiggles (Eqs. 1–23).
 
@@ -82,7 +97,7 @@ def transfer_1999(k: Array, cosmology: Cosmology, growth: Array) -> Array:
     p_c, p_cb = (5 - math.sqrt(1 + 24 * f_c)) / 4, (5 - math.sqrt(1 + 24 * f_cb)) / 4
     z_equality, z_drag = _epochs(matter, baryons)
     y_drag = z_equality / (1 + z_drag)
-    horizon = 44.5 * math.log(9.83 / matter) / math.sqrt(1 + 10 * baryons**0.75)
+    horizon = _rough_horizon(matter, baryons)
     root_alpha = math.sqrt(
         (f_c / f_cb * (5 - 2 * (p_c + p_cb)) / (5 - 4 * p_cb))
         * (1 - 0.553 * f_nub + 0.126 * f_nub**3)
@@ -101,7 +116,34 @@ def transfer_1999(k: Array, cosmology: Cosmology, growth: Array) -> Array:
 
     q_nu = 3.92 * math.sqrt(species / f_nu) * q
     master *= 1 + 1.2 * f_nu**0.64 * species ** (0.3 + 0.6 * f_nu) / (q_nu**-1.6 + q_nu**0.8)
-    free_streaming = 17.2 * f_nu * (1 + 0.488 * f_nu ** (-7 / 6)) * (species / f_nu * q) ** 2
-    since_equality = z_equality * growth[:, None]
-    clustering = f_cb ** (0.7 / p_cb) / since_equality**0.7 + (1 + free_streaming) ** -0.7
-    return np.asarray(master * clustering ** (p_cb / 0.7))
+    return np.asarray(master * neutrino_suppression(k, cosmology, growth))
+
+
+def neutrino_suppression(k: Array, cosmology: Cosmology, growth: Array) -> Array | float:
+    """The growth [z, k] of all matter over that on large scales (1999, Eq. 13)."""
+    matter, f_nu = cosmology.omega_m * cosmology.h0**2, cosmology.omega_nu / cosmology.omega_m
+    p_cb = (5 - math.sqrt(25 - 24 * f_nu)) / 4
+    if p_cb == 0:
+        return 1.0
+    clustering = _free_streaming(k * (THETA_SQUARED / matter), f_nu, cosmology.massive_neutrinos)
+    since_equality = 2.5e4 * matter / THETA_SQUARED**2 * growth[:, None]
+    clustering = clustering + (1 - f_nu) ** (0.7 / p_cb) / since_equality**0.7
+    return np.asarray(np.exp(p_cb / 0.7 * np.log(clustering)))
+
+
+def cold_over_total(k: Array, cosmology: Cosmology, growth: Array) -> Array:
+    """P[z, k] of cold matter and baryons over that of all matter (1999, Eqs. 12 and 13)."""
+    matter, f_nu = cosmology.omega_m * cosmology.h0**2, cosmology.omega_nu / cosmology.omega_m
+    p_cb = (5 - math.sqrt(25 - 24 * f_nu)) / 4
+    if p_cb == 0:
+        return np.ones((len(growth), len(k)))
+    clustered = _free_streaming(k * (THETA_SQUARED / matter), f_nu, cosmology.massive_neutrinos)
+    clustered = clustered * ((1 + 2.5e4 * matter / THETA_SQUARED**2) * growth[:, None]) ** 0.7
+    ratio = (1 + clustered) / ((1 - f_nu) ** (0.7 / p_cb) + clustered)
+    return np.asarray(np.exp(2 * p_cb / 0.7 * np.log(ratio)))
+
+
+def _free_streaming(q: Array, f_nu: float, species: int) -> Array:
+    """(1 + y_fs)^−0.7, which falls from 1 to 0 as neutrinos cease to cluster (1999, Eq. 14)."""
+    y = 17.2 * f_nu * (1 + 0.488 * f_nu ** (-7 / 6)) * (species / f_nu * q) ** 2
+    return np.asarray((1 + y) ** -0.7)

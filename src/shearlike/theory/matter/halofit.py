@@ -4,6 +4,7 @@ The massive-neutrino terms are Bird et al.'s (arXiv:1109.4416), with the values 
 """
 
 import numpy as np
+from scipy.special import exprel
 
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.spline_inverse import SplineInverse
@@ -31,6 +32,8 @@ FIT = np.array(
     ]
 )
 FIT[:4] *= np.log(10)
+# How much larger the powers of Ωm in f1, f2 and f3 are in an open universe without dark energy.
+OPEN_POWERS = np.array([[-0.0425], [-0.0838], [-0.0018]])
 
 
 class Halofit:
@@ -62,8 +65,15 @@ class Halofit:
         if cosmology.wa:
             one_plus_w += cosmology.wa * growth.z / (1 + growth.z)
         n2, ones, log_omega_m = n * n, np.ones_like(n), np.log(omega_m)
-        terms = [ones, n, n2, n2 * n, n2 * n2, curvature, (1 - omega_m) * one_plus_w, log_omega_m]
+        omega_k = cosmology.omega_k / cosmology.omega_m * omega_m / (1 + growth.z)
+        pressure = (1 - omega_m - omega_k) * one_plus_w
+        terms = [ones, n, n2, n2 * n, n2 * n2, curvature, pressure, log_omega_m]
         log_a, log_b, log_c_f3, log_nu, steep, alpha, beta, log_lead, log_f2 = FIT.dot(terms)
+        if cosmology.omega_k:
+            # CAMB mixes the flat and open fits in the ratio Ω_DE : Ωk. This form is safe at Ωm = 1.
+            rises = OPEN_POWERS * exprel(OPEN_POWERS * log_omega_m) / exprel(log_omega_m)
+            shifts = np.log1p(-omega_k * rises)
+            log_lead, log_f2, log_c_f3 = np.array([log_lead, log_f2, log_c_f3]) + shifts
 
         linear = scaling[:, None] * shape
         delta = linear * self._to_dimensionless

@@ -24,6 +24,7 @@ REFINEMENTS = ((0.3, 1), (0.6, 2), (1.0, 5))
 DEFAULT_Z_MAX = 7.0
 LARGEST_Z_MAX = 30.0
 NARROWEST_K_RANGE = (2e-3, 5.0)
+POWER_LAW_BASELINE = 0.3  # the last stretch of ln k, whose slope a spectrum is continued with
 
 
 class PowerSpectrum(NamedTuple):
@@ -112,6 +113,6 @@ def resample(power: PowerSpectrum, k: Array) -> Array:
     log_k, wanted = np.log(power.k), np.log(k)
     spline = CubicSpline(log_k, np.log(power.p), axis=1)
     nearest = np.clip(wanted, log_k[0], log_k[-1])
-    baseline = np.where(wanted > nearest, -0.3, 0.3)
+    baseline = np.where(wanted > nearest, -POWER_LAW_BASELINE, POWER_LAW_BASELINE)
     slope = (spline(nearest + baseline) - spline(nearest)) / baseline
     return np.asarray(np.exp(spline(nearest) + slope * (wanted - nearest)))

@@ -1,0 +1,1 @@
+"""The emulator of CAMB that comes trained with the package."""

@@ -1,0 +1,148 @@
+"""Everything that a power-spectrum backend returns, from the shipped corrections."""
+
+import math
+from collections import Counter
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import BSpline
+
+from shearlike.emulator.domain import Domain, Point
+from shearlike.emulator.regression import Regression
+from shearlike.emulator.shipped import transfer
+from shearlike.emulator.shipped.transfer import EARLY_KNOTS, LATE_KNOTS, LATE_NODES, Corrections, Z
+from shearlike.emulator.spectra import normalised
+from shearlike.numerics.arrays import Array
+from shearlike.numerics.interpolation import spline_matrix
+from shearlike.theory.camb_backend import Nonlinear
+from shearlike.theory.cosmology import PIVOT, Cosmology
+from shearlike.theory.matter.analytic import DISTANCE_STEP, POWER_STEP, Matter
+from shearlike.theory.matter.background import Background, Epochs
+from shearlike.theory.matter.nonlinear import continued, nonlinear_power
+from shearlike.theory.matter.power_grid import PowerSpectrum, redshifts, refinement_for, wavenumbers
+
+# The median error of lensing spectra is below this, as a training would demand.
+TOLERANCE = 1e-3
+# It serves a prior if CAMB would have to be run for no more than this share of it.
+MOST_LEFT_TO_CAMB, PROBES = 0.02, 1000
+
+LIMITS = {
+    "omega_m": (0.08, 1.0),
+    "h0": (0.5, 1.0),
+    "ommh2": (0.028, 0.8),
+    "ombh2": (0.0075, 0.062),
+    "omega_b / omega_m": (0.025, 0.7),
+    "omega_c / omega_m": (0.15, 1.0),
+    "mnu": (0.0, 1.0),
+    "omega_k": (-0.1, 0.1),
+    "w": (-2.5, -0.3),
+    "wa": (-3.0, 2.0),
+    "w + wa": (0.0, 0.05),  # by the early density of dark energy
+    "n_s": (0.6, 1.4),
+    "a": (1.0, 6.0),
+    "eta": (0.25, 1.0),
+    "logt_agn": (6.5, 9.0),
+    "sigma_8": (0.03, 4.0),
+}
+ROUNDING = 1e-9
+
+
+class ShippedSpectra(NamedTuple):
+    """Predicts on the grids that reach `z_max`, with power laws beyond `k_max` (h/Mpc)."""
+
+    nonlinear: Nonlinear
+    z_max: float
+    k_max: float
+
+    def shortfall(self, domain: Domain | None) -> str:
+        """Why it cannot take the place of an emulator trained on this domain, if it cannot."""
+        # The non-linear models hardly feel the linear spectrum beyond the shipped wavenumbers.
+        if self.nonlinear == "none" and self.k_max > transfer.LARGEST_K:
+            return f"its linear spectrum ends at k_max = {transfer.LARGEST_K:g} h/Mpc"
+        if domain is None:
+            return ""
+        if not (points := domain.draw(PROBES)):
+            return "no point of the priors is in its range"
+        beyond = Counter(filter(None, map(self.outside, points)))
+        if beyond.total() <= MOST_LEFT_TO_CAMB * len(points):
+            return ""
+        ((name, _),) = beyond.most_common(1)
+        return (
+            f"{beyond.total() / len(points):.0%} of the priors is outside its range, mostly in "
+            f"{name}, which it covers from {LIMITS[name][0]:g} to {LIMITS[name][1]:g}"
+        )
+
+    def outside(self, point: Point, matter: Matter | None = None) -> str | None:
+        """The name of a quantity that is beyond its range, if there is one."""
+        c, feedback = point
+        h2, sigma_8 = c.h0**2, matter.sigma_8 if matter else c.sigma_8 or 1
+        values = (
+            *(c.omega_m, c.h0, c.omega_m * h2, c.omega_b * h2),
+            *(c.omega_b / c.omega_m, c.omega_c / c.omega_m, c.mnu, c.omega_k),
+            *(c.w, c.wa, c.early_dark_energy, c.n_s),
+            *(feedback.a, feedback.bloating, feedback.log_t_agn, sigma_8),
+        )
+        for (name, (lower, upper)), value in zip(LIMITS.items(), values, strict=True):
+            if not lower - ROUNDING <= value <= upper + ROUNDING:
+                return name
+        return None
+
+    def predict(self, point: Point) -> Matter:
+        """The emulated result, wherever the point is."""
+        cosmology, refinement = point.cosmology, refinement_for(point.cosmology)
+        fit, background = _prepared(self.z_max)
+        distances, growth = background(cosmology)
+        early = transfer.early_inputs(cosmology)
+        late = early + transfer.late_inputs(cosmology)
+        epochs = Epochs(*np.exp(fit.epochs(early) + transfer.epoch_shifts(cosmology)).tolist())
+
+        grid = wavenumbers(refinement)
+        k = grid.k * cosmology.h0
+        log_k = transfer.aligned(np.log(k), epochs.rdrag)
+        both = np.column_stack([fit.shape(early), fit.wiggles(early)])
+        shape, wiggles = BSpline.construct_fast(EARLY_KNOTS, both, 3)(log_k).T
+        change = fit.late(late).reshape(len(LATE_NODES), -1)
+        linear = transfer.analytic_transfer(k, cosmology, growth)
+        linear *= BSpline.construct_fast(LATE_KNOTS, change, 3)(log_k).T + wiggles
+        linear *= linear
+        linear *= _primordial(k, cosmology) * np.exp(2 * shape)
+        continued(linear, refinement, min(self.k_max, transfer.LARGEST_K))
+
+        sigma_8, a_s, factor = normalised(linear, cosmology, growth.z)
+        nonlinear = nonlinear_power(self.nonlinear, linear, *point, growth, self.k_max)
+        return Matter(
+            distances._replace(epochs=epochs),
+            growth._replace(factor=factor, rate=growth.rate * fit.rate(late)),
+            PowerSpectrum(growth.z, grid.k, linear),
+            PowerSpectrum(growth.z, grid.k, nonlinear),
+            sigma_8,
+            a_s,
+        )
+
+
+@cache
+def corrections() -> Corrections:
+    """The shipped file."""
+    return Corrections.load(transfer.FILE)
+
+
+@cache
+def _prepared(z_max: float) -> tuple[Corrections, Background]:
+    """The corrections, moved from their own redshifts to those that reach `z_max`."""
+    z, fit = redshifts(z_max, step=POWER_STEP), corrections()
+    to_z = spline_matrix(np.log1p(Z), np.log1p(z)).T
+
+    def moved(regression: Regression) -> Regression:
+        components = (regression.components.reshape(-1, len(Z)) @ to_z).ravel()
+        mean = (regression.mean.reshape(-1, len(Z)) @ to_z).ravel()
+        return regression._replace(components=components.reshape(-1, len(mean)), mean=mean)
+
+    fit = fit._replace(late=moved(fit.late), rate=moved(fit.rate))
+    return fit, Background(redshifts(z_max, step=DISTANCE_STEP), z)
+
+
+def _primordial(k: Array, cosmology: Cosmology) -> Array:
+    """P / (A_s T²) in (Mpc/h)³, with k in 1/Mpc."""
+    scale = 2 * math.pi**2 * cosmology.h0**3 * PIVOT ** (1 - cosmology.n_s)
+    return np.asarray(scale * k**cosmology.n_s)
