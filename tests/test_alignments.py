@@ -1,5 +1,7 @@
 """Alignment models beyond one NLA amplitude."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -123,3 +125,9 @@ def test_tatt_projects_the_spectra_of_blazek_et_al(seed):
 
 def test_tatt_matches_the_standard_library_with_camb(surveys):
     assert tatt.reference_chi2(surveys) < 0.1
+
+
+def test_a_model_with_alignments_can_be_sent_to_a_worker():
+    original, values = model("tatt"), COSMOLOGY | {"A1": 1.0, "A2": -1.0, "bias_ta": 1.0}
+    expected = original(values)
+    assert np.array_equal(pickle.loads(pickle.dumps(original))(values), expected)

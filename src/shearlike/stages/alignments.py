@@ -15,20 +15,20 @@ class AlignmentReader:
     def __init__(self, name: str, section: str) -> None:
         self._model, self._section = model_named(name), section
         self.needs_linear_power = self._model.needs_linear_power
-        self._fields = fields(self._model)  # type: ignore[arg-type]
+        declared = fields(self._model)  # type: ignore[arg-type]
+        self._is_required = {field.name: field.default is MISSING for field in declared}
 
     def parameter_names(self, bins: int) -> list[str]:
         """Every name that the model accepts for this many redshift bins."""
         separate = (name for field in self._model.per_bin for name in _numbered(field, bins))
-        return [*(field.name for field in self._fields), *separate]
+        return [*self._is_required, *separate]
 
     def prepare(self, state: State, context: Context, bins: int) -> None:
         """Note which parameters are given, and which of those have a value for each bin."""
         section, present = self._section, state.names(self._section)
         self._shared: dict[str, str] = {}
         self._separate: dict[str, list[str]] = {}
-        for field in self._fields:
-            name = field.name
+        for name, is_required in self._is_required.items():
             *keys, beyond = _numbered(name.lower(), bins + 1)
             if name in self._model.per_bin and any(key in present for key in keys):
                 if name.lower() in present:
@@ -41,7 +41,7 @@ class AlignmentReader:
                         "the values file and the n(z) belong together."
                     )
                 self._separate[name] = keys
-            elif field.default is MISSING or name.lower() in present:
+            elif is_required or name.lower() in present:
                 self._shared[name] = name.lower()
         context.refuse_unknown(state, section, self.parameter_names(bins))
 
