@@ -90,9 +90,9 @@ def test_every_way_of_naming_a_cosmology_gives_one_prediction():
         ({COSMOLOGY: {"omch2": 0.12}}, "matter density more than once"),
         ({COSMOLOGY: {"sigma_8": None}}, "lacks the amplitude"),
         ({COSMOLOGY: {"n_s": None}}, "'n_s' is missing"),
-        ({COSMOLOGY: {"omega_k": 0.01}}, "omega_k is 0.01"),
-        ({COSMOLOGY: {"omega_k": "-0.1 0 0.1"}}, "omega_k is varied"),
-        ({COSMOLOGY: {"omega_lambda": 0.6}}, "flat universe"),
+        ({COSMOLOGY: {"nnu": "3 3.044 4"}}, "nnu is varied"),
+        ({COSMOLOGY: {"omega_k": 0.01, "omega_lambda": 0.7095}}, "make it 0.6995"),
+        ({COSMOLOGY: {"omega_lambda": 0.6}}, "with omega_k = 0"),
         ({COSMOLOGY: {"nnu": 4}}, "nnu is 4"),
         ({COSMOLOGY: {"w0": -0.9}}, "Did you mean 'w'"),
         ({COSMOLOGY: {"h0": 69}}, "units of 100"),
@@ -170,11 +170,11 @@ def test_names_that_an_earlier_module_derived_are_not_a_conflict(tmp_path):
 
 
 def test_a_fault_that_shows_only_while_sampling_ends_the_run(tmp_path):
-    body = f"block['{COSMOLOGY}', 'omega_k'] = 0.1 * (block['{COSMOLOGY}', 'sigma_8'] > 1)"
+    body = f"block['{COSMOLOGY}', 'nrun'] = 0.1 * (block['{COSMOLOGY}', 'sigma_8'] > 1)"
     pipeline = build(
         pipeline={"modules": "bend nz power limber xi like"}, bend=foreign(tmp_path, "bend", body)
     )
-    with pytest.raises(SystemExit, match=r"omega_k is 0\.1"):
+    with pytest.raises(SystemExit, match=r"nrun is 0\.1"):
         evaluate(pipeline, sigma_8=1.05)
 
 

@@ -95,8 +95,6 @@ class Domain:
         for name, (lower, upper) in self.limits.items():
             if not lower - ROUNDING * abs(lower) <= values[name] <= upper + ROUNDING * abs(upper):
                 return name
-        if point.cosmology.omega_k and "omega_k" not in self.limits:
-            return "omega_k"
         tied = "eta" in self._feedback and "eta" not in self.limits
         if tied and not math.isclose(feedback.bloating, Feedback(feedback.a).bloating):
             return "eta"

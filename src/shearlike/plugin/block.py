@@ -23,6 +23,7 @@ from shearlike.stages.parameters import COSMOLOGY, Key
 from shearlike.stages.state import DATA_VECTOR, Content, Result, State, missing, section_of
 from shearlike.theory.matter.background import Distances, Growth
 from shearlike.theory.matter.power_grid import PowerSpectrum
+from shearlike.theory.parameter_names import curvature
 from shearlike.theory.redshift import RedshiftBins
 from shearlike.vectors.layout import BANDS, FILTERED, MODES, SHEAR_CL, SHEAR_CL_BB, Kind
 from shearlike.vectors.spectra import ARCMIN, AngularRange, Pairs, PairSpectra, all_pairs
@@ -95,10 +96,8 @@ class BlockState(State):
             content = RedshiftBins(table[0], table[1:])
         elif content is None and kind is Distances:
             z, transverse, hubble = read_rows(self.block, section, ("z", "d_m", "h"))
-            omega_k = self.number_or(COSMOLOGY, "omega_k", 0.0)
-            content = Distances.from_transverse(
-                z, transverse, hubble, omega_k * (abs(omega_k) > 1e-9)
-            )
+            omega_k = curvature(self.number_or(COSMOLOGY, "omega_k", 0.0))
+            content = Distances.from_transverse(z, transverse, hubble, omega_k)
         table_or_power: Content = content or PowerSpectrum(  # type: ignore[assignment]
             *self.block.get_grid(section, "z", "k_h", "p_k")
         )
@@ -118,7 +117,7 @@ class BlockState(State):
         readers = self._readers
         return not (readers.everything or section in readers.sections or section in self.block)
 
-    def _columns(self, table: Any) -> tuple[dict[str, int], dict[str, Array]]:
+    def _columns(self, table: Any) -> tuple[dict[str, float], dict[str, Array]]:
         z = table.z
         if isinstance(table, RedshiftBins):
             bins = {f"bin_{n}": row for n, row in enumerate(table.n, start=1)}
@@ -129,9 +128,14 @@ class BlockState(State):
             rates = {"f_z": table.rate, "sigma_8": sigma_8, "fsigma_8": sigma_8 * table.rate}
             return {}, {"a": 1 / (1 + z), "d_z": growth, **rates}
         d_m, d_l = table.transverse, table.transverse * (1 + z)
+        d_v = np.cbrt(z * d_m * d_m / table.hubble)
         modulus = np.append(-np.inf, 5 * np.log10(d_l[1:]) + 25)
-        lengths = {"d_c": table.comoving, "d_m": d_m, "d_a": d_m / (1 + z), "d_l": d_l}
-        return {"nz": len(z)}, {"a": 1 / (1 + z), "h": table.hubble, "mu": modulus, **lengths}
+        columns = {"d_c": table.comoving, "d_m": d_m, "d_a": d_m / (1 + z), "d_l": d_l, "d_v": d_v}
+        columns |= {"a": 1 / (1 + z), "h": table.hubble, "mu": modulus, "f_ap": d_m * table.hubble}
+        if (epochs := table.epochs) is None:
+            return {"nz": len(z)}, columns
+        columns["rs_dv"] = np.append(np.inf, epochs.rdrag / d_v[1:])
+        return {"nz": len(z), "rs_zdrag": epochs.rdrag, **epochs._asdict()}, columns
 
     def sample_of(self, kind: Kind, suffix: str = "") -> str:
         keys = [(section_of(kind, suffix), name) for name in ("sample_a", "sample_b")]

@@ -4,6 +4,7 @@ When the last of our modules has been set up, all of them are prepared together 
 values file's start point, so that most faults show before sampling begins.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ from shearlike.plugin.block import BlockState, Readers
 from shearlike.plugin.others import OtherModule, PipelineRow, add_parameters, parameters_of
 from shearlike.plugin.supervision import module_failed, setting_up, supervise
 from shearlike.stages.row import Context, Stage, StageRow
+from shearlike.stages.state import DISTANCES
 
 # CosmoSIS imports every module before it sets any up, so this also covers other people's set-ups.
 supervise()
@@ -43,6 +45,10 @@ class ProjectOptions(Options):
         True,
         description="Let modules [hand arrays over directly](architecture.md#packing) if they can",
     )
+
+
+# The standard library's BAO and supernova likelihoods, which read no table of ours but `distances`.
+BACKGROUND_ONLY = re.compile(r"likelihood/(bao/desi[^/]*|des-sn|pantheon|pantheon_plus)/[^/]+\.py$")
 
 
 class Module:
@@ -161,8 +167,9 @@ def _readers(pipeline: Any, position: int) -> Readers:
     ini = pipeline.options
     samplers = ini.get("runtime", "sampler", fallback="test").split()
     extra = ini.get("pipeline", "extra_output", fallback="").lower()
+    others = [module for module in pipeline.modules[position + 1 :] if not is_ours(module)]
     everything = (
-        not all(map(is_ours, pipeline.modules[position + 1 :]))
+        not all(BACKGROUND_ONLY.search(str(module.filename)) for module in others)
         or not section_options(ini, "shearlike", ProjectOptions).pack
         # Both of these copy blocks, and packed arrays would be left behind.
         or bool(pipeline.do_fast_slow or pipeline.shortcut_module)
@@ -172,4 +179,5 @@ def _readers(pipeline: Any, position: int) -> Readers:
         )
     )
     matrices = everything or "fisher" in samplers or "covariance" in extra or "simulation" in extra
-    return Readers(everything, frozenset(key.split("/")[0] for key in extra.split()), matrices, [])
+    sections = {key.split("/")[0] for key in extra.split()} | ({DISTANCES} if others else set())
+    return Readers(everything, frozenset(sections), matrices, [])

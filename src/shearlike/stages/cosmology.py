@@ -19,13 +19,11 @@ from shearlike.theory.parameter_names import (
 
 DERIVED = (
     *("h0", "hubble", "omega_m", "omega_b", "omega_c", "omega_nu", "omega_lambda", "omega_k"),
-    *("ommh2", "ombh2", "omch2", "sigma_8", "s_8", "a_s"),
+    *("ommh2", "ombh2", "omch2", "omnuh2", "mnu", "sigma_8", "s_8", "a_s"),
 )
 
 # What the model holds fixed, with the tolerance within which a user's value counts as the same.
 HELD_FIXED = {
-    "omega_k": (0.0, 1e-9),
-    "k": (0.0, 1e-15),
     "nrun": (0.0, 0.0),
     "n_run": (0.0, 0.0),
     "nrunrun": (0.0, 0.0),
@@ -81,13 +79,13 @@ class CosmologyReader:
     def write_derived(self, state: State, cosmology: Cosmology, matter: Matter) -> None:
         """Add the usual names that the state lacks. Those it has must agree with the model."""
         derived = values_of(cosmology, sigma_8=matter.sigma_8, a_s=matter.a_s)
-        derived.update(omega_lambda=1 - cosmology.omega_m, omega_k=0.0)
+        derived["omega_lambda"] = cosmology.omega_lambda
         for name in state.add_numbers(COSMOLOGY, {name: derived[name] for name in self._derived}):
             given, value = state.number(COSMOLOGY, name), derived[name]
-            if not math.isclose(given, value, rel_tol=AGREEMENT, abs_tol=1e-12 * (value == 0)):
+            if not math.isclose(given, value, rel_tol=AGREEMENT, abs_tol=1e-9 * (value == 0)):
                 raise InputError(
                     f"[{COSMOLOGY}] has {name} = {given:g}, but the other parameters make it "
-                    f"{value:g} in a flat universe. Remove it."
+                    f"{value:g}, with omega_k = {cosmology.omega_k:g}. Remove it."
                 )
 
 

@@ -1,8 +1,9 @@
 """Distances, growth, and the linear and non-linear matter power spectra.
 
-Writes `distances`, `growth_parameters`, `matter_power_lin` and `matter_power_nl` for a flat
+Writes `distances`, `growth_parameters`, `matter_power_lin` and `matter_power_nl` for a
 w0waCDM universe, and adds `omega_m`, `sigma_8`, `S_8`, `A_s` and the other densities to
-`cosmological_parameters`.
+`cosmological_parameters`. With CAMB or its emulator, `distances` has the sound horizon that
+[BAO likelihoods](emulator.md#bao-supernovae-and-the-cmb) need.
 
 | Quantity | Give one of |
 |---|---|
@@ -13,9 +14,10 @@ w0waCDM universe, and adds `omega_m`, `sigma_8`, `S_8`, `A_s` and the other dens
 | Tilt | `n_s` |
 | Neutrinos, default none | `mnu`, `omnuh2`, `omega_nu`; `num_massive_neutrinos` defaults to 1 |
 | Dark energy, default −1 and 0 | `w`, and `wa` |
+| Curvature, default 0 | `omega_k` |
 
 In `[halo_model_parameters]`, `mead2016` reads `A` (default 3.13) and `eta` (default
-0.98 − 0.12 `A`), and `mead2020_feedback` reads `logT_AGN` (default 7.8). Curvature, running, `nnu`,
+0.98 − 0.12 `A`), and `mead2020_feedback` reads `logT_AGN` (default 7.8). Running, `nnu`,
 `TCMB`, `YHe` and `cs2_de` are held at their standard values, and any other value is refused.
 """
 

@@ -17,11 +17,12 @@ ALTERNATIVES = {
     "amplitude": ("sigma_8", "s_8", "a_s", "log1e10as", "a_s_1e9"),
 }
 OPTIONAL = "neutrino mass"
-# What a cosmology that leaves them out has: a cosmological constant, and massless neutrinos.
+# What a cosmology that leaves them out has: flat ΛCDM with massless neutrinos.
 LAMBDA_CDM: dict[str, Any] = {
-    f.name: f.default for f in fields(Cosmology) if f.name in ("w", "wa", "mnu")
+    f.name: f.default for f in fields(Cosmology) if f.name in ("w", "wa", "mnu", "omega_k")
 }
-DEFAULTS = {"w": LAMBDA_CDM["w"], "wa": LAMBDA_CDM["wa"], "num_massive_neutrinos": 1.0}
+DEFAULTS = {name: LAMBDA_CDM[name] for name in ("w", "wa", "omega_k")}
+DEFAULTS["num_massive_neutrinos"] = 1.0
 KNOWN = (*(name for names in ALTERNATIVES.values() for name in names), "n_s", *DEFAULTS)
 
 
@@ -58,7 +59,13 @@ def cosmology_from(values: Mapping[str, float]) -> Cosmology:
         wa=values.get("wa", DEFAULTS["wa"]),
         mnu=mnu,
         massive_neutrinos=int(values.get("num_massive_neutrinos", 1)),
+        omega_k=curvature(values.get("omega_k", 0.0)),
     )
+
+
+def curvature(omega_k: float) -> float:
+    """Ωk, without the rounding error that is left where another module derived it."""
+    return 0.0 if abs(omega_k) < 1e-9 else omega_k
 
 
 def defining_values(cosmology: Cosmology) -> dict[str, float]:
@@ -91,5 +98,6 @@ def values_of(cosmology: Cosmology, *, sigma_8: float, a_s: float) -> dict[str, 
         "n_s": cosmology.n_s,
         "w": cosmology.w,
         "wa": cosmology.wa,
+        "omega_k": cosmology.omega_k,
         "num_massive_neutrinos": cosmology.massive_neutrinos,
     }
