@@ -35,13 +35,13 @@ def in_batches(function: Batch, points: Array, *, workers: int | None = None) ->
         parts.append(function(points[1 : 1 + TRIAL]))
         each, rest = (time.perf_counter() - began) / TRIAL, points[1 + TRIAL :]
         count = min(int(each * len(rest) / START_UP / 2), len(rest))
-        if count < 2 or (count := min(count, workers or _cores())) < 2:
+        if count < 2 or (count := min(count, workers or available_cores())) < 2:
             return np.concatenate([*parts, _in_chunks(function, rest)])
         tasks = min(max(round(each * len(rest) / SECONDS_PER_TASK), count), len(rest))
         return np.concatenate([*parts, *_on_workers(function, np.array_split(rest, tasks), count)])
 
 
-def _cores() -> int:
+def available_cores() -> int:
     """One, in a process that is itself somebody's worker."""
     from loky import cpu_count
 

@@ -87,7 +87,7 @@ def _run(task: Task, parts: Parts, number: int) -> None:
 def _start_worker(make_task: Callable[[], Task], parent: int) -> None:
     global _worker_task
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    threading.Thread(target=exit_with_parent, args=(parent,), daemon=True).start()
     # The first job makes the task, because an error raised here would not reach the parent.
     _worker_task = cache(lambda: _prepare(make_task))
 
@@ -96,7 +96,7 @@ def _run_in_worker(parts: Parts, number: int) -> None:
     _run(_worker_task(), parts, number)
 
 
-def _exit_with(parent: int) -> None:
+def exit_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.02)
     os._exit(1)
