@@ -90,7 +90,9 @@ def peer(sources, lenses, layout):
 def compare(title, theirs, mine, rounds=ROUNDS):
     """Take turns, so that a busy machine slows both sides alike."""
     mine()
-    times = [(seconds(theirs), np.median([seconds(mine) for _ in range(CALLS)])) for _ in range(rounds)]
+    times = [
+        (seconds(theirs), np.median([seconds(mine) for _ in range(CALLS)])) for _ in range(rounds)
+    ]
     slow, fast = np.median(times, axis=0)
     print(f"{title}: {1e3 * fast:.2f} ms, against pyccl's {slow:.2f} s: {slow / fast:.0f}×")
 

@@ -102,7 +102,7 @@ class Challenge:
         def predict():
             lenses, sources = list(tracers("cl")), list(tracers("sh", der_bessel=-1, der_angles=2))
             fkem = {"l_limber": 200, "non_limber_integration_method": "FKEM", "fkem_Nchi": 2000}
-            sides = ((lenses, lenses, fkem), (lenses, sources, fkem), (sources, sources, {}))
+            sides = ((lenses, lenses, fkem), (lenses, sources, fkem), (sources, sources, fkem))
             return [
                 pyccl.angular_cl(universe, first[i - 1], second[j - 1], self.ell, **method)
                 for (first, second, method), pairs in zip(sides, PAIRS.values(), strict=True)
