@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from shearlike import read_data, read_nz
 from shearlike.cli.main import app
 from shearlike.errors import InputError
 from shearlike.formats.ini import ini_value
@@ -144,3 +145,35 @@ def test_plot_runs_no_foreign_code_unless_asked(tmp_path):
 def test_help_loads_no_heavy_library():
     check = "import sys, shearlike.cli.main; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_a_3x2pt_file_gets_its_lenses(surveys, tmp_path):
+    path = surveys / "sacc/legacy_sacc_data.fits"
+    made = shearlike("init", tmp_path, "--data", path, *FAST, "--set", "non_limber=F")
+    assert "The lenses' n(z): 5 bins" in made.output
+    assert "457 points, less" in made.output
+    assert "POOR" not in made.output
+    varied = {str(parameter) for parameter in set_up(tmp_path).varied_params}
+    assert {"bias_lens--b5", "lens_photoz_errors--bias_5", "wl_photoz_errors--bias_4"} <= varied
+
+
+def test_a_table_of_the_sources_does_not_pass_for_the_lenses(surveys, tmp_path):
+    path = surveys / "sacc/legacy_sacc_data.fits"
+    data, sources = read_data(path).cut(data_sets="xip wtheta"), read_nz(path)
+    layout, given = data.layout, [*FAST, "--set", "bin_average=F", "--set", "z_column=centres"]
+    rows = zip(
+        layout.statistic, layout.bin1, layout.bin2, layout.scales(), data.values, strict=True
+    )
+    header = "statistic bin1 bin2 theta_arcmin value"
+    np.savetxt(tmp_path / "data.txt", list(rows), fmt="%s", header=header)
+    np.savetxt(tmp_path / "nz.txt", np.c_[sources.z, sources.n.T][1:])
+    np.save(tmp_path / "covariance.npy", data.covariance)
+    given += ["--data", tmp_path / "data.txt", "--nz", tmp_path / "nz.txt"]
+    given += ["--covariance", tmp_path / "covariance.npy"]
+    made = shearlike("init", tmp_path / "shear", *given)
+    assert "Left out: wtheta" in made.output
+    assert "set lens_nz_file" in made.output
+    made = shearlike(
+        "init", tmp_path / "both", *given, "--set", f"lens_nz_file={path}", "--set", "non_limber=F"
+    )
+    assert "The lenses' n(z): 5 bins" in made.output

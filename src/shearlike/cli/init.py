@@ -19,7 +19,7 @@ FILES = ("pipeline.ini", "values.ini", "priors.ini")
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the three files.")],
     data: Annotated[
-        str | None, typer.Option(metavar="FILE", help="xi+ and xi-, or shear spectra.")
+        str | None, typer.Option(metavar="FILE", help="Two-point functions or spectra.")
     ] = None,
     nz: Annotated[
         str | None, typer.Option(metavar="FILE", help="n(z), if the data file lacks it.")

@@ -44,8 +44,7 @@ from shearlike.vectors.layout import (
 )
 from shearlike.vectors.spectra import PairSpectra
 
-PREDICTED = (XI_PLUS, XI_MINUS, SHEAR_CL, *FILTERED)
-WITH_OTHER_TRACERS = (SHEAR_CMB_CL, *SPECTRUM_OF)
+PREDICTED = (XI_PLUS, XI_MINUS, SHEAR_CL, *FILTERED, SHEAR_CMB_CL, *SPECTRUM_OF)
 LENS = "lens"
 LENS_PHOTOZ = photoz_section(LENS)
 # By stage, the options of its module that mean something without files and sections.
@@ -123,8 +122,7 @@ class ShearModel:
         if not (isinstance(bins, RedshiftBins) and isinstance(layout, Layout)):
             raise InputError("ShearModel takes an n(z), from read_nz or smail, and then a Layout.")
         check_distribution(*bins)
-        predicted = (*PREDICTED, *WITH_OTHER_TRACERS)
-        if others := [name for name, kind in layout.kinds.items() if kind not in predicted]:
+        if others := [name for name, kind in layout.kinds.items() if kind not in PREDICTED]:
             raise InputError(
                 f"{', '.join(others)} is not xi+, xi-, COSEBIs, band powers, gamma_t, w or one of "
                 "their spectra. Cut it from the layout."

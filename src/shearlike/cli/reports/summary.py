@@ -67,7 +67,7 @@ def draw_fits(chain: Chain, figure: Path, *, run_modules: bool, overwrite: bool)
         path = figure.with_stem(f"{figure.stem}_fit{ending}")
         check_folder(path.parent, [path.name], overwrite=overwrite)
         data, errors = like.data, np.sqrt(like.covariance.variances)
-        save_figure(path, fit_figure(data.layout, data.values, errors, like.predict_one(point)))
+        save_figure(path, fit_figure(data.layout, data.values, errors, like.fit_at(point)))
         print(f"Data against the best sample: {path}")
 
 

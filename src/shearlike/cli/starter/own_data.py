@@ -27,8 +27,12 @@ from shearlike.vectors.layout import (
     BAND_POWERS,
     BANDS,
     COSEBIS,
+    GALAXY_CL,
+    GALAXY_SHEAR_CL,
+    GAMMA_T,
     MODES,
     SHEAR_CL,
+    W_THETA,
     XI_MINUS,
     XI_PLUS,
     Layout,
@@ -37,6 +41,8 @@ from shearlike.vectors.layout import (
 # Where an option goes. Any other is the likelihood's.
 SECTIONS = {
     "nz": ("nz_file", "nz_name", "z_column"),
+    "nz_lens": ("lens_nz_file", "lens_nz_name", "lens_z_column"),
+    "limber": ("non_limber", "rsd"),
     "power": ("backend", "nonlinear", "k_max", "z_max"),
     "xi": ("sky", "bin_average", "theta_edges"),
     "filters": ("theta_min", "theta_max", "n_max", "apodisation", "ell_min", "ell_max", "n_bands"),
@@ -44,11 +50,13 @@ SECTIONS = {
 }
 SHARED_WITH_XI = ("data_file", "angle_unit", "columns", "data_sets")
 FILTER_MODULES = {"cosebis": MODES, "band_powers": BANDS}
+OF_LENSES = (GAMMA_T, W_THETA, GALAXY_SHEAR_CL, GALAXY_CL)
 # One survey's COSEBIs may share a file with another's ξ±, so only the first of these is fitted.
 USUALLY_FITTED = [(XI_PLUS, XI_MINUS, SHEAR_CL), (COSEBIS,), (BAND_POWERS,)]
 MOCKS_PER_POINT = 6  # with fewer, the data are compressed
 HOLD_NZ = ("twopoint", "sacc", "cosmolike")
-SHIFT_COVARIANCE = "shift_covariance.txt"
+# For sources and lenses: the name of the photoz module, and of any covariance of the shifts.
+SHIFT_COVARIANCE = {"photoz": "shift_covariance.txt", "photoz_lens": "lens_shift_covariance.txt"}
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -67,15 +75,23 @@ def own_pipeline(given: dict[str, str], folder: Path) -> tuple[dict[str, str], l
     placed = {key for section in options.values() for key in section}
     like = {key: value for key, value in given.items() if key not in placed}
     with quiet():
-        left_out = _leave_out_other_statistics(like)
+        nz_lens = {key.removeprefix("lens_"): value for key, value in options["nz_lens"].items()}
+        lenses, why_no_lenses = _lenses(nz_lens, options["nz"], like)
+        left_out = _leave_out_other_statistics(like, with_lenses=lenses is not None)
         fitted, bins = FittedData(LikeOptions.from_ini(like)), _redshifts(options["nz"], like)
         layout = fitted.whole.layout[fitted.kept]
+    if set(OF_LENSES).isdisjoint(layout.kinds.values()):
+        lenses = None
+        for name in [*options["nz_lens"], *options["limber"]]:
+            raise InputError(f"'{name}' has no effect, since no lenses are fitted. Remove it.")
+    elif lenses is None:
+        raise InputError(why_no_lenses)
     power = {"backend": "camb_emulated"} | options["power"]
     power.setdefault(
         "nonlinear", "takahashi" if power["backend"] == "eisenstein_hu" else "mead2020_feedback"
     )
-    if bins.z[-1] + MAX_SHIFT > DEFAULT_Z_MAX:
-        power.setdefault("z_max", f"{np.ceil(bins.z[-1] + MAX_SHIFT):g}")
+    if (reach := max(bins.z[-1], (lenses or bins).z[-1]) + MAX_SHIFT) > DEFAULT_Z_MAX:
+        power.setdefault("z_max", f"{np.ceil(reach):g}")
     xi = {key: like[key] for key in SHARED_WITH_XI if key in like} | options["xi"]
     undecided = not (layout.has_edges or xi.keys() & {"bin_average", "theta_edges"})
     if undecided and (average := published_bin_average(like["data_file"])) is not None:
@@ -84,7 +100,11 @@ def own_pipeline(given: dict[str, str], folder: Path) -> tuple[dict[str, str], l
         with quiet():
             if len(fitted.all_mocks.mocks) < MOCKS_PER_POINT * len(layout):
                 like.setdefault("compression", "moped")
-    shifts, shift_files, shift_note = _shift_priors(options["nz"], len(bins.n))
+    shifts, shift_files, shift_note = _shift_priors(options["nz"], len(bins.n), "photoz")
+    lens_shifts: dict[str, tuple[float, float]] = {}
+    if lenses:
+        lens_shifts, lens_files, lens_note = _shift_priors(nz_lens, len(lenses.n), "photoz_lens")
+        shift_files |= lens_files
     values: dict[str, Any] = {
         "folder": folder,
         "modules": shipped_root() / "modules",
@@ -96,16 +116,26 @@ def own_pipeline(given: dict[str, str], folder: Path) -> tuple[dict[str, str], l
         "statistic": next(iter(layout.kinds)),
         "example_cut": _example_cut(layout),
         "bins": range(1, len(bins.n) + 1),
-        "shifts": shifts,
+        "shifts": {"wl_photoz_errors": shifts}
+        | ({"lens_photoz_errors": lens_shifts} if lenses else {}),
+        "nz_lens": nz_lens,
+        "lens_bins": range(1, len(lenses.n) + 1) if lenses else (),
+        "limber": {"ia": "nla"} | ({"lenses": "lens"} if lenses else {}) | options["limber"],
+        "has_gamma_t": GAMMA_T in layout.kinds.values(),
     }
     for listed in (folder / "priors.ini", values["modules"]):
         ini_word(listed)
     found = [_statistic(name, layout[layout.statistic == name], xi) for name in layout.kinds]
     if left_out:
         found.append(f"Left out: {', '.join(left_out)}. Choose other statistics with data_sets.")
+    found += [why_no_lenses] if left_out and why_no_lenses else []
     found.append(f"n(z): {len(bins.n)} bins. {shift_note}")
+    if lenses:
+        found.append(f"The lenses' n(z): {len(lenses.n)} bins. {lens_note}")
     notes, fit = _fit(values, shift_files)
     unknown = _left_unsaid(like, fitted.has_mocks, exact="taken as exact" in " ".join(notes))
+    if lenses:
+        unknown.append("how the lenses are magnified. See [mag_alpha_lens] in values.ini.")
     if "compression" in like:
         found.append(f"compression = {like['compression']}")
     return _files(values, shift_files, folder), [
@@ -117,18 +147,44 @@ def own_pipeline(given: dict[str, str], folder: Path) -> tuple[dict[str, str], l
     ]
 
 
-def _leave_out_other_statistics(like: dict[str, str]) -> list[str]:
+def _lenses(
+    options: dict[str, str], nz: dict[str, str], like: dict[str, str]
+) -> tuple[RedshiftBins | None, str]:
+    """The lenses' n(z) if the data need it, or else why there is none. This completes `options`."""
+    if set(OF_LENSES).isdisjoint(LikeOptions.from_ini(like).labels().layout.kinds.values()):
+        return None, ""
+    chosen = bool(options)
+    options["sample"] = "lens"
+    # A plain table does not say whose n(z) it is, so the sources' must not pass for the lenses'.
+    for path in (nz.get("nz_file"), like["data_file"]):
+        if path and not is_pattern(path) and format_of(path) in HOLD_NZ:
+            options.setdefault("nz_file", path)
+    remedy = "To fit the lenses, set lens_nz_file, and lens_nz_name if it holds several n(z)."
+    if "nz_file" not in options:
+        return None, remedy
+    try:
+        return NzStage(NzOptions.from_ini(options), "nz_lens").bins, ""
+    except InputError as error:
+        problem = f"{error} The lenses' options begin with lens_. {remedy}"
+    if chosen:
+        raise InputError(problem)
+    return None, problem
+
+
+def _leave_out_other_statistics(like: dict[str, str], *, with_lenses: bool) -> list[str]:
     kinds = LikeOptions.from_ini(like).labels().layout.kinds
     if "data_sets" in like:
         return []
-    for family in USUALLY_FITTED:
-        if chosen := [name for name, kind in kinds.items() if kind in family]:
+    also = OF_LENSES if with_lenses else ()
+    for family in [*USUALLY_FITTED, also]:
+        if any(kind in family for kind in kinds.values()):
+            chosen = [name for name, kind in kinds.items() if kind in (*family, *also)]
             if len(chosen) < len(kinds):
                 like["data_sets"] = " ".join(chosen)
             return [name for name in kinds if name not in chosen]
     raise InputError(
         f"{like['data_file']}: it has no xi+, xi-, COSEBIs, band powers or shear spectra, only "
-        f"{', '.join(kinds)}."
+        f"{', '.join(kinds)}. For gamma_t or w, give the lenses' n(z) as lens_nz_file."
     )
 
 
@@ -172,14 +228,16 @@ def _redshifts(nz: dict[str, str], like: dict[str, str]) -> RedshiftBins:
 
 
 def _shift_priors(
-    nz: dict[str, str], bins: int
+    nz: dict[str, str], bins: int, module: str
 ) -> tuple[dict[str, tuple[float, float]], dict[str, str], str]:
     """Each parameter's mean and width, any file that goes with them, and where they come from."""
     placeholders = {f"bias_{n}": (0.0, 0.01) for n in range(1, bins + 1)}
     note = "The priors on its shifts are placeholders."
     try:
         with quiet():
-            prior = read_shift_prior(nz["nz_file"], name=nz.get("nz_name"))
+            prior = read_shift_prior(
+                nz["nz_file"], name=nz.get("nz_name"), sample=nz.get("sample", "source")
+            )
     except InputError as unusable:
         return placeholders, {}, f"{note} {unusable}"
     if prior is None:
@@ -193,13 +251,17 @@ def _shift_priors(
     means = np.linalg.solve(shift_factor(covariance, bins), prior.mean).tolist()
     np.savetxt(text := io.StringIO(), covariance)
     uncorrelated = {f"uncorr_bias_{n}": (mean, 1.0) for n, mean in enumerate(means, start=1)}
-    return uncorrelated, {SHIFT_COVARIANCE: text.getvalue()}, note
+    return uncorrelated, {SHIFT_COVARIANCE[module]: text.getvalue()}, note
 
 
 def _files(values: dict[str, Any], shift_files: dict[str, str], folder: Path) -> dict[str, str]:
-    photoz = {"bias_covariance_file": folder / SHIFT_COVARIANCE} if shift_files else {}
+    photoz: dict[str, dict[str, Any]] = {
+        module: {"bias_covariance_file": folder / name} if name in shift_files else {}
+        for module, name in SHIFT_COVARIANCE.items()
+    }
+    photoz["photoz_lens"] |= {"sample": "lens", "bias_section": "lens_photoz_errors"}
     names = ("pipeline.ini", "values.ini", "priors.ini")
-    texts = {name: _templates.get_template(name).render(values, photoz=photoz) for name in names}
+    texts = {name: _templates.get_template(name).render(values | photoz) for name in names}
     return texts | shift_files
 
 
