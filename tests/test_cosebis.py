@@ -209,3 +209,19 @@ def test_kids_b_modes_pass_the_checks_and_are_consistent_with_zero(surveys):
 def test_modes_that_the_theory_lacks_are_refused(surveys):
     with pytest.raises((sl.InputError, SystemExit), match="Raise n_max"):
         build("kids1000_cosebis", cosebis={"n_max": 4}, **ANALYTIC)
+
+
+def test_tables_may_hold_cosebis_and_band_powers(tmp_path):
+    (path := tmp_path / "table.csv").write_text("bin1,bin2,mode,E_n,B_n\n1,1,1,3,0\n1,1,2,4,1\n")
+    assert sl.read_data(path).layout.same_as(sl.Cosebis(2, 300, 2).layout(1, b_modes=True))
+    path.write_text(
+        "ell,PeeE\n" + "".join(f"{x:.1f},1\n" for x in sl.BandPowers(1, 9, KIDS_BANDS).x)
+    )
+    assert np.allclose(sl.read_data(path).layout.lower, KIDS_BANDS[:-1], rtol=1e-3)
+    for text, cause in (
+        ("mode,En\n1.5,1\n2,1", "whole mode"),
+        ("ell,En\n1,1\n2,1", "not the scale"),
+    ):
+        path.write_text(text)
+        with pytest.raises(sl.InputError, match=cause):
+            sl.read_data(path)

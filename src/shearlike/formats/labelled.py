@@ -1,7 +1,7 @@
 """Tables whose columns label their points: a row for each point, or a column for each statistic."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from shearlike.formats.units import settled_unit
 from shearlike.messages import say
 from shearlike.numerics.arrays import Array, Indices
 from shearlike.vectors import layout as labels
-from shearlike.vectors.layout import Layout, check_size, usual_name
+from shearlike.vectors.layout import Kind, Layout, check_size, usual_name
 from shearlike.vectors.measurement import Measurement
 
 STATISTICS = {
@@ -25,6 +25,7 @@ STATISTICS = {
     labels.SHEAR_CL: ("shearcl", "clee", "galaxyshearclee"),
     labels.GALAXY_SHEAR_CL: ("galaxyshearcl", "galaxysheardensitycle"),
     labels.GALAXY_CL: ("galaxycl", "galaxydensitycl"),
+    **{kind: (usual_name(kind).lower(),) for kind in labels.FILTERED},
 }
 KINDS = list(STATISTICS)
 SCALES = ("angle", "ang", "theta", "ell")
@@ -32,7 +33,12 @@ ROLES = {
     "statistic": ("statistic", "stat", "type", "datatype", "probe", "kind"),
     "bin1": ("bin1", "bini", "i", "zbin1", "tomo1", "itomo"),
     "bin2": ("bin2", "binj", "j", "zbin2", "tomo2", "jtomo"),
-    "angle": (*SCALES, *(f"{x}{end}" for x in SCALES for end in ("mid", "eff", "mean")), "rnom"),
+    "angle": (
+        *SCALES,
+        *(f"{x}{end}" for x in SCALES for end in ("mid", "eff", "mean")),
+        "rnom",
+        "mode",
+    ),
     "angle_min": tuple(f"{x}{end}" for x in SCALES for end in ("min", "lo", "low", "lower")),
     "angle_max": tuple(f"{x}{end}" for x in SCALES for end in ("max", "hi", "high", "upper")),
     "value": ("value", "val", "data", "xi", "cl"),
@@ -117,7 +123,7 @@ def labelled(table: Table, *, unit: str | None, recorded: str | None = None) -> 
     scales = {}
     for role in {"angle", "angle_min", "angle_max"} & set(found):
         name = (table.names or [])[found[role]]
-        _check_scale(name, angular=bool(angular.any()), harmonic=not angular.all())
+        _check_scale(name, kinds.values())
         own = (
             _unit_in(name)
             or recorded
@@ -129,7 +135,7 @@ def labelled(table: Table, *, unit: str | None, recorded: str | None = None) -> 
     names = np.array([usual_name(kind) for kind in KINDS])[codes]
     layout = Layout(names, *bins_from_one(columns, len(values)), *_centres_and_edges(scales), kinds)
     layout.check_distinct()
-    return Measurement(layout, values)
+    return Measurement(layout.with_band_edges(), values)
 
 
 def realisations(table: Table) -> dict[str, Table]:
@@ -167,9 +173,9 @@ def _unit_in(name: str) -> str | None:
     return found[1] if (found := UNIT.search(name)) else None
 
 
-def _check_scale(name: str, *, angular: bool, harmonic: bool) -> None:
-    spelling = _spelling(name)
-    if (angular and spelling.startswith("ell")) or (harmonic and spelling.startswith("theta")):
+def _check_scale(name: str, kinds: Iterable[Kind]) -> None:
+    needed = {"theta" if k.angular else "mode" if k in labels.MODES else "ell" for k in kinds}
+    if any(_spelling(name).startswith(s) and needed != {s} for s in ("theta", "ell", "mode")):
         raise InputError(f"'{name}' is not the scale of all its statistics. Call it 'angle'.")
 
 
@@ -196,7 +202,7 @@ def _evened(scales: Array, codes: Indices) -> Array:
     find the edges. None moves by more than its last printed digit.
     """
     evened = scales.copy()
-    for code in np.unique(codes):
+    for code in (code for code in np.unique(codes) if KINDS[code] not in labels.MODES):
         printed, places = np.unique(scales[codes == code], return_inverse=True)
         if len(printed) < 3 or not (printed[0] > 0 and np.isfinite(printed[-1])):
             continue

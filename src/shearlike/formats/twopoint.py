@@ -18,7 +18,6 @@ from shearlike.formats.units import settled_unit
 from shearlike.numerics.arrays import Array
 from shearlike.theory.redshift import RedshiftBins, from_cells
 from shearlike.vectors import layout as labels
-from shearlike.vectors.angles import edges_around
 from shearlike.vectors.layout import Kind, Layout, check_size
 from shearlike.vectors.measurement import Measurement
 from shearlike.vectors.spectra import ARCMIN, AngularRange
@@ -88,7 +87,7 @@ def statistics_in(extensions: Any, *, covariance: str | None, unit: str | None) 
     if len({_name(table).lower() for table in tables}) < len(tables):
         raise InputError("two of its tables have the same name. Rename or remove one.")
     layout = Layout.joined([_points(table, unit) for table in tables])
-    layout = layout.with_usual_names()
+    layout = layout.with_usual_names().with_band_edges()
     layout.check_distinct()
     values = np.concatenate([_column(table, "VALUE") for table in tables])
     if covariance is None or (covariance == COVARIANCE and covariance not in extensions):
@@ -125,12 +124,6 @@ def _points(table: Any, unit: str | None) -> Layout:
             f"row {np.argmax(wrong) + 1} of table {_name(table)}: ANG must be positive and lie "
             "between ANGLEMIN and ANGLEMAX. Check those columns and their units."
         )
-    if kind in labels.MODES and np.any(x != np.round(x)):
-        raise InputError(
-            f"ANG of table {_name(table)} must hold the COSEBIs' mode numbers, from 1."
-        )
-    if kind in labels.BANDS and np.isnan(lower).all() and (edges := edges_around(x)) is not None:
-        lower, upper = (edges[np.searchsorted(edges, x) - side] for side in (1, 0))
     names = np.full(len(x), _name(table))
     first, second = bins.astype(np.intp)
     spin_factor = bool(flagged([table], SPIN_FACTOR))

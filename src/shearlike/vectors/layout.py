@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Indices, Mask
-from shearlike.vectors.angles import SAME_ANGLE, Angles
+from shearlike.vectors.angles import SAME_ANGLE, Angles, edges_around
 from shearlike.vectors.spectra import ARCMIN, AngularRange, Pairs, all_pairs
 
 MAX_POINTS = 20_000
@@ -168,6 +168,15 @@ class Layout:
         name = usual_name(kind)
         return replace(self, statistic=np.full(len(self), name), kinds={name: kind}, file_names={})
 
+    def with_band_edges(self) -> "Layout":
+        """The same points, with edges for band powers whose centres are evenly spaced in ln ℓ."""
+        lower, upper = self.lower.copy(), self.upper.copy()
+        for rows in (self.statistic == name for name, k in self.kinds.items() if k in BANDS):
+            if np.isnan(lower[rows]).all() and (edges := edges_around(self.x[rows])) is not None:
+                above = np.searchsorted(edges, self.x[rows])
+                lower[rows], upper[rows] = edges[above - 1], edges[above]
+        return replace(self, lower=lower, upper=upper)
+
     def as_b_modes(self) -> "Layout":
         """The same points and names, with COSEBIs and band powers taken to be B modes."""
         swaps = dict([MODES, BANDS])
@@ -274,6 +283,12 @@ class Layout:
             raise InputError(
                 f"{self.describe(np.argmin(inside))}: each angle must be positive and lie between "
                 "its bin's edges. Check those columns and their units."
+            )
+        fractional = np.any([self.rows_of(kind) for kind in MODES], axis=0) & (self.x % 1 != 0)
+        if fractional.any():
+            raise InputError(
+                f"{self.describe(np.argmax(fractional))}: COSEBIs are labelled by whole mode "
+                "numbers, from 1. Put those in place of the angles."
             )
         first, second = np.array(self.pairs()).T
         order = np.lexsort((self.x, second, first, self.statistic))
