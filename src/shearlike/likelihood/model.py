@@ -166,12 +166,13 @@ class Likelihood:
             if axes.can_hold_out(count):
                 self._shape_scale = np.sqrt(axes.variances[:count] / axes.held_out_variances(count))
 
-        if projection:
-            self.whitening = projection.before(self.whitening)
         # A compressed vector is published in whitened form, so one product does everything.
         self._compressed = compression is not None or projection is not None
         self._triangular = transform is None and projection is None
         self._matrix = None if self._compressed else covariance.matrix
+        if projection:
+            del covariance  # the projected one, which is as large as the matrix that is made next
+            self.whitening = projection.before(self.whitening)
         self.data = self.whitening @ values if self._compressed else values
 
     def set_fit(self, *, parameters: int, noiseless: bool) -> None:

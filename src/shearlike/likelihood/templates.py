@@ -8,6 +8,10 @@ from scipy.linalg import qr
 from shearlike.errors import InputError
 from shearlike.likelihood.covariance import Covariance
 from shearlike.numerics.arrays import Array
+from shearlike.numerics.matrices import symmetrise
+from shearlike.numerics.memory import require_memory
+
+ROWS_AT_ONCE = 256
 
 
 class Projection:
@@ -45,14 +49,20 @@ class Projection:
 
     def of_matrix(self, matrix: Array) -> Array:
         """The covariance of projected vectors, from that of the whole ones."""
-        projected = self(self(matrix).T)
-        return np.asarray((projected + projected.T) / 2)
+        require_memory(matrix.size, f"marginalising the covariance of {len(matrix)} points")
+        # With x → x − Sᵀ W x, the change is −(Sᵀ Y + Yᵀ S), which needs no second p × p array.
+        pulls = self._weights @ matrix
+        pulls -= pulls @ self._weights.T @ self._shapes / 2
+        shapes, pulls = self._shapes[:, self._kept], pulls[:, self._kept]
+        projected = matrix[np.ix_(self._kept, self._kept)]
+        _subtract_product(projected, np.vstack([shapes, pulls]).T, np.vstack([pulls, shapes]))
+        return symmetrise(projected)
 
     def of_covariance(self, covariance: Covariance) -> Covariance:
         """The same estimate, with its data and mocks, after projection."""
         whole = covariance.measurement
         measurement = replace(
-            whole.select(self._kept),
+            replace(whole, covariance=None, mocks=None).select(self._kept),
             values=self(whole.values),
             covariance=None if whole.covariance is None else self.of_matrix(whole.covariance),
             mocks=None if whole.mocks is None else self(whole.mocks),
@@ -70,4 +80,11 @@ class Projection:
         """The (m, p) matrix that projects a vector, and then applies this (m, p − r) one."""
         padded = np.zeros((len(matrix), self._shapes.shape[1]))
         padded[:, self._kept] = matrix
-        return np.asarray(padded - padded @ self._shapes.T @ self._weights)
+        _subtract_product(padded, padded @ self._shapes.T, self._weights)
+        return padded
+
+
+def _subtract_product(matrix: Array, left: Array, right: Array) -> None:
+    for start in range(0, len(matrix), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        matrix[rows] -= left[rows] @ right

@@ -42,9 +42,11 @@ from shearlike.stages.state import (
 )
 from shearlike.theory.matter.background import Distances
 from shearlike.theory.matter.power_grid import PowerSpectrum
+from shearlike.theory.projection.beyond_limber import has_thin_bins
 from shearlike.theory.projection.fields import Term
 from shearlike.theory.projection.limber import ELL_MAX, ELL_MIN, ELL_STEPS, Limber
 from shearlike.theory.projection.line_of_sight import Universe
+from shearlike.theory.projection.quadrature import tail_of
 from shearlike.theory.redshift import RedshiftBins, check_distribution
 from shearlike.theory.tracers.alignments import Alignment, model_names
 from shearlike.theory.tracers.cmb_lensing import convergence_kernel
@@ -62,6 +64,7 @@ from shearlike.vectors.layout import (
 from shearlike.vectors.spectra import all_pairs, ordered_pairs
 
 OUTPUTS = (SHEAR_CL, SHEAR_CL_BB, *SHEAR_TERMS)
+THIN_BIN_REFINEMENT = 2.0
 INTRINSIC_POWER = ("matter_intrinsic_power", "intrinsic_power", "intrinsic_power_bb")
 
 
@@ -151,12 +154,13 @@ class LimberStage(Stage[LimberOptions]):
         ell = None
         if options.model_fields_set & {"ell_min", "ell_max", "n_ell"}:
             ell = np.geomspace(options.ell_min, options.ell_max, options.n_ell)
-        self._limber = Limber(ell, accuracy=options.accuracy)
+        self._ell, self._limber = ell, Limber(ell, accuracy=options.accuracy)
         self._sample, self._section = options.sample.lower(), options.ia_section.lower()
         self._table = f"nz_{self._sample}"
         is_ours = options.ia not in ("none", "spectra")
         self._model = AlignmentReader(options.ia, self._section) if is_ours else None
         self._layout, self.lenses = layout, _lens_spectra(options)
+        self._tails: tuple[float, float] | None = None
         lens = (options.lenses or "").lower()
         self._samples = {
             GALAXY_CL: lens,
@@ -198,6 +202,11 @@ class LimberStage(Stage[LimberOptions]):
             if points is None and self._layout is not None:
                 points = [self._layout]
             self.lenses.prepare(state, context, others, points)
+            sources, lenses = state.get(self._table, RedshiftBins), self.lenses.tracer(state).bins
+            if options.accuracy == 1:
+                self._tails = tail_of(*sources), tail_of(*lenses)
+            finer = THIN_BIN_REFINEMENT if has_thin_bins(lenses) else 1.0
+            self._limber = Limber(self._ell, accuracy=options.accuracy * finer)
 
     def run(self, state: State) -> None:
         sources = Sources(state.get(self._table, RedshiftBins), self._alignment(state))
@@ -205,7 +214,7 @@ class LimberStage(Stage[LimberOptions]):
         if self._model and self._model.needs_linear_power:
             universe = universe._replace(linear=state.get(LINEAR, PowerSpectrum))
         lenses = self.lenses.tracer(state) if self.lenses else None
-        sight = self._limber.line_of_sight(universe, sources, lenses or sources)
+        sight = self._limber.line_of_sight(universe, sources, lenses or sources, self._tails)
         terms, bins = sources.terms(sight), len(sources.bins.n)
         e_modes = [term for term in terms if not term.field.b_mode]
         results = {SHEAR_CL: (e_modes, e_modes, all_pairs(bins))}

@@ -19,8 +19,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
+from numpy import fft
 from scipy.special import loggamma
 
 from shearlike.errors import UnphysicalError
@@ -117,7 +116,11 @@ class BeyondLimber:
 
         leading = np.vstack([kernels[0] for kernels in given])
         table = sight.power_within(leading, self._log_k - np.log(farthest))
-        power = sliding_window_view(table, self._size, axis=1)[:, :: -self._stride].swapaxes(0, 1)
+        # A view of the table as P[ℓ, bin, x], in which each ℓ starts one stride further left.
+        step = self._stride * table.itemsize
+        power = np.ndarray(
+            exact.shape, float, table, step * (len(exact) - 1), (-step, *table.strides)
+        )
         difference = (power * exact) @ exact.swapaxes(1, 2)
         weighted = (power * limber).reshape(-1, self._size)
         difference -= (weighted @ limber.T).reshape(difference.shape)
@@ -137,7 +140,7 @@ class BeyondLimber:
         sampled = rows.take(below, axis=1) * ((1 - position) * self._window * weight.take(below))
         below += 1
         sampled += rows.take(below, axis=1) * (position * self._window * weight.take(below))
-        return np.asarray(fft.rfft(sampled, overwrite_x=True)[:, : self._size // 2])
+        return np.asarray(fft.rfft(sampled)[:, : self._size // 2])
 
     def _convolved(
         self, tracers: Sequence[RadialKernels], bins: Sequence[slice], modes: Array
@@ -150,7 +153,7 @@ class BeyondLimber:
                 if kernel is not None:
                     convolved[:, block, :-1] += factors * modes[row : row + len(kernel)]
                     row += len(kernel)
-        kernels = fft.irfft(convolved, overwrite_x=True)
+        kernels = fft.irfft(convolved)
         return kernels[:-1], kernels[-1]
 
     def _interpolation(self, ell: Array) -> Array:
@@ -163,6 +166,11 @@ class BeyondLimber:
         matrix = spline_matrix(np.log(known), np.log(held)) * known_level / level[:, None]
         matrix *= np.maximum(nu / known[-1], 1)[:, None] ** TAIL_POWER
         return np.ascontiguousarray(matrix.T * (SPAN / self._size))
+
+
+def has_thin_bins(bins: RedshiftBins) -> bool:
+    """Whether some bin is so thin that its spectrum keeps the baryon wiggles to high ℓ."""
+    return _frequencies(bins)[0] > THIN_BIN
 
 
 def _bessel_factors(nu: Array, frequency: Array) -> list[Array]:

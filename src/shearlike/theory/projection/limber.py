@@ -64,8 +64,17 @@ class Limber:
         pairs = all_pairs(*counts) if second is None else ordered_pairs(*counts)
         return sight.project(terms[0], terms[-1], pairs)
 
-    def line_of_sight(self, universe: Universe, first: Tracer, second: Tracer) -> LineOfSight:
-        """Points that resolve both tracers, for projecting their terms one by one."""
+    def line_of_sight(
+        self,
+        universe: Universe,
+        first: Tracer,
+        second: Tracer,
+        tails: tuple[float, float] | None = None,
+    ) -> LineOfSight:
+        """Points that resolve both tracers, for projecting their terms one by one.
+
+        `tails`, from `tail_of` for each tracer, saves points where there are hardly any galaxies.
+        """
         grid, matter_power = on_our_wavenumbers(universe.power)
         local = first.is_local or second.is_local
         scale = self._accuracy * grid.refinement * (LOCAL_REFINEMENT if local else 1)
@@ -79,6 +88,7 @@ class Limber:
             universe.power.z,
             round(NODES * scale),
             local,
+            tails,
             first.bins.z,
             second.bins.z,
         )

@@ -24,6 +24,8 @@ STRETCH = 2.5
 POINTS_PER_NODE = 3
 WIDEST_CELL = 0.0125  # times 1 + z, where the points follow n(z)
 NEGLIGIBLE_SHARE = 1e-4
+NEARBY = 0.15  # below this redshift, the nodes are closer together than a table's cells
+SHIFT_MARGIN = 0.3  # in redshift
 
 
 class Galaxies(NamedTuple):
@@ -43,11 +45,18 @@ class Quadrature:
     """Points, nodes and the matrices that carry tabulated inputs onto them.
 
     `galaxy_z` holds the redshifts of each n(z) table in use. With `follow_tables`, the points
-    follow every cell of those tables, as a kernel that is proportional to n(z) needs.
+    follow every cell of those tables, as a kernel that is proportional to n(z) needs. `tails` may
+    give, for each table, a redshift beyond which its cells need not be followed.
     """
 
     def __init__(
-        self, distance_z: Array, power_z: Array, nodes: int, follow_tables: bool, *galaxy_z: Array
+        self,
+        distance_z: Array,
+        power_z: Array,
+        nodes: int,
+        follow_tables: bool,
+        tails: tuple[float, ...] | None,
+        *galaxy_z: Array,
     ) -> None:
         self._tables = {"distances": distance_z, "P(k, z)": power_z}
         for name, z in self._tables.items():
@@ -59,9 +68,17 @@ class Quadrature:
         self.nodes = nodes
         node_u = (np.arange(nodes) + 0.5) / nodes
         if follow_tables:
-            cells = np.concatenate([subdivide(z, WIDEST_CELL * (1 + z[:-1])) for z in galaxy_z])
+            tables = [subdivide(z, WIDEST_CELL * (1 + z[:-1])) for z in galaxy_z]
+            even = np.linspace(0, 1, 2 * nodes + 1)
+            if tails:
+                tables = [z[z <= tail] for z, tail in zip(tables, tails, strict=True)]
+                # Where a table is followed, its own cells are fine enough.
+                even_z = np.expm1(span * even[1:-1] ** STRETCH)
+                inside = [(even_z > max(z[0], NEARBY)) & (even_z < z[-1]) for z in tables]
+                even = np.delete(even, 1 + np.flatnonzero(np.any(inside, axis=0)))
+            cells = np.concatenate(tables)
             cells = (np.log1p(cells[cells < self._top]) / span) ** (1 / STRETCH)
-            u, weights = gauss_panels(np.union1d(cells, np.linspace(0, 1, 2 * nodes + 1)), 2)
+            u, weights = gauss_panels(np.union1d(cells, even), 2)
         else:
             u, weights = gauss_panels(np.array([0.0, 1.0]), POINTS_PER_NODE * nodes)
         self.z = np.expm1(span * u**STRETCH)
@@ -125,6 +142,13 @@ class Quadrature:
                     f"z = {z[0]:.3g} to {z[-1]:.3g}. Widen it in the module that makes it "
                     "(z_max, in shearlike_power)."
                 )
+
+
+def tail_of(z: Array, n: Array) -> float:
+    """The redshift beyond which no bin holds a noticeable share of ∫ n² dz, even once shifted."""
+    beyond = sum_from_far_end(n * n * np.gradient(z))
+    noticeable = np.any(beyond > NEGLIGIBLE_SHARE * beyond[:, :1], axis=0)
+    return float(z[noticeable][-1] + SHIFT_MARGIN)
 
 
 def sum_from_far_end(values: Array) -> Array:
