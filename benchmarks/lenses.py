@@ -1,6 +1,6 @@
 """3×2pt on one core, as ratios to pyccl in the same run: DES Y3's model, 10 + 10 bins, and N5K.
 
-The argument is the backend, by default camb_emulated. It needs `shearlike fetch sacc`, and for N5K
+With --chain, also DES Y1's chain on all cores. It needs `shearlike fetch sacc`, and for N5K
 that challenge's files in $SHEARLIKE_DATA/n5k.
 """
 
@@ -10,6 +10,7 @@ import time
 
 import numpy as np
 import pyccl
+import timing
 from threadpoolctl import threadpool_limits
 
 import shearlike as sl
@@ -32,10 +33,15 @@ def seconds(function):
     return time.process_time() - start
 
 
-def ours(sources, lenses, data, values, backend):
+def ours(sources, lenses, data, values):
     """A function that takes a new point, with every parameter moved, to ln L."""
     model = sl.ShearModel(
-        sources, data.layout, lenses=lenses, ia="tatt", theta_edges=DES_EDGES, backend=backend
+        sources,
+        data.layout,
+        lenses=lenses,
+        ia="tatt",
+        theta_edges=DES_EDGES,
+        backend="camb_emulated",
     )
     fixed = ("z_piv", "neutrinos", "--w")
     priors = {
@@ -97,13 +103,13 @@ def compare(title, theirs, mine, rounds=ROUNDS):
     print(f"{title}: {1e3 * fast:.2f} ms, against pyccl's {slow:.2f} s: {slow / fast:.0f}×")
 
 
-def main(backend="camb_emulated"):
+def main():
     data = sl.read_data(DATA / DES_Y1)
     sources, lenses = (sl.read_nz(DATA / DES_Y1, sample=name) for name in ("source", "lens"))
     expected, values = des_y3_reference(DATA, data.layout)
-    analysis, call = ours(sources, lenses, data, values, backend)
+    analysis, call = ours(sources, lenses, data, values)
     difference = analysis.theory(analysis.start) - expected
-    print(f"With {backend}, Δχ² from the standard library's vector: {chi2(data, difference):.3f}")
+    print(f"Δχ² from the standard library's vector: {chi2(data, difference):.3f}")
     title = f"DES Y3's model on DES Y1's 457 points, {len(analysis.start)} parameters to ln L"
     compare(title, peer(sources, lenses, data.layout), call)
 
@@ -116,7 +122,7 @@ def main(backend="camb_emulated"):
     for i in range(1, 11):
         values |= {f"b{i}": 1.5, f"alpha_{i}": 2.0, f"m{i}": 0.0}
         values |= {f"{sample}_photoz_errors--bias_{i}": 0.0 for sample in ("wl", "lens")}
-    call = ours(sources, lenses, data, values, backend)[1]
+    call = ours(sources, lenses, data, values)[1]
     title = f"10 lens and 10 source bins, {len(layout)} points"
     compare(title, peer(sources, lenses, layout), call, rounds=1)
     megabyte = 2**20 if sys.platform == "darwin" else 2**10
@@ -134,4 +140,6 @@ def main(backend="camb_emulated"):
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        main(*sys.argv[1:])
+        main()
+    if "--chain" in sys.argv:
+        timing.chain("des_y1_3x2pt", "0.773 +0.026 -0.020", "300 s")

@@ -15,15 +15,16 @@ QUICK = {"backend": "eisenstein_hu"}
 MODULES = "nz nz_lens photoz photoz_lens power limber xi calibration like"
 
 
-def test_des_y3s_model_matches_the_standard_library(surveys):
-    backend = Camb(z_max=4.6)
+@pytest.mark.parametrize("backend", [Camb(z_max=4.6), "camb_emulated"], ids=["camb", "emulated"])
+def test_des_y3s_model_matches_the_standard_library(surveys, backend):
     data, model = des_y1_model(surveys, ia="tatt", theta_edges=DES_EDGES, backend=backend)
     expected, values = des_y3_reference(surveys, data.layout)
-    assert chi2(data, model(values) - expected) < 0.05
+    analysis = sl.Analysis(model, data, values | {"bias_lens--b1": (1.0, 1.45, 2.0)})
+    assert chi2(data, analysis.theory(analysis.start) - expected) < 0.05
 
 
 def test_des_y1s_own_model_has_the_standard_librarys_chi2(surveys):
-    results = evaluate(build(NAME, power={"backend": "camb", "z_max": 4.6}))
+    results = evaluate(build(NAME))
     assert results.block["data_vector", "shear_chi2"] == pytest.approx(563.1, abs=1)
     assert results.block["cosmological_parameters", "sigma_8"] == pytest.approx(0.8341, abs=5e-4)
 
