@@ -35,7 +35,7 @@ def survey(folder, count, angles, rows, mocks):
     """The arguments of `shearlike init` for a simulated one."""
     edges, bins = Angles.log_spaced(2, 300, angles), smail(bins=count)
     layout = Layout.shear(count, plus=edges, minus=edges)
-    model = ShearModel(bins, layout)
+    model = ShearModel(bins, layout, backend="eisenstein_hu")
     covariance = gaussian_covariance(
         layout, model.spectra(lin2019.cosmology()), area=2000, density=1, shape_noise=0.29
     )

@@ -83,7 +83,7 @@ def through_cosmosis(**changes):
 
 
 def through_python(bins, layout):
-    model = ShearModel(bins, layout)
+    model = ShearModel(bins, layout, backend="eisenstein_hu")
     return lambda point: model(lin2019.cosmology(*point))
 
 

@@ -13,7 +13,10 @@ from shearlike.vectors.measurement import Measurement
 
 layout = Layout.shear(5, plus=Angles.log_spaced(10, 300, 6), minus=Angles.log_spaced(80, 300, 3))
 model = ShearModel(
-    smail(alpha=2, beta=1.5, z0=0.636, z_max=2.5, bins=5, sigma_z=0.05), layout, sky="flat"
+    smail(alpha=2, beta=1.5, z0=0.636, z_max=2.5, bins=5, sigma_z=0.05),
+    layout,
+    sky="flat",
+    backend="eisenstein_hu",
 )
 truth = Cosmology(omega_m=0.32, omega_b=0.05, h0=0.67, n_s=0.96, sigma_8=0.816)
 covariance = gaussian_covariance(

@@ -9,7 +9,7 @@ from shearlike.theory.redshift import smail
 from shearlike.vectors.measurement import Measurement
 
 layout = lin2019.layout()
-fiducial = ShearModel(smail(), layout, sky="flat")(lin2019.cosmology())
+fiducial = ShearModel(smail(), layout, sky="flat", backend="eisenstein_hu")(lin2019.cosmology())
 path = Path(__file__).parent / "lin2019" / "fiducial.fits"
 path.unlink(missing_ok=True)
 write_twopoint(path, Measurement(layout, fiducial))

@@ -22,7 +22,7 @@ LAYOUT = sl.Layout.shear(2, plus=ANGLES, minus=ANGLES)
 
 
 def model(ia):
-    return sl.ShearModel(sl.smail(bins=2), LAYOUT, ia=ia)
+    return sl.ShearModel(sl.smail(bins=2), LAYOUT, ia=ia, backend="eisenstein_hu")
 
 
 def test_each_bin_has_its_own_amplitude():

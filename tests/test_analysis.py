@@ -29,7 +29,10 @@ X = np.linspace(-1, 1, 12)
 def shear_analysis(priors=PRIORS, data=None, **options):
     data = data or files.survey()
     return sl.Analysis(
-        sl.ShearModel(sl.smail(bins=3), data.layout, sky="flat"), data, priors, **options
+        sl.ShearModel(sl.smail(bins=3), data.layout, sky="flat", backend="eisenstein_hu"),
+        data,
+        priors,
+        **options,
     )
 
 
@@ -287,7 +290,7 @@ def test_spectra_get_the_spin_factor_only_if_they_are_e_modes(sheared):
     ell, nowhere = np.array([2.5, 10, 300]), np.full(3, np.nan)
     labels = np.full(3, "shear_cl"), np.ones(3, int), np.ones(3, int), ell, nowhere, nowhere
     layout = sl.Layout(*labels, {"shear_cl": SHEAR_CL}, spin_factor=sheared)
-    model = sl.ShearModel(sl.smail(bins=1), layout)
+    model = sl.ShearModel(sl.smail(bins=1), layout, backend="eisenstein_hu")
     convergence = model.spectra(lin2019.cosmology(), m1=0.1)
     expected = np.exp(np.interp(np.log(ell), np.log(convergence.x), np.log(convergence.pair(1, 1))))
     factor = spin_factor(ell) if sheared else 1
@@ -318,7 +321,10 @@ def test_python_refuses_what_an_ini_file_would(model, priors, options, message):
     data = files.survey()
     with pytest.raises(sl.InputError, match=message):
         sl.Analysis(
-            sl.ShearModel(sl.smail(bins=3), data.layout, **model), data, PRIORS | priors, **options
+            sl.ShearModel(sl.smail(bins=3), data.layout, **{"backend": "eisenstein_hu"} | model),
+            data,
+            PRIORS | priors,
+            **options,
         )
 
 

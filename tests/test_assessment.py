@@ -141,7 +141,10 @@ def test_the_offset_is_measured_in_standard_errors_and_in_the_parameters():
 
 def test_the_shipped_ensemble_agrees_with_the_theory_until_signal_is_added():
     layout, limits = lin2019.layout(), np.array([[0.05, 0.6], [0.5, 1.1]])
-    shear, truth = ShearModel(smail(), layout, sky="flat"), np.array([0.2905, 0.826])
+    shear, truth = (
+        ShearModel(smail(), layout, sky="flat", backend="eisenstein_hu"),
+        np.array([0.2905, 0.826]),
+    )
     mocks = read_mocks("data/lin2019/ensemble.npz").on(layout).mocks
 
     def predict(points):

@@ -24,7 +24,9 @@ SIGMA = np.sqrt(np.diag(DATA.covariance))
 
 def set_up(data=DATA, bins=BINS, priors=PRIORS, **options):
     with sl.quiet():
-        return sl.Analysis(sl.ShearModel(bins, data.layout), data, priors, **options)
+        return sl.Analysis(
+            sl.ShearModel(bins, data.layout, backend="eisenstein_hu"), data, priors, **options
+        )
 
 
 def in_units(factor, data=DATA):
@@ -45,7 +47,7 @@ def band_powers(error=0.1):
     layout = sl.Layout(
         np.full(16, "shear_cl"), bins, bins, ell, nowhere, nowhere, {"shear_cl": SHEAR_CL}
     )
-    values = sl.ShearModel(BINS, layout)(lin2019.cosmology())
+    values = sl.ShearModel(BINS, layout, backend="eisenstein_hu")(lin2019.cosmology())
     return sl.Measurement(layout, values, np.diag((error * values) ** 2))
 
 
@@ -154,7 +156,9 @@ def test_no_false_alarm_on_simulated_surveys_with_poor_start_points(first_seed):
 def simulated_survey(count, angles):
     bins = sl.Angles.log_spaced(1, 300, angles)
     layout = sl.Layout.shear(count, plus=bins, minus=bins)
-    model = sl.ShearModel(sl.smail(bins=count), layout, ia="nla", sky="flat")
+    model = sl.ShearModel(
+        sl.smail(bins=count), layout, ia="nla", sky="flat", backend="eisenstein_hu"
+    )
     spectra, density = model.spectra(lin2019.cosmology(), A=0), 30 ** (angles % 3 / 2)
     return (
         layout,
@@ -261,7 +265,7 @@ def test_a_sacc_file_of_e_modes_is_fitted_exactly_at_low_multipoles(tmp_path):
     layout = sl.Layout(
         np.full(4, "shear_cl"), ones, ones, ell, nowhere, nowhere, {"shear_cl": SHEAR_CL}
     )
-    convergence = sl.ShearModel(BINS, layout)(lin2019.cosmology())
+    convergence = sl.ShearModel(BINS, layout, backend="eisenstein_hu")(lin2019.cosmology())
     values = convergence * (ell + 2) * (ell + 1) * ell * (ell - 1) / (ell + 0.5) ** 4
     data = sl.Measurement(replace(layout, spin_factor=True), values, np.diag(values / 100) ** 2)
     sl.write_sacc(path := tmp_path / "e_modes.fits", data)

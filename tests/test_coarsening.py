@@ -16,7 +16,9 @@ def test_a_smooth_table_loses_rows_and_nothing_else(ia, alignment):
     coarse, survey = coarsened(fine), files.survey()
     assert len(coarse.z) < 700
     first, second = (
-        ShearModel(own, survey.layout, ia=ia)(lin2019.cosmology(), **alignment)
+        ShearModel(own, survey.layout, ia=ia, backend="eisenstein_hu")(
+            lin2019.cosmology(), **alignment
+        )
         for own in (fine, coarse)
     )
     np.testing.assert_allclose(second, first, atol=1e-4 * np.abs(first).max())

@@ -133,16 +133,16 @@ def test_kids_files_are_recognised_and_cut_by_mode_or_band(surveys):
 @pytest.mark.parametrize("statistic", [sl.Cosebis(2, 200), sl.BandPowers(2, 200, KIDS_BANDS, 0.3)])
 def test_our_own_files_record_the_range_and_refuse_theory_for_another(statistic, tmp_path):
     layout, bins = statistic.layout(2, b_modes=True), sl.smail(bins=2)
-    model = sl.ShearModel(bins, layout)
+    model = sl.ShearModel(bins, layout, backend="eisenstein_hu")
     expected = np.concatenate([table.values for table in statistic(model.spectra(POINT))], None)
     sl.write_twopoint(tmp_path / "data.fits", sl.Measurement(layout, expected))
     read = sl.read_data(tmp_path / "data.fits").layout
-    calibrated = sl.ShearModel(bins, read)(POINT, m1=0.1, m2=0.1)
+    calibrated = sl.ShearModel(bins, read, backend="eisenstein_hu")(POINT, m1=0.1, m2=0.1)
     assert np.allclose(calibrated, 1.21 * expected, rtol=1e-8, atol=1e-10 * expected.max())
     with pytest.raises(sl.InputError, match="different statistics"):
-        sl.ShearModel(bins, read, theta_min=1)(POINT)
+        sl.ShearModel(bins, read, theta_min=1, backend="eisenstein_hu")(POINT)
     with pytest.raises(sl.InputError, match="Set theta_min and theta_max"):
-        sl.ShearModel(bins, replace(read, angular_ranges={}))
+        sl.ShearModel(bins, replace(read, angular_ranges={}), backend="eisenstein_hu")
 
 
 def test_mocks_must_have_the_same_modes_and_range():

@@ -18,7 +18,12 @@ STATISTICS = [sl.Cosebis(2, 300, 8), sl.BandPowers(0.5, 300, np.geomspace(100, 1
 @pytest.mark.parametrize("statistic", STATISTICS)
 def test_binned_theory_gives_the_same_as_the_spectra(statistic):
     plus, minus = fewest_bins(statistic)
-    model = sl.ShearModel(sl.smail(bins=2), sl.Layout.shear(2, plus=plus, minus=minus), sky="flat")
+    model = sl.ShearModel(
+        sl.smail(bins=2),
+        sl.Layout.shear(2, plus=plus, minus=minus),
+        sky="flat",
+        backend="eisenstein_hu",
+    )
     shuffled = np.random.default_rng(0).permutation(len(model.layout))
     result = statistic.from_xi(
         sl.Measurement(model.layout, model(POINT)).select(shuffled), b_modes=True

@@ -70,7 +70,7 @@ def test_a_parameter_that_another_module_makes_is_found_by_probing(monkeypatch, 
     ("power", "message"),
     [
         ({"tolerance": 1e-3}, "no effect with backend = eisenstein_hu"),
-        (EMULATED | {"transfer": "eh1999"}, "no effect with backend = camb_emulated"),
+        (EMULATED | {"transfer": "eh1999"}, "no effect unless you set backend = eisenstein_hu"),
         (EMULATED | {"tolerance": 0.1}, "less than or equal to 0.01"),
         (EMULATED | {"max_runs": 10}, "Allow 56 or more"),
     ],

@@ -33,7 +33,9 @@ THETA = np.array([10.0, 40.0, 160.0]) * ARCMIN
 REAL_SPACE = layout_of(
     {XI_PLUS: all_pairs(3), GAMMA_T: ordered_pairs(2, 3), W_THETA: all_pairs(2)}, THETA
 )
-MODEL = sl.ShearModel(SOURCES, REAL_SPACE, lenses=LENSES, ia="nla", bin_average=False)
+MODEL = sl.ShearModel(
+    SOURCES, REAL_SPACE, lenses=LENSES, ia="nla", bin_average=False, backend="eisenstein_hu"
+)
 DENSE_ELL = np.geomspace(0.5, 2e6, 163)
 
 
@@ -121,7 +123,9 @@ def test_limber_spectra_with_alignments_magnification_and_the_cmb_match_pyccl():
     ell, universe = np.geomspace(50, 2000, 5), ccl.cosmology(Cosmology(**COSMOLOGY))
     pairs = SPECTRA | {GALAXY_CMB_CL: ordered_pairs(2, 1), SHEAR_CMB_CL: ordered_pairs(3, 1)}
     layout = layout_of(pairs, ell, spin_factor=True)
-    model = sl.ShearModel(SOURCES, layout, lenses=LENSES, ia="nla", non_limber=False)
+    model = sl.ShearModel(
+        SOURCES, layout, lenses=LENSES, ia="nla", non_limber=False, backend="eisenstein_hu"
+    )
     ours = model(COSMOLOGY, A=0.5, **BIAS, **ALPHA).reshape(-1, len(ell))
     flat = np.ones(len(Z))
     lenses = [
@@ -175,9 +179,13 @@ def test_the_prediction_is_smooth_in_the_cosmology_and_the_lenses_redshifts():
 def test_lenses_may_be_the_sources_and_then_share_their_shifts():
     bias, same = (
         BIAS | {"b3": 2.0},
-        sl.ShearModel(SOURCES, REAL_SPACE, lenses="source", bin_average=False),
+        sl.ShearModel(
+            SOURCES, REAL_SPACE, lenses="source", bin_average=False, backend="eisenstein_hu"
+        ),
     )
-    apart = sl.ShearModel(SOURCES, REAL_SPACE, lenses=SOURCES, bin_average=False)
+    apart = sl.ShearModel(
+        SOURCES, REAL_SPACE, lenses=SOURCES, bin_average=False, backend="eisenstein_hu"
+    )
     shifts = {f"{sample}_photoz_errors--bias_2": 0.02 for sample in ("wl", "lens")}
     expected = apart(COSMOLOGY | bias | shifts)
     np.testing.assert_allclose(same(COSMOLOGY | bias, bias_2=0.02), expected, rtol=1e-10)
@@ -198,4 +206,6 @@ def test_lenses_may_be_the_sources_and_then_share_their_shifts():
 def test_a_model_that_lacks_something_is_refused(options, values, message):
     options = {"lenses": LENSES, "bin_average": False} | options
     with pytest.raises(InputError, match=message):
-        sl.ShearModel(SOURCES, REAL_SPACE, **options)(COSMOLOGY | values)
+        sl.ShearModel(SOURCES, REAL_SPACE, **{"backend": "eisenstein_hu"} | options)(
+            COSMOLOGY | values
+        )

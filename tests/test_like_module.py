@@ -130,9 +130,13 @@ def test_angles_that_differ_by_pair_are_interpolated(tmp_path):
     data = without_edges(LAYOUT.x * np.random.default_rng(0).uniform(0.9, 1.1, len(LAYOUT)))
     found = files.result(files.written(tmp_path, data), "theory", xi={"bin_average": "F"})
     singly = [
-        ShearModel(smail(bins=3), data.layout[np.array([row])], sky="flat", bin_average=False)(
-            lin2019.cosmology()
-        )[0]
+        ShearModel(
+            smail(bins=3),
+            data.layout[np.array([row])],
+            sky="flat",
+            bin_average=False,
+            backend="eisenstein_hu",
+        )(lin2019.cosmology())[0]
         for row in range(0, len(LAYOUT), 7)
     ]
     np.testing.assert_allclose(found[::7], singly, rtol=2e-5)

@@ -22,7 +22,7 @@ DISTANCES = EisensteinHu()(Cosmology(**COSMOLOGY)).distances
 LAYOUT = layout_of(
     {GAMMA_T: ordered_pairs(2, 3), W_THETA: ((1, 1), (2, 2))}, np.geomspace(5, 100, 5) * ARCMIN
 )
-MODEL = sl.ShearModel(SOURCES, LAYOUT, lenses=LENSES, bin_average=False)
+MODEL = sl.ShearModel(SOURCES, LAYOUT, lenses=LENSES, bin_average=False, backend="eisenstein_hu")
 THEORY = MODEL(COSMOLOGY | BIAS)
 SIGMA = 0.05 * np.abs(THEORY)
 COVARIANCE = np.outer(SIGMA, SIGMA) * (0.7 * np.eye(len(LAYOUT)) + 0.3)

@@ -27,7 +27,9 @@ def gaussians(z, means=MEANS, sigmas=SIGMAS):
 
 
 def predict(bins, options=None, **values):
-    return sl.ShearModel(bins, LAYOUT, ia="nla", **options or {})(COSMOLOGY | values, A=1.0)
+    return sl.ShearModel(bins, LAYOUT, ia="nla", **{"backend": "eisenstein_hu"} | (options or {}))(
+        COSMOLOGY | values, A=1.0
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -114,7 +116,13 @@ def test_a_model_takes_modes_and_widths_for_the_sources(tmp_path):
 def test_a_model_takes_modes_for_the_lenses(tmp_path):
     def clustering(lenses, values, **options):
         layout = LAYOUT[LAYOUT.statistic == "xip"].renamed(W_THETA)
-        model = sl.ShearModel(gaussians(Z), layout, lenses=lenses, non_limber=False, **options)
+        model = sl.ShearModel(
+            gaussians(Z),
+            layout,
+            lenses=lenses,
+            non_limber=False,
+            **{"backend": "eisenstein_hu"} | options,
+        )
         return model(COSMOLOGY | values, b1=1.5, b2=2.0)
 
     expected = clustering(gaussians(Z, np.add(MEANS, [0.1, 0]), SIGMAS * [1.2, 1]), {})

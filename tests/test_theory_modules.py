@@ -186,7 +186,7 @@ def test_modules_run_alone_outside_any_pipeline():
     data = {"data_file": "data/lin2019/fiducial.fits"}
     for name, options in {
         "nz": {"model": "smail"},
-        "power": {},
+        "power": {"backend": "eisenstein_hu"},
         "limber": {},
         "xi": data | {"sky": "flat"},
         "like": data | {"mocks_file": "data/lin2019/ensemble.npz", "correction": "hartlap"},

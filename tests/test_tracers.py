@@ -32,7 +32,7 @@ COSMOLOGY, BINS, ELL = (
 MATTER = BACKEND(COSMOLOGY)
 UNIVERSE = Universe(MATTER.distances, MATTER.nonlinear, COSMOLOGY.omega_m, COSMOLOGY.h0)
 LIMBER, USUAL = Limber(ELL), Limber()
-MODEL = sl.ShearModel(BINS, files.survey().layout, ia="nla")
+MODEL = sl.ShearModel(BINS, files.survey().layout, ia="nla", backend="eisenstein_hu")
 
 
 @given(
@@ -131,7 +131,8 @@ def test_the_guides_toy_alignment_model_works_from_one_new_file(tmp_path, monkey
     monkeypatch.setattr(alignments, "__path__", [*alignments.__path__, str(tmp_path)])
     layout = files.survey().layout
     toy, plain = (
-        sl.ShearModel(sl.smail(bins=3), layout, ia=ia, sky="flat") for ia in ("constant", "nla")
+        sl.ShearModel(sl.smail(bins=3), layout, ia=ia, sky="flat", backend="eisenstein_hu")
+        for ia in ("constant", "nla")
     )
     assert toy.parameters["intrinsic_alignment_parameters"] == ["A", "z_cut"]
     np.testing.assert_allclose(toy(COSMOLOGY, A=2, z_cut=-9), plain(COSMOLOGY, A=0), rtol=1e-12)

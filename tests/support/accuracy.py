@@ -19,7 +19,7 @@ from support import brute_force, ccl, distributions
 
 LAYOUT = lin2019.layout()
 ANGLES = {sign: angles_for(LAYOUT[LAYOUT.rows_of(kind)]) for sign, kind in SIGNS.items()}
-MODEL = ShearModel(smail(), LAYOUT, sky="flat")
+MODEL = ShearModel(smail(), LAYOUT, sky="flat", backend="eisenstein_hu")
 BACKEND = EisensteinHu()
 
 

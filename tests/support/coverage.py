@@ -22,12 +22,12 @@ LAYOUT = lin2019.layout()
 def set_up():
     """The Gaussian covariance, and slopes in Ωm, σ8, n_s, h, w, alignments and seven shifts."""
     bins, centre = smail(), lin2019.cosmology()
-    model = ShearModel(bins, LAYOUT, sky="flat")
+    model = ShearModel(bins, LAYOUT, sky="flat", backend="eisenstein_hu")
     names = ("omega_m", "sigma_8", "n_s", "h0", "w")
     slopes = [
         model(replace(centre, **{n: getattr(centre, n) + 0.005})) - model(centre) for n in names
     ]
-    aligned = ShearModel(bins, LAYOUT, sky="flat", ia="nla")
+    aligned = ShearModel(bins, LAYOUT, sky="flat", ia="nla", backend="eisenstein_hu")
     slopes.append(aligned(centre, A=0.01) - aligned(centre, A=0.0))
     shifted = [
         model(centre, bias_1=0.0),

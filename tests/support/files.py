@@ -22,7 +22,7 @@ EDGES = np.geomspace(2, 200, 6)
 def survey(bins=3, noisy=True):
     """ξ± in five angular bins at the paper's cosmology, with its Gaussian covariance."""
     layout = Layout.shear(bins, plus=Angles.bins(EDGES), minus=Angles.bins(EDGES))
-    model = ShearModel(smail(bins=bins), layout, sky="flat")
+    model = ShearModel(smail(bins=bins), layout, sky="flat", backend="eisenstein_hu")
     spectra = model.spectra(lin2019.cosmology())
     covariance = gaussian_covariance(layout, spectra, area=500, density=3, shape_noise=0.29)
     noise = np.linalg.cholesky(covariance) @ np.random.default_rng(7).standard_normal(len(layout))

@@ -30,7 +30,9 @@ def des_y1_model(surveys, **options):
     """The data, and a model of them."""
     data = sl.read_data(surveys / DES_Y1)
     sources, lenses = (sl.read_nz(surveys / DES_Y1, sample=name) for name in ("source", "lens"))
-    return data, sl.ShearModel(sources, data.layout, lenses=lenses, **options)
+    return data, sl.ShearModel(
+        sources, data.layout, lenses=lenses, **{"backend": "eisenstein_hu"} | options
+    )
 
 
 def des_y3_reference(surveys, layout):

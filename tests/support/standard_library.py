@@ -42,6 +42,8 @@ def build(folder, modules, *, suffix="", values=None, **sections):
     ini = {"pipeline": {"modules": modules, "debug": "T"}, "runtime": {"sampler": "emcee"}}
     for name in modules.split():
         ini[name] = {"file": f"modules/shearlike_{name.partition('_')[0]}.py"}
+        if name == "power":
+            ini[name]["backend"] = "eisenstein_hu"
         if name in saved():
             body = f"from support.standard_library import play\nplay(block, '{name}', '{suffix}')"
             ini[name] = foreign(folder, f"played_{name}{suffix}", body)

@@ -68,7 +68,7 @@ def plan_for(row: StageRow, options: SimulationOptions) -> Plan:
     """Run a row that is not yet prepared as far as C_ℓ, and read the angles that it fits."""
     for power in row.of_type(PowerStage):
         if power.options.backend == "camb_emulated":
-            power.use_exact_camb()  # one point is not worth a training
+            power.use_exact_camb()  # one point is cheap, whatever the priors
     xi = next(iter(row.of_type(XiStage)), None)
     likelihoods: list[Any] = [stage for stage in row.stages if getattr(stage, "fitted", None)]
     statistics: list[Stage[Any]] = [*row.of_type(XiStage)]

@@ -61,7 +61,10 @@ class Reproduction(NamedTuple):
 def reproduce(ensemble: Ensemble) -> Reproduction:
     """Everything follows the paper's recipes, but for the posteriors that are called calibrated."""
     random, layout = np.random.default_rng(0), lin2019.layout()
-    shear, merged = ShearModel(smail(), layout, sky="flat"), ensemble.on(layout)
+    shear, merged = (
+        ShearModel(smail(), layout, sky="flat", backend="eisenstein_hu"),
+        ensemble.on(layout),
+    )
 
     def predict(points: Array) -> Array:
         return np.array([shear(lin2019.cosmology(*point)) for point in points])

@@ -58,9 +58,9 @@ Backend = Callable[..., Matter]
 
 class PowerOptions(Options):
     backend: Literal["camb_emulated", "eisenstein_hu", "camb"] = Field(
-        "eisenstein_hu",
-        description="Or `camb`, or `camb_emulated`, which [learns CAMB](emulator.md) over the "
-        "priors. Eisenstein and Hu's fit is good to a few per cent: publish with one of the others",
+        "camb_emulated",
+        description="[An emulator of CAMB](emulator.md) that comes trained. Or `camb` itself, or "
+        "`eisenstein_hu`, a fit that is good only to a few per cent",
     )
     nonlinear: Nonlinear = Field(
         "takahashi",
@@ -69,8 +69,8 @@ class PowerOptions(Options):
     )
     transfer: Transfer = Field(
         "auto",
-        description="`eh1998` (wiggles) or `eh1999` (massive neutrinos, no wiggles). `auto` takes "
-        "the first only when Σmν = 0 over the whole prior",
+        description="With `eisenstein_hu`: `eh1998` (wiggles) or `eh1999` (massive neutrinos, no "
+        "wiggles). `auto` takes the first only when Σmν = 0 over the whole prior",
     )
     z_max: float = Field(DEFAULT_Z_MAX, description="The last redshift, up to 30")
     k_max: Annotated[float, Field(ge=5, le=LARGEST_K_MAX)] | None = Field(
@@ -81,8 +81,8 @@ class PowerOptions(Options):
     )
     tolerance: Annotated[float, Field(gt=0, le=0.01)] = Field(
         DEFAULT_TOLERANCE,
-        description="The emulator trains until its median [error](emulator.md#the-held-out-check) "
-        "on held-out points is this small, as a fraction; at most 0.01",
+        description="The emulator's largest median [error](emulator.md#the-held-out-check), as a "
+        "fraction; at most 0.01. Below 0.001, one is trained in place of the shipped one",
     )
     max_runs: PositiveInt = Field(
         DEFAULT_MAX_RUNS,
@@ -110,7 +110,7 @@ class PowerStage(Stage[PowerOptions]):
         if options.backend != "camb_emulated":
             options.refuse(*TRAINING_OPTIONS, because=f"with backend = {options.backend}")
         if options.backend != "eisenstein_hu":
-            options.refuse("transfer", because=f"with backend = {options.backend}")
+            options.refuse("transfer", because="unless you set backend = eisenstein_hu")
             return
         options.refuse("k_max", because="with backend = eisenstein_hu")
         if options.nonlinear not in ("none", "takahashi"):

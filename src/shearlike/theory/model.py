@@ -85,8 +85,8 @@ class ShearModel:
         parameters are `b1`, `b2`, … and, for magnification, `alpha_1`, `alpha_2`, …. Each sample
         has its own shifts, as `wl_photoz_errors--bias_1` and `lens_photoz_errors--bias_1`.
     backend : str or callable, optional
-        "eisenstein_hu" (the default, good to a few per cent), "camb", or "camb_emulated", which is
-        trained over the priors of an `Analysis`. Or an object such as `Camb()`.
+        "camb_emulated" (the default: an emulator of CAMB that comes trained), "camb", or
+        "eisenstein_hu" (good only to a few per cent). Or an object such as `Camb()`.
     **options
         The other options of the modules, under their names in an ini file: `nonlinear`, `k_max`
         and the rest of [power]; `ia` ("none", "nla", "nla_mass" or "tatt") and `accuracy`; `sky`
