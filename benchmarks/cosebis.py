@@ -24,14 +24,14 @@ def evaluations():
     names = ["kids1000", "kids1000_cosebis", "kids1000_band_powers"]
     with sl.quiet():
         analyses = [sl.Analysis.from_ini(f"pipelines/{name}.ini") for name in names]
-    steps = 1e-3 * np.random.default_rng(0).standard_normal((100, 1))
-    seconds = np.empty((7, len(names)))
+    steps = 1e-3 * np.random.default_rng(0).standard_normal((10, 1))
+    seconds = np.empty((60, len(names)))
     for repeat, number in np.ndindex(seconds.shape):
         analysis, began = analyses[number], time.process_time()
         for point in analysis.start + steps * np.ptp(analysis.limits, axis=1):
             analysis.log_likelihood(point)
         seconds[repeat, number] = (time.process_time() - began) / len(steps)
-    best = seconds.min(axis=0)
+    best = np.median(seconds, axis=0)
     for name, cost in zip(names, best, strict=True):
         print(f"{name:<22}{1e3 * cost:.2f} ms, {cost / best[0]:.2f} of the cost of xi+ and xi-")
 

@@ -225,3 +225,12 @@ def test_tables_may_hold_cosebis_and_band_powers(tmp_path):
         path.write_text(text)
         with pytest.raises(sl.InputError, match=cause):
             sl.read_data(path)
+
+
+def test_a_cut_says_when_rounding_keeps_a_point(capsys):
+    layout = Layout.shear(1, plus=sl.Angles.points([71.23768, 90]), minus=None)
+    data = sl.Measurement(layout, np.ones(2))
+    assert len(data.cut(xip=(71.23768, 90)).values) == 2
+    assert not capsys.readouterr().out
+    assert len(data.cut(xip=(71.238, 90)).values) == 2
+    assert "2pt_like would drop it" in capsys.readouterr().out

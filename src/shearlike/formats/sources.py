@@ -203,6 +203,7 @@ PIPELINE_SOURCES = {
     "kids1000_cosebis": ("kids1000",),
     "kids1000_band_powers": ("kids1000",),
     "des_kids": ("des_y3", "kids1000"),
+    "des_y1_3x2pt": ("sacc",),
 }
 
 # KiDS names logarithmic bins by their centres. HSC and DES Y1 predict at each bin's mean angle.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shearlike.errors import InputError, suggestion
+from shearlike.messages import say
 from shearlike.numerics.arrays import Mask
 from shearlike.vectors.angles import SAME_ANGLE
 from shearlike.vectors.layout import SAMPLES, Layout
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from shearlike.vectors.measurement import Measurement
 
 CUT_PREFIXES = ("angle_range_", "cut_")
+ROUNDING = 1e-6  # relative: more than float32 or a change of unit can move an angle
 BIN_CUTS = {"cut_bins": "source", "cut_lens_bins": "lens"}
 
 
@@ -139,6 +141,14 @@ def _within_cuts(layout: Layout, cuts: Mapping[str, str]) -> Mask:
             )
         angles = scales[rows[key]]
         kept[rows[key]] = (angles >= low * (1 - SAME_ANGLE)) & (angles <= high * (1 + SAME_ANGLE))
+    for option, (low, high) in ranges.values():
+        group = np.array(rows[option.lower()])
+        outside = np.maximum(low - scales[group], scales[group] - high) / scales[group]
+        for row in group[kept[group] & (outside > ROUNDING) & (outside <= SAME_ANGLE)][:1]:
+            say(
+                f"{option} keeps {layout.describe(row)}, which is at {scales[row]:.7g} and so "
+                "within rounding of its limit. 2pt_like would drop it."
+            )
     kept[dropped] = False
     return kept
 

@@ -54,11 +54,14 @@ def _flattened(path: Path) -> tuple[list[str], Sections]:
     comments: list[str] = []
     sections: Sections = {}
     options: dict[str, tuple[list[str], str]] = {}
+    key = ""
     for line in _lines(path):
         if line.startswith(";"):
             (comments if sections else heading).append(line)
             continue
-        if line.startswith("["):
+        if line[0].isspace():  # a value goes on over indented lines
+            options[key] = options[key][0], f"{options[key][1]} {line.strip()}".rstrip()
+        elif line.startswith("["):
             options = sections.setdefault(line.strip("[]"), {"": ([], "")})
             options[""][0].extend(comments)
         else:
