@@ -32,14 +32,18 @@ from shearlike.stages.state import Result, State
 from shearlike.theory.covariance import gaussian_covariance
 from shearlike.theory.tracers.calibration import SHEARED_SIDES
 from shearlike.vectors.ensemble import Ensemble
-from shearlike.vectors.layout import GALAXY_CL, GALAXY_SHEAR_CL, GAMMA_T, SHEAR_CL, W_THETA, Layout
+from shearlike.vectors.layout import SAMPLES, SHEAR_CL, Kind, Layout
 from shearlike.vectors.measurement import Measurement
 
 SURVEY = ("area", "density", "shape_noise")
 # For sources and then lenses, the sides of each statistic's pairs that are bins of that sample.
-BIN_SIDES = {
+BIN_SIDES: dict[str, dict[Kind, tuple[int, ...]]] = {
     "": SHEARED_SIDES,
-    "lenses' ": {W_THETA: (0, 1), GALAXY_CL: (0, 1), GAMMA_T: (0,), GALAXY_SHEAR_CL: (0,)},
+    "lenses' ": {
+        kind: (0, 1) if samples[1] == "lens" else (0,)
+        for kind, samples in SAMPLES.items()
+        if samples[0] == "lens"
+    },
 }
 
 

@@ -127,7 +127,7 @@ def _filtered_stage(
     for stage in statistics:
         if (
             isinstance(stage, FilteredStage)
-            and kinds <= set(stage.kinds)
+            and kinds <= set(stage.statistic.kinds)
             and stage.options.suffix in suffixes
         ):
             return stage

@@ -44,11 +44,12 @@ NAMED_KINDS = {
     labels.COSEBIS_B: ("GEF", "GBF"),
     labels.BAND_POWERS: ("GEF", "GEF"),
     labels.BAND_POWERS_B: ("GBF", "GBF"),
+    labels.BAND_POWERS_GAMMA_T: ("GPF", "GEF"),
 }
 TABLE_NAMES = {kind: (kind.name, labels.usual_name(kind).lower()) for kind in NAMED_KINDS}
 QUANTITIES = {kind: codes for codes, kind in KINDS.items()} | NAMED_KINDS
 LENS_BAND_POWERS = {
-    "pnee": Kind("bandpower_galaxy_shear", angular=False, symmetric=False),
+    **dict.fromkeys(TABLE_NAMES[labels.BAND_POWERS_GAMMA_T], labels.BAND_POWERS_GAMMA_T),
     "pnn": Kind("bandpower_galaxy", angular=False, symmetric=True),
 }
 RANGE_KEYWORDS = ("THETAMIN", "THETAMAX", "APODISE")  # our own, for an AngularRange

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import ClassVar, TypeVar
 
+import numpy as np
 from pydantic import Field, PositiveFloat
 
 from shearlike.errors import InputError, blame
@@ -37,7 +38,7 @@ class FilterOptions(DataFile):
 class FilteredStage(Stage[FilterOptionsT]):
     """`layout` takes the place of `data_file`."""
 
-    kinds: ClassVar[tuple[Kind, Kind]]
+    kinds: ClassVar[tuple[Kind, ...]]  # the E modes, the B modes, and any others that it makes
     title: ClassVar[str]
 
     def __init__(self, options: FilterOptionsT, name: str, layout: Layout | None = None) -> None:
@@ -48,7 +49,7 @@ class FilteredStage(Stage[FilterOptionsT]):
             options.refuse(*DataFile.model_fields, because="without data_file")
         points = recorded = None
         if layout is not None:
-            points = layout[layout.rows_of(self.kinds[0]) | layout.rows_of(self.kinds[1])]
+            points = layout[np.any([layout.rows_of(kind) for kind in self.kinds], axis=0)]
             if not len(points):
                 with blame(options.data_file):
                     raise InputError(f"it holds no {self.title}. Check that it is the right file.")
@@ -80,5 +81,5 @@ class FilteredStage(Stage[FilterOptionsT]):
         spectra = state.spectra(SHEAR_CL, suffix, self._pairs)
         if state.has(self._b_section):
             b_spectra = state.spectra(SHEAR_CL_BB, suffix, spectra.pairs)
-        for kind, table in zip(self.kinds, self.statistic(spectra, b_spectra), strict=True):
+        for kind, table in zip(self.kinds[:2], self.statistic(spectra, b_spectra), strict=True):
             state.put_spectra(kind, suffix, table, self._sample)

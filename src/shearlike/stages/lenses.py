@@ -13,6 +13,7 @@ from shearlike.theory.projection.line_of_sight import LineOfSight
 from shearlike.theory.redshift import RedshiftBins, check_distribution
 from shearlike.theory.tracers.lenses import Lenses
 from shearlike.vectors.layout import (
+    BAND_POWERS_GAMMA_T,
     GALAXY_CL,
     GALAXY_CMB_CL,
     GALAXY_SHEAR_CL,
@@ -27,9 +28,11 @@ from shearlike.vectors.spectra import Pairs, PairSpectra, all_pairs, ordered_pai
 
 BIAS, MAGNIFICATION = "b", "alpha_"
 # For each statistic of lenses, the spectrum that it is made from.
-SPECTRUM_OF = {GAMMA_T: GALAXY_SHEAR_CL, W_THETA: GALAXY_CL} | {
-    kind: kind for kind in (GALAXY_SHEAR_CL, GALAXY_CL, GALAXY_CMB_CL)
-}
+SPECTRUM_OF = {
+    GAMMA_T: GALAXY_SHEAR_CL,
+    W_THETA: GALAXY_CL,
+    BAND_POWERS_GAMMA_T: GALAXY_SHEAR_CL,
+} | {kind: kind for kind in (GALAXY_SHEAR_CL, GALAXY_CL, GALAXY_CMB_CL)}
 # Each spectrum's two tracers, where 0 is the lenses, 1 the sources' shear and 2 the CMB's lensing.
 TRACERS_OF = {
     GALAXY_CL: (0, 0),

@@ -11,6 +11,7 @@ GALAXY_TERMS = {
     "intrinsic_cmbkappa_cl": "add_intrinsic",
     "magnification_shear_cl": "add_magnification",
 }
+GAMMA_T_TERMS = ("galaxy_intrinsic_cl", "magnification_shear_cl")
 CLUSTERING_TERMS = dict.fromkeys(
     ["galaxy_magnification_cl", "magnification_cl"], "add_magnification"
 )

@@ -60,6 +60,7 @@ MAKERS = {
     "shear_cl": "shearlike_limber",
     "shear_xi": "shearlike_xi",
     "cosebis": "shearlike_cosebis",
+    "bandpower_galaxy_shear": "shearlike_limber, with lenses, and shearlike_band_powers",
     "bandpower_shear": "shearlike_band_powers",
     "shear_cmbkappa_cl": "shearlike_limber, with cmb_lensing = T,",
     "galaxy_cmbkappa_cl": "shearlike_limber, with lenses and cmb_lensing = T,",

@@ -30,7 +30,12 @@ from shearlike.messages import say
 from shearlike.options import Numbers, Suffix, Words
 from shearlike.stages.data_file import DataFile
 from shearlike.stages.lenses import SPECTRUM_OF
-from shearlike.stages.loose_terms import CLUSTERING_TERMS, SHEAR_TERMS, refuse_loose_terms
+from shearlike.stages.loose_terms import (
+    CLUSTERING_TERMS,
+    GAMMA_T_TERMS,
+    SHEAR_TERMS,
+    refuse_loose_terms,
+)
 from shearlike.stages.row import Context, Stage
 from shearlike.stages.state import State, section_of
 from shearlike.theory.statistics.correlation import SIGNS, Correlation, Sky, Statistic
@@ -42,7 +47,7 @@ from shearlike.vectors.spectra import ARCMIN
 
 # What `Correlation` calls each statistic of lenses, and the terms that its spectrum must include.
 OF_LENSES: dict[Kind, tuple[Statistic, Iterable[str]]] = {
-    GAMMA_T: ("gamma_t", ("galaxy_intrinsic_cl", "magnification_shear_cl")),
+    GAMMA_T: ("gamma_t", GAMMA_T_TERMS),
     W_THETA: ("w", CLUSTERING_TERMS),
 }
 

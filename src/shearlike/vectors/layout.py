@@ -45,16 +45,19 @@ COSEBIS = Kind("cosebis", angular=False, symmetric=True)
 COSEBIS_B = Kind("cosebis_b", angular=False, symmetric=True)
 BAND_POWERS = Kind("bandpower_shear_e", angular=False, symmetric=True)
 BAND_POWERS_B = Kind("bandpower_shear_b", angular=False, symmetric=True)
+BAND_POWERS_GAMMA_T = Kind("bandpower_galaxy_shear", angular=False, symmetric=False)
 UNLABELLED = Kind("vector", angular=False, symmetric=True)
 
-# Integrals of ξ± against filters. One point can never be interpolated or merged from others.
-MODES, BANDS = (COSEBIS, COSEBIS_B), (BAND_POWERS, BAND_POWERS_B)
+# Integrals of ξ± or γt against filters. One point can never be interpolated or merged from others.
+MODES, SHEAR_BANDS = (COSEBIS, COSEBIS_B), (BAND_POWERS, BAND_POWERS_B)
+BANDS = (*SHEAR_BANDS, BAND_POWERS_GAMMA_T)
 FILTERED = (*MODES, *BANDS)
 
 # What the first and the second bin of each statistic are bins of.
 SAMPLES: dict[Kind, tuple[str, str]] = {
-    **dict.fromkeys([SHEAR_CL, SHEAR_CL_BB, XI_PLUS, XI_MINUS, *FILTERED], ("source", "source")),
-    **dict.fromkeys([GALAXY_SHEAR_CL, GAMMA_T], ("lens", "source")),
+    **dict.fromkeys([SHEAR_CL, SHEAR_CL_BB, XI_PLUS, XI_MINUS], ("source", "source")),
+    **dict.fromkeys([*MODES, *SHEAR_BANDS], ("source", "source")),
+    **dict.fromkeys([GALAXY_SHEAR_CL, GAMMA_T, BAND_POWERS_GAMMA_T], ("lens", "source")),
     **dict.fromkeys([GALAXY_CL, W_THETA], ("lens", "lens")),
     **dict.fromkeys([SHEAR_CMB_CL, SHEAR_CMB_XI], ("source", "cmb")),
     **dict.fromkeys([GALAXY_CMB_CL, GALAXY_CMB_XI], ("lens", "cmb")),
@@ -72,7 +75,7 @@ USUAL_NAMES = {XI_PLUS: "xip", XI_MINUS: "xim", GAMMA_T: "gammat", W_THETA: "wth
         *(GALAXY_CL, GALAXY_CMB_CL, CMB_CL, SHEAR_CMB_XI, GALAXY_CMB_XI, CMB_XI),
     )
 }
-USUAL_NAMES |= dict(zip(FILTERED, ("En", "Bn", "PeeE", "PeeB"), strict=True))
+USUAL_NAMES |= dict(zip(FILTERED, ("En", "Bn", "PeeE", "PeeB", "PneE"), strict=True))
 
 
 def usual_name(kind: Kind) -> str:
@@ -179,7 +182,7 @@ class Layout:
 
     def as_b_modes(self) -> "Layout":
         """The same points and names, with COSEBIs and band powers taken to be B modes."""
-        swaps = dict([MODES, BANDS])
+        swaps = dict([MODES, SHEAR_BANDS])
         if swaps.keys().isdisjoint(self.kinds.values()):
             raise InputError("b_modes has no effect without COSEBIs or band powers. Remove it.")
         return replace(self, kinds={name: swaps.get(k, k) for name, k in self.kinds.items()})

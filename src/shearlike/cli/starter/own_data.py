@@ -25,6 +25,7 @@ from shearlike.theory.redshift import RedshiftBins
 from shearlike.theory.tracers.redshift_errors import MAX_SHIFT, shift_factor
 from shearlike.vectors.layout import (
     BAND_POWERS,
+    BAND_POWERS_GAMMA_T,
     BANDS,
     COSEBIS,
     GALAXY_CL,
@@ -50,7 +51,9 @@ SECTIONS = {
 }
 SHARED_WITH_XI = ("data_file", "angle_unit", "columns", "data_sets")
 FILTER_MODULES = {"cosebis": MODES, "band_powers": BANDS}
-OF_LENSES = (GAMMA_T, W_THETA, GALAXY_SHEAR_CL, GALAXY_CL)
+# KiDS's band powers of γt reach scales on which a linear bias fails, so they must be asked for.
+USUAL_OF_LENSES = (GAMMA_T, W_THETA, GALAXY_SHEAR_CL, GALAXY_CL)
+OF_LENSES = (*USUAL_OF_LENSES, BAND_POWERS_GAMMA_T)
 # One survey's COSEBIs may share a file with another's ξ±, so only the first of these is fitted.
 USUALLY_FITTED = [(XI_PLUS, XI_MINUS, SHEAR_CL), (COSEBIS,), (BAND_POWERS,)]
 MOCKS_PER_POINT = 6  # with fewer, the data are compressed
@@ -175,7 +178,7 @@ def _leave_out_other_statistics(like: dict[str, str], *, with_lenses: bool) -> l
     kinds = LikeOptions.from_ini(like).labels().layout.kinds
     if "data_sets" in like:
         return []
-    also = OF_LENSES if with_lenses else ()
+    also = USUAL_OF_LENSES if with_lenses else ()
     for family in [*USUALLY_FITTED, also]:
         if any(kind in family for kind in kinds.values()):
             chosen = [name for name, kind in kinds.items() if kind in (*family, *also)]

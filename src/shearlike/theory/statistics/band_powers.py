@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import j1, jv
+from scipy.special import j0, j1, jv
 
 from shearlike.errors import InputError
-from shearlike.numerics.arrays import Array
+from shearlike.numerics.arrays import Array, Recent
 from shearlike.theory.statistics.filtered import FilteredStatistic
 from shearlike.vectors.layout import BAND_POWERS, BAND_POWERS_B
-from shearlike.vectors.spectra import ARCMIN, AngularRange
+from shearlike.vectors.spectra import ARCMIN, AngularRange, PairSpectra
 
 APODISATION = 0.5
 MAX_BANDS = 100
@@ -54,6 +54,7 @@ class BandPowers(FilteredStatistic):
         centres = np.sqrt(edges[1:] * edges[:-1])
         super().__init__(AngularRange(theta_min, theta_max, apodisation), centres, edges)
         self._edges, self.highest_multipole = edges, float(edges[-1])
+        self._gamma_t_matrix = Recent(self._build_for_gamma_t)
         if edges[-1] * self.support.limits[1] > MAX_PHASE:
             raise InputError(
                 f"bands up to ell = {edges[-1]:.3g} are supported to angles of "
@@ -66,14 +67,34 @@ class BandPowers(FilteredStatistic):
             f"{len(self.x)} band powers at ell = {low:.5g} to {high:.5g}, from {self.angular_range}"
         )
 
+    def of_gamma_t(self, spectra: PairSpectra) -> PairSpectra:
+        """The band powers of galaxy–galaxy lensing, from the spectra of lenses with shear.
+
+        They are (2π / ln(ℓ_hi / ℓ_lo)) ∫ dθ θ T(θ) h(θ) γt(θ), where h is the integral of
+        ℓ J_2(ℓθ) over the band.
+        """
+        values = spectra.values @ self._gamma_t_matrix(spectra.x)
+        return PairSpectra(self.x, values, spectra.pairs, self.edges, self.angular_range)
+
     def filters(self, theta: Array) -> Array:
+        x = np.outer(self._edges, theta)
+        return self._windowed(theta, np.array([x * j1(x), (x - 8 / x) * j1(x) - 8 * jv(2, x)]))
+
+    def _build_for_gamma_t(self, ell: Array) -> Array:
+        def filters(theta: Array) -> Array:
+            x = np.outer(self._edges, theta)
+            return 2 * self._windowed(theta, -(x * j1(x) + 2 * j0(x))[None])
+
+        self.matrices(ell)  # which refuses too few multipoles
+        return np.asarray(self._transforms(ell, filters, (2,))[0])
+
+    def _windowed(self, theta: Array, integrals: Array) -> Array:
+        """Filters, from ∫ dx x J(x) up to x = ℓθ at each edge of the bands."""
         low, high, width = self.angular_range
         window = np.pi / theta**2
         if width:
             inside = np.minimum(np.log(theta / ARCMIN / low), np.log(high * ARCMIN / theta))
             window *= np.sin(np.pi / 2 * (inside / width + 0.5).clip(0, 1)) ** 2
-        x = np.outer(self._edges, theta)
-        integrals = np.array([x * j1(x), (x - 8 / x) * j1(x) - 8 * jv(2, x)])
         return np.asarray(
             np.diff(integrals, axis=1) * window / np.diff(np.log(self._edges))[:, None]
         )

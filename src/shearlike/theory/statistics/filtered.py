@@ -4,6 +4,7 @@ The same filters act on the theory, as a matrix on C_ℓ, and on finely binned m
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
@@ -162,18 +163,8 @@ class FilteredStatistic(ABC):
 
     def _build(self, ell: Array) -> Array:
         """The two (multipoles × n) matrices that take E-mode spectra to the E and the B modes."""
-        positive = ell > 0
-        if positive.sum() <= DEGREE or np.any(np.diff(ell) <= 0):
-            raise InputError(f"C_ell needs more than {DEGREE} multipoles, in increasing order.")
-        basis, grid = SpectrumBasis(ell[positive]), _grid(*self.support.limits)
-        theta, weights = self.quadrature()
-        interpolation = local_matrix(grid, np.log(theta), STENCIL)
-        plus, minus = (
-            (weighted @ interpolation) @ basis.integrals(*hankel_rule(order, np.exp(grid)))
-            for weighted, order in zip(self.filters(theta) * weights, (0, 4), strict=True)
-        )
-        matrices = np.zeros((2, len(ell), len(self.x)))
-        matrices[:, positive] = np.array([(plus + minus).T, (plus - minus).T]) / (2 * np.pi)
+        plus, minus = self._transforms(ell, self.filters, (0, 4))
+        matrices = np.array([plus + minus, plus - minus])
         error = self.relative_error(typical_spectrum(ell) @ matrices[0])
         if not error < EXTRAPOLATION_ERROR:
             low, high = self.support.limits
@@ -183,6 +174,22 @@ class FilteredStatistic(ABC):
                 f"in the module that makes it to {max(1, 0.2 / high):.3g} and {20 / low:.3g}, "
                 "with at least 10 multipoles in each decade."
             )
+        return matrices
+
+    def _transforms(
+        self, ell: Array, filters: Callable[[Array], Array], orders: tuple[int, ...]
+    ) -> Array:
+        """For each order, the matrix from C_ℓ to ∫ dθ θ F(θ) ∫ dℓ ℓ J_order(ℓθ) C_ℓ / 2π."""
+        positive = ell > 0
+        if positive.sum() <= DEGREE or np.any(np.diff(ell) <= 0):
+            raise InputError(f"C_ell needs more than {DEGREE} multipoles, in increasing order.")
+        basis, grid = SpectrumBasis(ell[positive]), _grid(*self.support.limits)
+        theta, weights = self.quadrature()
+        interpolation = local_matrix(grid, np.log(theta), STENCIL)
+        matrices = np.zeros((len(orders), len(ell), len(self.x)))
+        for matrix, weighted, order in zip(matrices, filters(theta) * weights, orders, strict=True):
+            at_grid = basis.integrals(*hankel_rule(order, np.exp(grid)))
+            matrix[positive] = ((weighted @ interpolation) @ at_grid).T / (2 * np.pi)
         return matrices
 
 
