@@ -72,6 +72,7 @@ bench: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/analysis.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/alignments.py --chains
+	PYTHONPATH=tests $(BIN)/python benchmarks/cosebis.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/lenses.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/memory.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/mocks.py
