@@ -54,7 +54,7 @@ def test_a_power_law_is_learnt_in_logarithms(tmp_path):
     exact = stats.lognorm(0.5, scale=np.exp(0.25))  # the flat prior adds a factor of x
     assert_matches(chains.run(6000), [exact.mean(), 0], np.array([exact.std(), 1]))
 
-    save_expansion(tmp_path / "surrogate.npz", chains.dynamics.expansion)
+    save_expansion(tmp_path / "surrogate.npz", chains.dynamics[0].expansion)
     surrogate = load_expansion(tmp_path / "surrogate.npz")[0]
     assert surrogate.logarithmic.tolist() == [True, False]
     x, y = np.transpose(points := np.array([[0.3, -1.0], [1.0, 0.0], [5.0, 2.0]]))

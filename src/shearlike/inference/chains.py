@@ -1,18 +1,28 @@
 """Markov chains whose proposals are trajectories on a surrogate."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shearlike.errors import InputError
+from shearlike.inference.climbing import Landscape
 from shearlike.inference.expansion import Expansion
-from shearlike.inference.prior import Prior
-from shearlike.inference.problem import Problem
-from shearlike.inference.trajectories import Dynamics, acceptance, tuned
-from shearlike.inference.warm_up import warm_up
-from shearlike.numerics.arrays import Array
-from shearlike.posterior.convergence import Convergence, convergence, stray_walkers
+from shearlike.inference.gaussians import Gaussians
+from shearlike.inference.prior import REACH, Prior
+from shearlike.inference.problem import Problem, first_look
+from shearlike.inference.search import MOST_MODES, SEARCHES, Modes, find_modes
+from shearlike.inference.trajectories import Dynamics, Proposal, acceptance, tuned
+from shearlike.inference.warm_up import Trial, warm_up
+from shearlike.messages import say
+from shearlike.numerics.arrays import Array, Indices
+from shearlike.posterior.convergence import (
+    Convergence,
+    convergence,
+    effective_size,
+    stray_walkers,
+)
 
 # From points to rows of: the point, any derived parameters, ln prior and ln posterior.
 Target = Callable[[Array], Array]
@@ -20,21 +30,45 @@ Target = Callable[[Array], Array]
 BURN_IN, MOST_SHORTENINGS = 4, 6
 LOW_ACCEPTANCE = 0.3
 FEWEST_STEPS = 50
-CHECK_GROWTH = 1.1
+FINEST_GROWTH, STEADY_GROWTH, CHECK_GROWTH = 1.02, 1.2, 1.5  # of the chains, between checks
+GROUP = 32  # trajectories that are computed together, however many cores there are
+FROZEN_STEPS, FROZEN_SAMPLES = 1000, 3  # no hope, with so few effective samples from each chain
+WEIGHT_ERROR = 0.01  # the most that a mode's share of the samples may be uncertain by
+NOTABLE_WEIGHT, FEWEST_ENTRIES = 0.01, 20  # a mode this heavy must be entered this often
+FEWEST_JUMPS = 0.02  # the least share of the jumps that aim at a mode, however light it seems
+
+
+class Check(NamedTuple):
+    """How far chains have got. `failure` says why they have not converged, or is empty."""
+
+    figures: Convergence
+    failure: str
 
 
 class Chains:
-    """Each trajectory is accepted or rejected by the `target`, which the chains therefore sample.
+    """Each proposal is accepted or rejected by the `target`, which the chains therefore sample.
 
-    `rows` holds rows[step][chain]. A step's random numbers depend only on `seed` and its number,
-    so chains that are resumed go on exactly as they would have.
+    Each of the `modes` has its own `dynamics`. `rows` holds rows[step][chain]. A step's random
+    numbers depend only on `seed` and its number, so chains that are resumed go on exactly as they
+    would have. Any `flaw` is a reason why no length of chain would make them converged.
     """
 
-    def __init__(self, dynamics: Dynamics, target: Target, current: Array, seed: int) -> None:
-        self.dynamics, self._target, self.seed = dynamics, target, seed
-        self.current = current
+    def __init__(
+        self,
+        dynamics: Sequence[Dynamics],
+        modes: Gaussians,
+        target: Target,
+        current: Array,
+        seed: int,
+        *,
+        problem: Problem | None = None,
+        flaw: str = "",
+    ) -> None:
+        self.dynamics, self.modes, self._target = list(dynamics), modes, target
+        self.current, self.seed, self.problem, self.flaw = current, seed, problem, flaw
         self.rows: list[Array] = []
-        self._parameters = len(dynamics.prior.low)
+        self._prior = dynamics[0].prior
+        self._parameters = len(self._prior.low)
 
     @property
     def samples(self) -> Array:
@@ -43,44 +77,140 @@ class Chains:
 
     @property
     def acceptance(self) -> float:
-        """The share of trajectories that moved a chain."""
+        """The share of steps that moved a chain."""
         return float(np.mean(np.diff(self.samples, axis=0).any(axis=2)))
 
+    @property
+    def visits(self) -> Array:
+        """visits[step, chain, mode] is 1 for the mode that each sample lies in, and otherwise 0."""
+        u = self._prior.unbounded(self.samples)
+        homes = self.modes.likeliest(u.reshape(-1, self._parameters))
+        return np.eye(len(self.modes))[homes.reshape(u.shape[:2])]
+
     def move(self, random: np.random.Generator) -> float:
-        """One trajectory for each chain, not recorded. Returns their mean chance of acceptance."""
-        ends, log_ratio = self.dynamics.propose(self.current[:, : self._parameters], random)
-        proposed = self._target(ends)
-        chances = acceptance(log_ratio + proposed[:, -1] - self.current[:, -1])
-        self.current = np.where(
-            (random.random(len(ends)) < chances)[:, None], proposed, self.current
+        """One step of each chain, not recorded. Returns the trajectories' mean acceptance."""
+        if len(self.modes) > 1:
+            self._jump(random)
+        points = self.current[:, : self._parameters]
+        u = self._prior.unbounded(points)
+        homes = self.modes.assign(u, random)
+        ends, log_ratio = self._trajectories(points, homes, random)
+        # The way back must happen to choose the same mode's dynamics.
+        log_ratio += self.modes.log_shares(self._prior.unbounded(ends), homes)
+        log_ratio -= self.modes.log_shares(u, homes)
+        return float(self._decide(np.arange(len(u)), ends, log_ratio, random).mean())
+
+    def _trajectories(self, points: Array, homes: Indices, random: np.random.Generator) -> Proposal:
+        if self.problem is None:
+            return self.dynamics[0].propose(points, random)
+        groups, tasks = [], []
+        for mode in np.unique(homes):
+            members = np.flatnonzero(homes == mode)
+            for group in np.array_split(members, -(-len(members) // GROUP)):
+                groups.append(group)
+                tasks.append(
+                    (self.dynamics[mode].settings(), points[group], random.integers(2**62))
+                )
+        order = np.argsort(np.concatenate(groups))
+        parts = zip(*self.problem.share(_proposed, tasks), strict=True)
+        return Proposal(*(np.concatenate(part)[order] for part in parts))
+
+    def _jump(self, random: np.random.Generator) -> None:
+        """Each chain picks a mode by weight, and tries the point there that matches its own."""
+        modes, prior = self.modes, self._prior
+        u = prior.unbounded(self.current[:, : self._parameters])
+        aims = np.maximum(modes.weights, FEWEST_JUMPS)
+        origins, goals = (
+            modes.assign(u, random),
+            random.choice(len(aims), len(u), p=aims / sum(aims)),
         )
-        return float(chances.mean())
+        ends = modes.carried(u, origins, goals)
+        ahead, back = (
+            modes.log_shares(at, mode)
+            + prior.log_jacobian(at)
+            + (modes.log_volumes - np.log(aims))[mode]
+            for at, mode in ((ends, goals), (u, origins))
+        )
+        if len(moving := np.flatnonzero((origins != goals) & (np.abs(ends) < REACH).all(axis=1))):
+            self._decide(moving, prior.bounded(ends[moving]), (ahead - back)[moving], random)
+
+    def _decide(
+        self, chains: Indices, ends: Array, log_ratio: Array, random: np.random.Generator
+    ) -> Array:
+        """Metropolis's choice for these chains. Returns their chances of acceptance."""
+        proposed = self._target(ends)
+        chances = acceptance(log_ratio + proposed[:, -1] - self.current[chains, -1])
+        accepted = random.random(len(ends)) < chances
+        self.current = self.current.copy()
+        if accepted.any():
+            self.current[chains[accepted]] = proposed[accepted]
+        return chances
 
     def advance(
         self, *, effective_samples: float, r_hat: float, max_samples: int
-    ) -> Iterator[tuple[Convergence, bool] | None]:
+    ) -> Iterator[Check | None]:
         """Add a step at a time. Now and then, and at the end, yield how far that has got."""
-        targets = {"effective_samples": effective_samples, "r_hat": r_hat}
-        due, worst = FEWEST_STEPS, None
+        due, chains = FEWEST_STEPS, len(self.current)
         while True:
-            while due < len(self.rows):
-                due = round(due * CHECK_GROWTH)
-            full = len(self.rows) * len(self.current) >= max_samples and len(self.rows) >= 4
-            if len(self.rows) == due or full:
-                # Ranking samples is slow, so all parameters are checked only once the worst passes.
-                samples, enough = self.samples, False
-                found = None if full or worst is None else convergence(samples[..., [worst]])
-                if found is None or found.shortfall(**targets)[0] <= 1:
-                    found = convergence(samples)
-                    shortfall = found.shortfall(**targets)
-                    worst = int(shortfall.argmax())
-                    enough = shortfall[worst] <= 1 and not len(stray_walkers(samples))
-                yield found, bool(enough)
-                if enough or full:
+            full = len(self.rows) * chains >= max_samples and len(self.rows) >= 4
+            if len(self.rows) >= due or full:
+                # Chains that are resumed repeat their earlier checks, to keep the same schedule.
+                steps = due if due <= len(self.rows) else len(self.rows)
+                samples = self.samples[:steps]
+                figures = convergence(samples)
+                shortfall = figures.shortfall(
+                    effective_samples=effective_samples, r_hat=r_hat
+                ).max()
+                # Ranking samples is slow, so the next check waits for most of what is lacking.
+                growth = np.clip(shortfall**0.8, FINEST_GROWTH, CHECK_GROWTH)
+                due = round(due * (growth if shortfall > 1 else STEADY_GROWTH))
+                if steps < len(self.rows):
+                    continue
+                frozen = steps >= FROZEN_STEPS and bool(
+                    figures.effective_samples.min() < FROZEN_SAMPLES * chains
+                )
+                unmixed = self._unmixed_modes()
+                enough = shortfall <= 1 and not unmixed and not len(stray_walkers(samples))
+                failure = "" if enough else unmixed or self._slowness(figures, frozen=frozen)
+                yield Check(figures, self.flaw or failure)
+                if enough or full or frozen or self.flaw:
                     return
             self.move(np.random.default_rng([self.seed, 1, len(self.rows)]))
             self.rows.append(self.current)
             yield None
+
+    def _unmixed_modes(self) -> str:
+        """Why the modes' shares of the samples cannot be trusted yet, or else nothing."""
+        if len(self.modes) == 1:
+            return ""
+        visits = self.visits
+        shares, entries = visits.mean(axis=(0, 1)), np.sum(np.diff(visits, axis=0) > 0, axis=(0, 1))
+        notable = np.maximum(shares, self.modes.weights) > NOTABLE_WEIGHT
+        errors = np.sqrt(shares * (1 - shares) / effective_size(visits))
+        if notable.sum() < 2 or (
+            errors.max() <= WEIGHT_ERROR and entries[notable].min() >= FEWEST_ENTRIES
+        ):
+            return ""
+        return (
+            f"The chains moved only {entries.sum()} times among the posterior's {len(self.modes)} "
+            "modes, too seldom to weigh them. Raise max_samples, or use a nested sampler."
+        )
+
+    def _slowness(self, figures: Convergence, *, frozen: bool) -> str:
+        """What holds the chains back, and the remedy."""
+        worst = int(figures.effective_samples.argmin())
+        name = self.problem.name(worst) if self.problem else f"parameter {worst + 1}"
+        if self.acceptance < LOW_ACCEPTANCE:
+            cause = (
+                f"Only {self.acceptance:.0%} of the trajectories are accepted, because the "
+                "surrogate that steers them cannot follow ln L, which may be noisy or have steps."
+            )
+        elif frozen:
+            cause = f"The chains hardly mix in {name}: the posterior is too narrow in places."
+        else:
+            return "The chains stopped short of their targets. Raise max_samples."
+        more = "" if frozen else "raise max_samples, "
+        return f"{cause} Raise the model's accuracy, {more}or use a nested sampler."
 
     def run(
         self, effective_samples: float = 4000, r_hat: float = 1.01, max_samples: int = 10**6
@@ -90,12 +220,18 @@ class Chains:
             effective_samples=effective_samples, r_hat=r_hat, max_samples=max_samples
         )
         assert last is not None
-        if not last[1]:
+        if last.failure:
             raise InputError(
-                f"after {max_samples} samples R-hat is {last[0].r_hat.max():.3f}, with "
-                f"{last[0].effective_samples.min():.0f} effective samples. Raise max_samples."
+                f"after {len(self.rows) * len(self.current)} samples R-hat is "
+                f"{last.figures.r_hat.max():.3f}, with {last.figures.effective_samples.min():.0f} "
+                f"effective samples. {last.failure}"
             )
         return self.samples.reshape(-1, self._parameters)
+
+
+def _proposed(problem: Problem, task: tuple[dict[str, Any], Array, int]) -> Proposal:
+    settings, points, seed = task
+    return Dynamics(prior=problem.prior, **settings).propose(points, np.random.default_rng(seed))
 
 
 def exact_target(problem: Problem) -> Target:
@@ -119,24 +255,93 @@ def hmc(
     seed: int = 0,
     order: int | None = None,
     refits: bool = True,
+    searches: int = SEARCHES,
 ) -> Chains:
-    """Chains on the exact posterior, warmed up and ready to run."""
-    random = np.random.default_rng([seed, 0])
-    dynamics, points, log_weights = warm_up(problem, random, order=order, refits=refits)
-    if not (usable := int(np.isfinite(log_weights).sum())):
-        raise InputError("the model fails wherever its expansion leads. Narrow the priors.")
-    # Gumbel noise on the ln weights draws by weight, without replacement.
-    ranked = np.argsort(-(log_weights + random.gumbel(size=len(points))))[:usable]
-    target = exact_target(problem)
-    found = Chains(dynamics, target, target(points[np.resize(ranked, chains)]), seed)
+    """Chains on the exact posterior, in every mode that a search finds, and ready to run."""
+    random, prior = np.random.default_rng([seed, 0]), problem.prior
+    first, varies = first_look(problem)
+    landscape = Landscape(problem, first)
+    modes = find_modes(landscape, searches, random)
+    say(_search_report(problem, modes, searches))
+    laplace, summits, trials = modes.gaussians(), prior.bounded(modes.summits), []
+    for number, peak in enumerate(modes.peaks):
+
+        def territory(points: Array, mode: int = number) -> Any:
+            return laplace.likeliest(prior.unbounded(points)) == mode
+
+        trials.append(
+            warm_up(
+                landscape,
+                peak,
+                random,
+                varies=varies,
+                summits=summits,
+                territory=territory,
+                order=order,
+                refits=refits and modes.complete,
+            )
+        )
+    gaussians, target = _shapes(trials, random), exact_target(problem)
+    # Every mode starts with a chain, so one that cannot be left or entered does not go unnoticed.
+    homes = np.append(
+        np.arange(len(trials)), random.choice(len(trials), chains, p=gaussians.weights)
+    )
+    counts = np.bincount(homes[:chains], minlength=len(trials)).tolist()
+    starts = np.vstack([_resampled(*pair, random) for pair in zip(trials, counts, strict=True)])
+    flaw = f"The posterior has more than {MOST_MODES} modes. Use a nested sampler."
+    warmed = Chains(
+        [trial.dynamics for trial in trials],
+        gaussians,
+        target,
+        target(starts),
+        seed,
+        problem=problem,
+        flaw="" if modes.complete else flaw,
+    )
     for _ in range(MOST_SHORTENINGS):
-        if np.mean([found.move(random) for _ in range(BURN_IN)]) > LOW_ACCEPTANCE:
+        if np.mean([warmed.move(random) for _ in range(BURN_IN)]) > LOW_ACCEPTANCE:
             break
         # A poor surrogate can only be followed a little way.
-        own = found.dynamics
-        steps = max(round(own.steps / 1.5), 1)
-        found.dynamics = replace(own, step=own.step / 1.3, steps=steps, legs=1)
-    return found
+        warmed.dynamics = [
+            replace(long, step=long.step / 1.3, steps=max(round(long.steps / 1.5), 1), legs=1)
+            for long in warmed.dynamics
+        ]
+    return warmed
+
+
+def _search_report(problem: Problem, modes: Modes, searches: int) -> str:
+    if not searches:
+        return "With searches = 0, any mode but the one nearest the start will be missed."
+    opening = f"A search of the prior, in {problem.calls} calls, found"
+    if len(modes.peaks) == 1:
+        return f"{opening} one mode."
+    u = np.array([peak.u for peak in modes.peaks])
+    widths = np.sqrt(np.diagonal(modes.gaussians().covariances, axis1=1, axis2=2).mean(axis=0))
+    apart = int(np.argmax(np.ptp(u, axis=0) / widths))
+    places = ", ".join(f"{value:.3g}" for value in problem.prior.bounded(u)[:, apart])
+    count = len(u) if modes.complete else f"more than {len(u)}"
+    return f"{opening} {count} modes, with {problem.name(apart)} near {places}."
+
+
+def _shapes(trials: list[Trial], random: np.random.Generator) -> Gaussians:
+    """A Gaussian like each mode's surrogate, with the weight that the mode seems to have."""
+    prior, clouds, heights = trials[0].dynamics.prior, [], []
+    for trial in trials:
+        drawn = trial.drawn
+        if len(trials) > 1:
+            drawn = trial.dynamics.draw(drawn[-128:], 1000 + 200 * drawn.shape[1], random)
+        clouds.append(u := prior.unbounded(drawn))
+        height = np.mean(trial.dynamics.log_posterior(drawn) + prior.log_jacobian(u))
+        heights.append(height + np.median(trial.errors[np.isfinite(trial.errors)]))
+    volumes = Gaussians.around(clouds, heights).log_volumes
+    return Gaussians.around(clouds, heights + volumes)
+
+
+def _resampled(trial: Trial, count: int, random: np.random.Generator) -> Array:
+    """Some of the surrogate's draws, chosen by their exact weights."""
+    # Gumbel noise on the ln weights draws by weight, without replacement.
+    ranked = np.argsort(-(trial.errors + random.gumbel(size=len(trial.errors))))
+    return np.asarray(trial.drawn[np.resize(ranked[: np.isfinite(trial.errors).sum()], count)])
 
 
 def expansion_chains(expansion: Expansion, prior: Prior, *, seed: int = 0) -> Chains:
@@ -153,4 +358,5 @@ def expansion_chains(expansion: Expansion, prior: Prior, *, seed: int = 0) -> Ch
     settled = dynamics.draw(points, 10 * len(points), random)
     # Steps are the whole cost here, so trajectories are as cheap as can be.
     quick = replace(dynamics, expansion=expansion.for_steering(settled), legs=min(dynamics.legs, 2))
-    return Chains(quick, rows, rows(settled[-len(points) :]), seed)
+    shape = Gaussians.around([prior.unbounded(settled)], [0])
+    return Chains([quick], shape, rows, rows(settled[-len(points) :]), seed)

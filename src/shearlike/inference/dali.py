@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from shearlike.errors import InputError
-from shearlike.inference.best_fit import find_centre
+from shearlike.inference.best_fit import Centre, find_centre
 from shearlike.inference.expansion import Expansion, LikelihoodOfChi2
 from shearlike.inference.problem import Problem, Whitener, first_look
 from shearlike.numerics.arrays import Array
@@ -20,6 +20,7 @@ from shearlike.numerics.polynomial import term_count
 
 ORDERS = {"fisher": 1, "doublet": 2, "triplet": 3}
 MOST_TERMS, MOST_NUMBERS = 20_000, 200_000_000
+UNSTEADY = 0.1  # the share by which a derivative may depend on its step
 SCALE = 10.0  # steps are shares of this many marginal widths, or of the prior if that is less
 LIGHT = 1e-6  # the weight of a derived parameter in the choice of steps
 
@@ -44,6 +45,13 @@ def expand(problem: Problem, order: int = 2, *, forecast: bool = False) -> Dali:
     """
     first, varies = first_look(problem)
     centre = find_centre(problem, first, varies=varies, stay=forecast)
+    return expand_around(problem, centre, order, varies=varies, forecast=forecast)
+
+
+def expand_around(
+    problem: Problem, centre: Centre, order: int, *, varies: bool, forecast: bool = False
+) -> Dali:
+    """`expand`, at a point that is already chosen. The covariance `varies` or does not."""
     whitener = Whitener(centre.outcome, varies=varies, forecast=forecast)
     count = len(centre.point)
     if (terms := term_count(count, order)) > MOST_TERMS or terms * whitener.size > MOST_NUMBERS:

@@ -7,7 +7,7 @@ import numpy as np
 from shearlike.errors import InputError, blame
 from shearlike.inference.agreement import agreement, missed_share, tail_probes
 from shearlike.inference.chains import expansion_chains
-from shearlike.inference.dali import ORDERS, expand
+from shearlike.inference.dali import ORDERS, UNSTEADY, expand
 from shearlike.inference.expansion import Expansion
 from shearlike.inference.options import DaliOptions
 from shearlike.inference.problem import Problem, Whitener, first_look
@@ -16,7 +16,6 @@ from shearlike.inference.stored import check_save_target, load_expansion, save_e
 from shearlike.messages import say
 from shearlike.numerics.arrays import Array
 
-UNSTEADY = 0.1  # the share by which a derivative may depend on its step
 POOR_EFFICIENCY, POOR_TAILS = 0.5, 0.02
 POOR_DERIVED = 0.2  # a derived parameter's rms error, over its standard deviation
 

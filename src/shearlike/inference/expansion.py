@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shearlike.numerics.arrays import Array, Mask
+from shearlike.inference.terms import Terms
+from shearlike.numerics.arrays import Array, Indices, Mask
 from shearlike.numerics.polynomial import Monomials
 
 NEGLIGIBLE_VARIANCE = 3e-3  # of a direction of the residual, in χ²
@@ -32,6 +33,8 @@ class LikelihoodOfChi2(NamedTuple):
 
     def derivative(self, chi2: Array) -> Array:
         """d ln L / dχ²."""
+        if not self.bend:
+            return np.asarray(-self.slope / 2)
         return np.asarray(-self.slope / 2 / np.maximum(1 + self.bend * (chi2 - self.chi2), 1e-3))
 
 
@@ -40,8 +43,9 @@ class Expansion:
     """A polynomial surrogate for a likelihood: ln L = `of_chi2`(|residual|²) + correction.
 
     The whitened `residual`, the `correction` and the derived parameters, `extras`, are polynomials
-    in `offsets`(θ) @ `axes`. Each array has a row of coefficients for each of `monomials`. A DALI
-    expansion has no correction, so at any degree it is a falling function of a sum of squares.
+    in `offsets`(θ) @ `axes`. Each array has a row of coefficients for each term. A DALI expansion
+    has every term up to `degree`, and no correction, so it is a falling function of a sum of
+    squares. A fitted one has the linear terms and some others, which `factors` lists.
     """
 
     centre: Array
@@ -52,15 +56,19 @@ class Expansion:
     correction: Array
     extras: Array
     logarithmic: Mask
+    factors: Indices | None = None
 
     @cached_property
-    def monomials(self) -> Monomials:
-        """The products of powers of the parameters, up to `degree`."""
-        return Monomials(len(self.centre), self.degree)
+    def _terms(self) -> Terms:
+        count, factors = len(self.centre), self.factors
+        return Terms(Monomials(count, self.degree).factors if factors is None else factors, count)
+
+    def _variables(self, points: Array) -> Array:
+        return np.asarray(self.axes.T @ offsets(points, self.centre, self.logarithmic).T)
 
     def terms(self, points: Array) -> Array:
-        """The value of each monomial, of shape (n, terms), at points of shape (n, parameters)."""
-        return self.monomials(offsets(points, self.centre, self.logarithmic) @ self.axes)
+        """The value of each term, of shape (n, terms), at points of shape (n, parameters)."""
+        return self._terms(self._variables(points)).T
 
     def __call__(self, points: Array) -> Array:
         """ln L, of shape (n,), at points of shape (n, parameters)."""
@@ -70,16 +78,18 @@ class Expansion:
 
     def gradient(self, points: Array) -> Array:
         """The gradient of ln L, of shape (n, parameters), at points of that shape."""
-        terms = self.terms(points)
-        residual = terms @ self.residual
-        pulls = residual * (2 * self.of_chi2.derivative(np.vecdot(residual, residual)))[:, None]
-        jacobian = (terms[:, : len(self._derivatives)] @ self._derivatives).reshape(
-            *points.shape, -1
-        )
-        stretch = np.divide(self.centre, points, out=np.ones(points.shape), where=self.logarithmic)
-        return np.asarray(
-            (np.vecdot(jacobian[..., :-1], pulls[:, None]) + jacobian[..., -1]) * stretch
-        )
+        x, coefficients = self._variables(points), self._coefficients
+        terms = self._terms(x)
+        pulls = coefficients.T @ terms
+        pulls[:-1] *= 2 * self.of_chi2.derivative(np.einsum("ij,ij->j", pulls[:-1], pulls[:-1]))
+        pulls[-1] = 1
+        terms *= coefficients @ pulls
+        gradient = self._terms.gradient(x, terms).T @ self.axes.T
+        if self.logarithmic.any():
+            gradient *= np.divide(
+                self.centre, points, np.ones(points.shape), where=self.logarithmic
+            )
+        return np.asarray(gradient)
 
     def for_steering(self, points: Array) -> "Expansion":
         """A quicker approximation, for trajectories near these points.
@@ -101,29 +111,25 @@ class Expansion:
 
     def fisher(self) -> Array:
         """The Fisher matrix at the centre, without priors."""
-        jacobian = self._derivatives[0].reshape(len(self.centre), -1)[:, :-1]
+        jacobian = self.axes @ self.residual[1 : len(self.centre) + 1]
         weight = -2 * self.of_chi2.derivative(self.residual[0] @ self.residual[0])
         return np.asarray(weight * jacobian @ jacobian.T)
 
     @cached_property
-    def _derivatives(self) -> Array:
-        """The polynomials' derivatives, as coefficients of the monomials of one degree lower."""
-        jacobian = self.axes @ self.monomials.derivatives(
-            np.column_stack([self.residual, self.correction])
-        )
-        return jacobian.reshape(len(jacobian), -1)
+    def _coefficients(self) -> Array:
+        return np.column_stack([self.residual, self.correction])
 
 
 def offsets(points: Array, centre: Array, logarithmic: Mask) -> Array:
     """θ − centre, or for `logarithmic` parameters centre × ln(θ / centre)."""
     shifts = points - centre
     if logarithmic.any():
-        scale = centre[logarithmic]
-        shifts[..., logarithmic] = scale * np.log(points[..., logarithmic] / scale)
+        ratios = np.divide(points, centre, np.ones(points.shape), where=logarithmic)
+        np.copyto(shifts, centre * np.log(ratios), where=logarithmic)
     return np.asarray(shifts)
 
 
 def moving_directions(deviations: Array) -> Array:
     """The directions in which a residual varies. Its covariance is `deviations`ᵀ `deviations`."""
-    _, spread, directions = np.linalg.svd(deviations, full_matrices=False)
-    return np.asarray(directions[: max(int(np.sum(spread**2 > NEGLIGIBLE_VARIANCE)), 1)])
+    variances, directions = np.linalg.eigh(deviations.T @ deviations)
+    return np.asarray(directions.T[::-1][: max(int(np.sum(variances > NEGLIGIBLE_VARIANCE)), 1)])

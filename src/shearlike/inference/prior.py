@@ -11,23 +11,28 @@ from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
 
 REACH, NODES = 7.5, 1501  # of the table of forces, in unbounded coordinates
+SUPPORT_NODES = 20_001
 
 
 class Prior:
     """limits[parameter, 2], and each parameter's ln density if they are not all flat.
 
     Trajectories move in unbounded coordinates u, with θ = low + width × Φ(u), so meet no walls.
+    For that, `limits` are narrowed to where the densities are above zero.
     """
 
     def __init__(
         self, limits: ArrayLike, log_densities: Sequence[Callable[[float], float]] | None = None
     ) -> None:
         self.limits = np.array(limits, dtype=float).reshape(-1, 2)
-        self.low, self.widths = self.limits[:, 0], np.diff(self.limits)[:, 0]
-        if not len(self.low) or not np.all((self.widths > 0) & np.isfinite(self.widths)):
+        widths = np.diff(self.limits)[:, 0]
+        if not len(widths) or not np.all((widths > 0) & np.isfinite(widths)):
             raise InputError(
                 "vary at least one parameter, each from a lower to a higher finite limit."
             )
+        for row, density in zip(self.limits, log_densities or (), strict=False):
+            row[:] = _support(density, *row.tolist())
+        self.low, self.widths = self.limits[:, 0], np.diff(self.limits)[:, 0]
         self._log_densities = log_densities
 
     def terms(self, points: Array) -> Array:
@@ -63,6 +68,21 @@ class Prior:
         """dθ / du."""
         return np.asarray(np.exp(u * u * -0.5) * (self.widths / np.sqrt(2 * np.pi)))
 
+    def log_jacobian(self, u: Array) -> Array:
+        """What turns ln density in θ into ln density in u, at u[n, parameter]."""
+        return np.asarray(np.log(self.widths / np.sqrt(2 * np.pi)).sum() - np.vecdot(u, u) / 2)
+
+    def spread(self, count: int, random: np.random.Generator) -> Array:
+        """A Latin hypercube of that many points, which follow a table of the prior."""
+        edges = np.linspace(self.low, self.limits[:, 1], NODES)
+        logs = self.terms((edges[1:] + edges[:-1]) / 2)
+        below = np.cumsum(np.exp(logs - logs.max(axis=0)), axis=0)
+        columns = []
+        for values, shares in zip(edges.T, (below / below[-1]).T, strict=True):
+            wanted = (random.permutation(count) + random.random(count)) / max(count, 1)
+            columns.append(np.interp(wanted, np.append(0, shares), values))
+        return np.column_stack(columns)
+
     def gradient(self, u: Array) -> Array:
         """Of −ln density in θ, at u, from a table. It only steers, so it need not be exact."""
         position = (u.clip(-REACH, REACH - 1e-9) + REACH) * ((NODES - 1) / (2 * REACH))
@@ -76,3 +96,22 @@ class Prior:
     def _gradients(self) -> Array:
         grid = self.bounded(np.linspace(-REACH, REACH, NODES)[:, None])
         return self.derivatives(grid)[0].T.ravel()
+
+
+def _support(log_density: Callable[[float], float], low: float, high: float) -> list[float]:
+    """The lowest and highest value within these limits at which the density is above zero."""
+
+    def allowed(value: float) -> bool:
+        return bool(log_density(value) > -np.inf)
+
+    with np.errstate(divide="ignore"):
+        if allowed(low) and allowed(high):
+            return [low, high]
+        grid = np.linspace(low, high, SUPPORT_NODES).tolist()
+        ends = []
+        for values in (grid, grid[::-1]):
+            outside, inside = values[0], next(filter(allowed, values), values[0])
+            while (middle := (outside + inside) / 2) not in (outside, inside):
+                outside, inside = (outside, middle) if allowed(middle) else (middle, inside)
+            ends.append(inside)
+    return ends

@@ -1,6 +1,6 @@
 """What DALI and HMC need to know of a posterior."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike
 
 from shearlike.errors import InputError
 from shearlike.inference.prior import Prior
+from shearlike.jobs.team import Job, Team
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.matrices import inverse_cholesky, matrix_power
 
 NOTHING = np.empty(0)
 MOST_VARYING_POINTS = 500  # of a covariance that depends on the parameters
 SAME_MATRIX = 1e-9
+POINTS_PER_TASK = 48
 
 
 class Outcome(NamedTuple):
@@ -38,16 +40,32 @@ class Problem:
 
     `evaluate(points, matrices)` gives an Outcome for each row of `points`, with the inverse
     covariance and the data if `matrices` is true. `calls` counts the points evaluated so far.
+    Messages call the parameters by their `names`. A `team`, whose members each hold this problem
+    without one, shares the work.
     """
 
     evaluate: Callable[[Array, bool], list[Outcome]]
     prior: Prior
     start: Array
     calls: int = 0
+    names: Sequence[str] = ()
+    team: Team | None = None
 
     def __call__(self, points: Array, *, matrices: bool = False) -> list[Outcome]:
         self.calls += len(points)
-        return self.evaluate(points, matrices)
+        if self.team is None or not len(points):
+            return self.evaluate(points, matrices)
+        tasks = self.team.size * -(-len(points) // (self.team.size * POINTS_PER_TASK))
+        shares = [(share, matrices) for share in np.array_split(points, min(tasks, len(points)))]
+        return [outcome for share in self.share(_evaluated, shares) for outcome in share]
+
+    def share(self, job: Job, tasks: Sequence[Any]) -> list[Any]:
+        """`job(problem, task)` for each task, by the team if there is one."""
+        return self.team.map(job, tasks) if self.team else [job(self, task) for task in tasks]
+
+    def name(self, parameter: int) -> str:
+        """What to call this parameter in a message."""
+        return self.names[parameter] if self.names else f"parameter {parameter + 1}"
 
     @classmethod
     def from_functions(
@@ -74,6 +92,10 @@ class Problem:
         return cls(
             lambda points, matrices: list(mapper(partial(one, matrices), points)), prior, point
         )
+
+
+def _evaluated(problem: Problem, task: tuple[Array, bool]) -> list[Outcome]:
+    return problem.evaluate(*task)
 
 
 def _whitening(covariance: ArrayLike) -> Array:

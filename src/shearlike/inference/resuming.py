@@ -6,22 +6,30 @@ import numpy as np
 
 from shearlike.errors import InputError
 from shearlike.inference.chains import Chains, exact_target
+from shearlike.inference.gaussians import Gaussians
 from shearlike.inference.problem import Problem
-from shearlike.inference.stored import load_expansion, save_expansion
+from shearlike.inference.stored import load_expansions, save_expansions
 from shearlike.inference.trajectories import Dynamics
 from shearlike.messages import say
 from shearlike.numerics.arrays import Array
 
-TUNED = ("step", "steps", "legs", "cautious")
+SHAPES = ("means", "covariances", "log_weights")
 
 
 def save_warm_up(path: Path, chains: Chains, names: list[str]) -> None:
-    """Keep the surrogate and its tuning. `names` are those of the chain's columns."""
-    dynamics = chains.dynamics
-    notes = {"names": names, "seed": chains.seed, "chains": len(chains.current)}
-    notes["limits"] = dynamics.prior.limits.tolist()
-    notes["dynamics"] = {name: getattr(dynamics, name) for name in TUNED}
-    save_expansion(path, dynamics.expansion, notes | {"root": dynamics.root.tolist()})
+    """Keep each mode's surrogate and tuning. `names` are those of the chain's columns."""
+    tunings = [one.settings() | {"root": one.root.tolist()} for one in chains.dynamics]
+    expansions = [tuning.pop("expansion") for tuning in tunings]
+    notes = {
+        "names": names,
+        "seed": chains.seed,
+        "chains": len(chains.current),
+        "limits": chains.dynamics[0].prior.limits.tolist(),
+        "dynamics": tunings,
+        "modes": {name: getattr(chains.modes, name).tolist() for name in SHAPES},
+        "flaw": chains.flaw,
+    }
+    save_expansions(path, expansions, notes)
 
 
 def resumed_hmc(
@@ -35,17 +43,28 @@ def resumed_hmc(
         raise InputError(
             f"it cannot be resumed without {warm_up}. Restore that, or set resume = F."
         )
-    expansion, notes = load_expansion(warm_up)
+    expansions, notes = load_expansions(warm_up)
+    if "modes" not in notes:
+        raise InputError(
+            "it was begun by a release that did not search for other modes. Finish it with that "
+            "release, or choose another filename."
+        )
     changed = InputError("the pipeline has changed since. Restore it, or choose another filename.")
     if notes["names"] != names or notes["limits"] != problem.prior.limits.tolist():
         raise changed
     rows, length = _whole_steps(chain, notes["chains"], notes["seed"], delimiter)
     target, last = exact_target(problem), rows[-1]
-    heights = target(last[:, : len(expansion.centre)])[:, -1]
+    heights = target(last[:, : len(problem.start)])[:, -1]
     if not np.allclose(heights, last[:, -1], rtol=1e-7, atol=1e-4):
         raise changed
-    dynamics = Dynamics(expansion, problem.prior, np.array(notes["root"]), **notes["dynamics"])
-    chains = Chains(dynamics, target, last, notes["seed"])
+    dynamics = [
+        Dynamics(expansion, problem.prior, **tuning | {"root": np.array(tuning["root"])})
+        for expansion, tuning in zip(expansions, notes["dynamics"], strict=True)
+    ]
+    modes = Gaussians(**notes["modes"])
+    chains = Chains(
+        dynamics, modes, target, last, notes["seed"], problem=problem, flaw=notes["flaw"]
+    )
     chains.rows = list(rows)
     say(f"Resuming from {rows.shape[0] * rows.shape[1]} samples.")
     return chains, length

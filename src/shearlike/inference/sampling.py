@@ -1,30 +1,45 @@
 """Running `hmc` and `dali` to the end, for Python and for CosmoSIS alike."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-from shearlike.inference.chains import Chains, hmc
+from shearlike.inference.chains import GROUP, Chains, hmc
 from shearlike.inference.dali import ORDERS
+from shearlike.inference.evidence import evidence
 from shearlike.inference.options import ChainOptions, HmcOptions
 from shearlike.inference.problem import Problem
+from shearlike.jobs.team import Cores
 from shearlike.messages import say
 from shearlike.numerics.arrays import Array
 
-CHAINS = 32
+LONG_RUN = 5000  # effective samples, from which two groups of chains cost no more than one
 REPORT_EVERY = 10.0  # seconds
 
 
-def warmed_up_hmc(problem: Problem, options: HmcOptions, seed: int, *, ranks: int = 1) -> Chains:
-    """Chains on the exact posterior, as many as keep all the `ranks` busy."""
+@contextmanager
+def on_all_cores(problem: Problem, workers: int | None = None) -> Iterator[None]:
+    """Inside the block, the problem's work is shared among this machine's cores."""
+    with Cores(replace(problem), workers) as problem.team:
+        try:
+            yield
+        finally:
+            problem.team = None
+
+
+def warmed_up_hmc(problem: Problem, options: HmcOptions, seed: int) -> Chains:
+    """`hmc`, with a section's options."""
     chains = hmc(
         problem,
-        chains=options.chains or -(-CHAINS // ranks) * ranks,
+        chains=options.chains or GROUP * (1 + (options.effective_samples >= LONG_RUN)),
         seed=seed,
         order=ORDERS[options.order] if options.order else None,
         refits=options.refit,
+        searches=options.searches,
     )
-    steps = chains.dynamics.steps * chains.dynamics.legs
+    steps = max(dynamics.steps * dynamics.legs for dynamics in chains.dynamics)
     say(f"Warm-up took {problem.calls} calls. Trajectories have {steps} steps.")
     return chains
 
@@ -40,7 +55,7 @@ def run_to_convergence(
             if record:
                 record(chains.current)
             continue
-        figures, converged = check
+        figures, failure = check
         progress = (
             f"{len(chains.rows) * len(chains.current)} samples, "
             f"{figures.effective_samples.min():.0f} effective for the worst parameter, R-hat "
@@ -49,10 +64,22 @@ def run_to_convergence(
         if time.monotonic() > reported + REPORT_EVERY:
             say(progress)
             reported = time.monotonic()
-    say(f"{'Converged' if converged else 'NOT converged: raise max_samples'}. {progress}")
-    return {
-        "converged": converged,
+    say(f"NOT converged. {progress} {failure}" if failure else f"Converged. {progress}")
+    ending: dict[str, Any] = {
+        "converged": not failure,
         "effective_samples": round(figures.effective_samples.min()),
         "r_hat": round(figures.r_hat.max(), 4),
         "acceptance": round(chains.acceptance, 3),
     }
+    if failure:
+        return ending | {"failure": failure}
+    if chains.problem is None:  # an expansion's own posterior
+        return ending
+    ending["modes"] = len(chains.modes)
+    if len(chains.modes) > 1:
+        shares = chains.visits.mean(axis=(0, 1))
+        ending["mode_weights"] = " ".join(f"{share:.4f}" for share in shares)
+        say(f"The modes hold {', '.join(f'{share:.1%}' for share in shares)} of the posterior.")
+    log_z, error = evidence(chains.problem, chains)
+    say(f"The evidence is ln Z = {log_z:.3f} ± {error:.3f}.")
+    return ending | {"log_z": round(log_z, 4), "log_z_error": round(error, 4)}

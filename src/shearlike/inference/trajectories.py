@@ -1,23 +1,29 @@
 """Leapfrog trajectories on an expansion's potential, for many chains at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shearlike.inference.expansion import Expansion
 from shearlike.inference.prior import REACH, Prior
-from shearlike.numerics.arrays import Array
+from shearlike.numerics.arrays import Array, Mask
 
-TUNING_CHAINS, WINDOWS = 64, (6, 8, 16)
+TUNING_CHAINS, WINDOWS, MOST_WINDOWS = 64, (6, 8, 12), 8
+SETTLED = 1.6  # windows go on while a variance grows or shrinks by more than this
 TARGET_ACCEPTANCE = 0.97  # on the expansion itself: steps are cheap beside an exact call
-MOST_STEPS, MOST_STEPS_IN_ALL = 120, 160  # of a leg, and of a trajectory
+MOST_STEPS, MOST_TUNING_STEPS = 400, 80  # of a leg
+STEPS_IN_ALL = 140, 480  # of a trajectory with several legs, for the cheapest and dearest models
 OVERSHOOT, MOST_LEGS = 1.5, 5
 STABILITY, PROBES = 1.3, 256  # leapfrog fails where step × frequency passes 2
 SHORTEST = 0.1  # of a whole trajectory
 DECORRELATED = 0.1
+STEPS_PER_CALL = 25  # for each parameter: about what an exact call of a survey's model costs
+TRIAL_MOVES, LENGTHENING, SHORT_MEMORY = 4, 1.7, 0.25
+
+Territory = Callable[[Array], Mask]  # which of some points belong to one mode
 
 
 class Proposal(NamedTuple):
@@ -33,7 +39,8 @@ class Dynamics:
 
     They move in the prior's unbounded coordinates u, in which `root` is the Cholesky factor of the
     inverse mass matrix. A `cautious` share of trajectories is shorter, and most of those ignore the
-    expansion, so that chains can enter and leave places where it, or the step, is wrong.
+    expansion, so that chains can enter and leave places where it, or the step, is wrong. Chains
+    on the expansion's own posterior keep within any `territory`.
     """
 
     expansion: Expansion
@@ -43,6 +50,12 @@ class Dynamics:
     steps: int
     legs: int = 1
     cautious: float = 0.1
+    territory: Territory | None = None
+
+    def settings(self) -> dict[str, Any]:
+        """What it takes to make these dynamics again, given the prior."""
+        names = ("expansion", "root", "step", "steps", "legs", "cautious")
+        return {name: getattr(self, name) for name in names}
 
     def log_posterior(self, points: Array) -> Array:
         """ln P at each point, by the expansion rather than the exact likelihood."""
@@ -92,9 +105,10 @@ class Dynamics:
         """One update of chains on the expansion's own posterior, and its mean acceptance."""
         ends, log_ratio = self.propose(points, random)
         chances = acceptance(log_ratio + self.log_posterior(ends) - self.log_posterior(points))
-        return np.where((random.random(len(points)) < chances)[:, None], ends, points), float(
-            chances.mean()
-        )
+        accepted = random.random(len(points)) < chances
+        if self.territory:
+            accepted &= self.territory(ends)
+        return np.where(accepted[:, None], ends, points), float(chances.mean())
 
     def draw(self, points: Array, count: int, random: np.random.Generator) -> Array:
         """That many samples of the expansion's posterior, from chains that stand at `points`."""
@@ -124,13 +138,41 @@ class Dynamics:
             correlations.append(
                 np.mean(before * _standardised(u.clip(-REACH, REACH)), axis=0).max()
             )
-            if correlations[-1] < DECORRELATED:
+            lowest = int(np.argmin(correlations))
+            if correlations[-1] < DECORRELATED or len(correlations) > 1.5 * lowest + 20:
                 break
         steps = max(int(np.argmax(correlations <= min(correlations) + 0.05)) + 1, 3)
-        if MOST_LEGS * OVERSHOOT * steps <= MOST_STEPS_IN_ALL:
+        # A model with more parameters costs more to call, so more steps are worth saving a call.
+        in_all = int(np.clip(points.shape[1] ** 2 / 2, *STEPS_IN_ALL))
+        if MOST_LEGS * OVERSHOOT * steps <= in_all:
             # An odd number of longer swings tends to end on the far side, which steadies the means.
             return replace(self, steps=round(OVERSHOOT * steps), legs=MOST_LEGS)
-        return replace(self, steps=steps, legs=min(MOST_STEPS_IN_ALL // steps, 3))
+        legs = int(np.clip(in_all // steps, 1, 3))
+        return replace(
+            self, steps=int(np.clip(in_all // legs, steps, OVERSHOOT * steps)), legs=legs
+        )
+
+    def lengthened(self, points: Array, random: np.random.Generator) -> "Dynamics":
+        """With longer legs, if those would save enough exact calls to pay for their steps.
+
+        Where a posterior has a funnel, the first swing back is not the end of its memory.
+        """
+        call = STEPS_PER_CALL * points.shape[1]
+        best, least, dynamics = self, np.inf, self
+        while True:
+            path = [points]
+            for _ in range(TRIAL_MOVES):
+                path.append(dynamics.move(path[-1], random)[0])
+            u = self.prior.unbounded(np.vstack(path))
+            both = _standardised(np.hstack([u, np.abs(u - np.median(u, axis=0))]))
+            memory = np.mean(both[len(points) :] * both[: -len(points)], axis=0).max().clip(0, 0.99)
+            cost = (call + dynamics.steps * dynamics.legs) * (1 + memory) / (1 - memory)
+            if cost > least:
+                return best
+            best, least, steps = dynamics, cost, round(LENGTHENING * dynamics.steps)
+            if memory < SHORT_MEMORY or steps * dynamics.legs > min(2 * call, 2 * MOST_STEPS):
+                return best
+            dynamics = replace(dynamics, steps=steps)
 
 
 def acceptance(log_ratio: Array) -> Array:
@@ -139,7 +181,11 @@ def acceptance(log_ratio: Array) -> Array:
 
 
 def tuned(
-    expansion: Expansion, prior: Prior, random: np.random.Generator, points: Array | None = None
+    expansion: Expansion,
+    prior: Prior,
+    random: np.random.Generator,
+    points: Array | None = None,
+    territory: Territory | None = None,
 ) -> tuple[Dynamics, Array]:
     """Find the mass matrix, step and length on the expansion alone, and leave chains on it.
 
@@ -156,20 +202,24 @@ def tuned(
         points[~np.isfinite(prior(points))] = expansion.centre
     else:
         covariance = np.atleast_2d(np.cov(prior.unbounded(points).T))
-        points = points[-TUNING_CHAINS:]
+        points = np.resize(points, (TUNING_CHAINS, points.shape[1]))
     step = 0.15
-    for window in WINDOWS:
+    for number in range(MOST_WINDOWS):
+        window = WINDOWS[min(number, len(WINDOWS) - 1)]
         root, visited = np.linalg.cholesky(covariance), []
         for _ in range(window):
-            dynamics = Dynamics(
-                expansion, prior, root, step, int(np.clip(1.6 / step, 3, MOST_STEPS / 3))
-            )
+            steps = int(np.clip(1.6 / step, 3, MOST_TUNING_STEPS))
+            dynamics = Dynamics(expansion, prior, root, step, steps, territory=territory)
             points, rate = dynamics.move(points, random)
             step = min(step * np.exp(2 * (rate - TARGET_ACCEPTANCE)), 0.4)
             visited.append(prior.unbounded(points))
         recent = np.vstack(visited[window // 3 :])
         share = len(covariance) / (len(covariance) + len(recent))
         covariance = (1 - share) * np.atleast_2d(np.cov(recent.T)) + share * covariance
+        # Chains that are still spreading along a ridge have not shown its length yet.
+        growth = np.diag(covariance) / np.vecdot(root, root)
+        if number + 1 >= len(WINDOWS) and np.abs(np.log(growth)).max() < np.log(SETTLED):
+            break
     # A step that suits most places would leave chains stuck wherever the posterior narrows.
     step = min(step, STABILITY / dynamics.highest_frequency(recent[:: len(recent) // PROBES + 1]))
     dynamics = replace(dynamics, step=max(step, 1 / MOST_STEPS))

@@ -1,9 +1,9 @@
 """`sampler = dali` and `sampler = hmc`. CosmoSIS registers each by its name once it is defined."""
 
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,10 +14,11 @@ from shearlike.analysis.analysis import Analysis
 from shearlike.errors import InputError, blame
 from shearlike.inference.dali_run import check_files, run_dali
 from shearlike.inference.options import DaliOptions, HmcOptions
-from shearlike.inference.problem import Outcome
+from shearlike.inference.problem import Problem
 from shearlike.inference.resuming import resumed_hmc, save_warm_up
-from shearlike.inference.sampling import run_to_convergence, warmed_up_hmc
+from shearlike.inference.sampling import on_all_cores, run_to_convergence, warmed_up_hmc
 from shearlike.jobs.faults import stop
+from shearlike.jobs.team import Job
 from shearlike.messages import labelled
 from shearlike.numerics.arrays import Array
 from shearlike.plugin import internals
@@ -49,6 +50,7 @@ class _Sampling:
                 self.check_options(self.ini),
                 analysis_of(self.pipeline),
             )
+        _problem_of_rank.cache_clear()
         self.seed = secrets.randbits(32) if self.options.seed is None else self.options.seed
         # cosmosis-postprocess goes by the sampler's name, and skips those that it does not know.
         for key, value in {"sampler": "metropolis", "method": self.name, "seed": self.seed}.items():
@@ -59,9 +61,10 @@ class _Sampling:
         with self._stopping():
             start = hints.get_peak() if hints.has_peak() else None
             self.problem = self.analysis.problem(start, all_vectors=self.name == "dali")
-            if self.pool:
-                self.problem.evaluate = self._on_all_ranks
-            rows, ending = self.sample()
+            self.problem.names = self.analysis.parameters
+            self.problem.team = _Ranks(self.pool) if self.pool else None
+            with nullcontext() if self.pool else on_all_cores(self.problem, self.options.workers):
+                rows, ending = self.sample()
         hints.set_from_sample(rows[:, : len(self.problem.start)], rows[:, -1])
         for key, value in ending.items():
             self.output.final(key, value)
@@ -78,10 +81,6 @@ class _Sampling:
             self.output.parameters(row)
         self.output.flush()
 
-    def _on_all_ranks(self, points: Array, matrices: bool) -> list[Outcome]:
-        shares = self.pool.map(partial(_outcomes, matrices), np.array_split(points, self.pool.size))
-        return [outcome for share in shares for outcome in share]
-
     @contextmanager
     def _stopping(self) -> Iterator[None]:
         try:
@@ -91,9 +90,24 @@ class _Sampling:
             stop(error)
 
 
-def _outcomes(matrices: bool, points: Array) -> list[Outcome]:
+class _Ranks:
+    """CosmoSIS's pool of MPI ranks, as a `Team`."""
+
+    def __init__(self, pool: Any) -> None:
+        self._pool, self.size = pool, pool.size
+
+    def map(self, job: Job, tasks: Sequence[Any]) -> list[Any]:
+        return list(self._pool.map(partial(_on_this_rank, job), tasks))
+
+
+@cache
+def _problem_of_rank() -> Problem:
+    return _Sampling.analysis.problem(needs_vectors=False)
+
+
+def _on_this_rank(job: Job, task: Any) -> Any:
     try:
-        return _Sampling.analysis.outcomes(points, matrices)
+        return job(_problem_of_rank(), task)
     except Exception as error:
         stop(error)
 
@@ -130,8 +144,7 @@ class HmcSampler(_Sampling, ParallelSampler):  # type: ignore[misc]
                 chains, length = resumed_hmc(self.problem, names, path, warm_up, output.delimiter)
             internals.truncate_chain(output, length)
         else:
-            ranks = self.pool.size if self.pool else 1
-            chains = warmed_up_hmc(self.problem, self.options, self.seed, ranks=ranks)
+            chains = warmed_up_hmc(self.problem, self.options, self.seed)
             if base is not None:
                 save_warm_up(warm_up, chains, names)
         output.metadata("walkers", len(chains.current))

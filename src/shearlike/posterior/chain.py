@@ -56,7 +56,7 @@ class Chain:
     settings : mapping from str to str, optional
         The text of the `params`, `values` and `priors` ini files that the chain was run with.
     metadata : mapping from str to str, optional
-        Whatever else the sampler recorded, such as `log_z`.
+        Whatever else the sampler recorded, such as its `seed`.
 
     Attributes
     ----------
@@ -66,6 +66,8 @@ class Chain:
         Whether the chain passed every test. `verdict` gives the reasons in words.
     r_hat, effective_samples : float
         Those of the worst varied parameter. Only Markov chains have an R̂; otherwise it is NaN.
+    log_z, log_z_error : float
+        ln of the evidence and its standard error, from hmc or a nested sampler; otherwise NaN.
     burn_in, missing_rows : int
         The steps dropped as burn-in, and the rows dropped for holding NaN.
 
@@ -98,6 +100,7 @@ class Chain:
         self.varied = len(self.names) if varied is None else varied
         self.limits, self.fixed = dict(limits or {}), dict(fixed or {})
         self.settings, self.metadata = dict(settings or {}), dict(metadata or {})
+        self.log_z, self.log_z_error = map(self._recorded, ("log_z", "log_z_error"))
         self.samples: Array = np.asarray(samples, dtype=float)
         if self.samples.ndim == 3:
             walkers = self.samples.shape[1]
@@ -262,6 +265,12 @@ class Chain:
             settings=self._smoothing(),
             sampler="mcmc" if self._markov else "nested",
         )
+
+    def _recorded(self, key: str) -> float:
+        try:
+            return float(self.metadata.get(key, "nan"))
+        except ValueError:
+            raise InputError(f"{key} = {self.metadata[key]} is not a number. Restore it.") from None
 
     def _range(self, name: str) -> tuple[float | None, float | None]:
         """The limits of a parameter, less any that its samples cross."""

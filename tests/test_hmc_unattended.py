@@ -1,0 +1,187 @@
+"""HMC finds and weighs modes, survives a useless surrogate, gives the evidence and shares work."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from shearlike.errors import InputError
+from shearlike.inference.chains import hmc
+from shearlike.inference.climbing import Landscape
+from shearlike.inference.options import HmcOptions
+from shearlike.inference.prior import Prior
+from shearlike.inference.problem import Problem, first_look
+from shearlike.inference.resuming import resumed_hmc, save_warm_up
+from shearlike.inference.sampling import on_all_cores, run_to_convergence, warmed_up_hmc
+from shearlike.inference.search import find_modes
+from shearlike.inference.terms import Terms
+from shearlike.jobs import team
+from shearlike.jobs.faults import stop
+from shearlike.numerics.polynomial import Monomials
+from shearlike.stages.parameters import Uniform
+from support.posteriors import Mixture, Twisted
+
+
+def sample(problem, **options):
+    chosen = HmcOptions(**{"effective_samples": 1000, "r_hat": 1.03} | options)
+    chains = warmed_up_hmc(problem, chosen, seed=0)
+    ending = run_to_convergence(chains, chosen)
+    return chains.samples.reshape(-1, len(problem.start)), ending
+
+
+def modes_of(problem):
+    landscape = Landscape(problem, first_look(problem)[0])
+    return find_modes(landscape, 16, np.random.default_rng(0))
+
+
+def two_roots():
+    """x² = 4, where the likelihood e^(x/4) favours the positive root. y is a unit Gaussian."""
+    return Problem.from_functions(
+        lambda p: [p[0] ** 2, p[1]],
+        np.diag([0.04, 1]),
+        Prior([[-5, 5], [-6, 6]]),
+        [-2, 0],
+        data=[4, 0],
+        log_likelihood=lambda p, t: p[0] / 4 - (t[0] - 4) ** 2 / 0.08 - t[1] ** 2 / 2,
+    )
+
+
+@pytest.mark.parametrize(("dimensions", "modes"), [(2, 3), (15, 2)])
+def test_a_mixture_has_its_weights_and_its_evidence(dimensions, modes):
+    mixture = Mixture(dimensions, modes, seed=3)
+    samples, ending = sample(mixture.problem)
+    assert ending["converged"]
+    np.testing.assert_allclose(mixture.shares(samples), mixture.weights, atol=0.03)
+    assert abs(ending["log_z"] - mixture.log_z) < 4 * ending["log_z_error"] < 0.1
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(dimensions=st.integers(2, 6), count=st.integers(2, 4), seed=st.integers(0, 1000))
+def test_the_search_finds_each_mode_once(dimensions, count, seed):
+    mixture = Mixture(dimensions, count, seed)
+    tops = mixture.problem.prior.bounded(modes_of(mixture.problem).gaussians().means)
+    np.testing.assert_allclose(mixture.shares(tops), 1 / count)
+
+
+def test_a_thin_ring_is_one_mode():
+    ring = Problem.from_functions(lambda p: [p @ p], [[1e-3]], Prior([[-2, 2]] * 2), [0.6, 0.8])
+    assert len(modes_of(ring).peaks) == 1
+
+
+def test_too_many_modes_are_never_called_converged():
+    waves = Problem.from_functions(np.sin, [[0.01]], Prior([[-20, 20]]), [0])
+    _, ending = sample(waves)
+    assert not ending["converged"] and "log_z" not in ending
+    assert "more than 8 modes" in ending["failure"]
+
+
+def test_modes_that_the_chains_cannot_cross_are_never_called_converged():
+    chains = hmc(two_roots(), chains=8)
+    chains.modes.means[1, 1] += 40  # so every jump misses
+    with pytest.raises(InputError, match="too seldom to weigh them"):
+        chains.run(10, r_hat=100, max_samples=500)
+
+
+def test_chains_in_several_modes_resume_exactly(tmp_path):
+    chains = hmc(two_roots(), chains=8)
+    save_warm_up(tmp_path / "chain.hmc.npz", chains, ["x", "y"])
+    targets = {"effective_samples": 1e6, "r_hat": 1.01, "max_samples": 80}
+    list(chains.advance(**targets))
+    path = tmp_path / "chain.txt"
+    np.savetxt(path, np.vstack(chains.rows[:4]), header="method=hmc\nseed=0", comments="#")
+    again, _ = resumed_hmc(two_roots(), ["x", "y"], path, tmp_path / "chain.hmc.npz", " ")
+    list(again.advance(**targets))
+    assert len(again.modes) == 2
+    np.testing.assert_array_equal(again.rows, chains.rows)
+
+
+def test_a_jittering_model_falls_back_and_says_why(capsys):
+    target = Twisted(6, jitter=5e-4)
+    samples, ending = sample(target.problem)
+    assert ending["converged"]
+    said = capsys.readouterr().out
+    assert "The doublet is of no use" in said and ("jitters" in said or "noisy" in said)
+    np.testing.assert_allclose(target.gaussian(samples).std(axis=0), 1, atol=0.08)
+    assert abs(ending["log_z"] - target.log_z) < 4 * ending["log_z_error"] < 0.2
+
+
+def test_a_likelihood_too_rough_to_follow_is_named_as_the_cause():
+    rough = Problem.from_functions(
+        lambda p: p,
+        np.eye(2),
+        Prior([[-5, 5]] * 2),
+        [0, 0],
+        log_likelihood=lambda p, _: 6 * np.sin(1e9 * p[0]) - p @ p / 2,
+    )
+    _, ending = sample(rough, max_samples=2000, searches=0, refit=False)
+    assert "of the trajectories are accepted" in ending["failure"]
+
+
+def test_a_prior_narrower_than_its_limits_gives_the_chain_of_those_limits():
+    def chain(limits):
+        prior = Prior([limits], [Uniform(0.3, 0.7).log_density])
+        return sample(Problem.from_functions(lambda p: p, [[0.04]], prior, [0.35]))[0]
+
+    samples = chain([-50, 20])
+    np.testing.assert_array_equal(samples, chain([0.3, 0.7]))
+    assert samples.mean() == pytest.approx(stats.truncnorm(-0.25, 1.75, 0.35, 0.2).mean(), abs=0.01)
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(variables=st.integers(1, 5), degree=st.integers(1, 4), seed=st.integers(0, 1000))
+def test_any_set_of_terms_has_the_gradient_of_the_full_polynomial(variables, degree, seed):
+    random, full = np.random.default_rng(seed), Monomials(variables, degree)
+    kept = random.random(len(full)) < 0.6
+    coefficients = random.normal(size=len(full)) * kept
+    x = random.normal(size=(7, variables)) * (random.random((7, variables)) < 0.7)
+    terms = Terms(full.factors[kept], variables)
+    gradient = terms.gradient(x.T, terms(x.T) * coefficients[kept, None]).T
+    derivatives = full.derivatives(coefficients)
+    np.testing.assert_allclose(gradient, full(x)[:, : len(derivatives)] @ derivatives, atol=1e-10)
+
+
+@pytest.fixture
+def eager_workers(monkeypatch):
+    monkeypatch.setattr(team, "WORTH_SHARING", -1)
+    monkeypatch.setattr(team, "WORTH_STARTING", -1)
+    monkeypatch.setattr(team, "available_cores", lambda: 3)
+
+
+def process_number(held, task):
+    time.sleep(0.05)
+    return held, task, os.getpid()
+
+
+def test_any_number_of_cores_gives_the_same_chain(eager_workers):
+    def rows(workers):
+        with on_all_cores(problem := two_roots(), workers):
+            return sample(problem, max_samples=600, chains=70, searches=4)[0], problem.calls
+
+    (alone, calls), (shared, shared_calls) = rows(1), rows(3)
+    np.testing.assert_array_equal(alone, shared)
+    assert calls == shared_calls
+
+
+def test_workers_share_the_tasks_and_end_with_the_block(eager_workers):
+    with team.Cores("held") as cores:
+        held, tasks, processes = zip(*cores.map(process_number, range(6)), strict=True)
+    assert set(held) == {"held"} and tasks == tuple(range(6))
+    assert os.getpid() not in processes
+    assert not any(Path(f"/proc/{number}").exists() for number in processes)
+
+
+@pytest.mark.parametrize(
+    ("job", "kind", "words"),
+    [
+        (lambda *_: stop(InputError("past z_max")), SystemExit, "past z_max"),
+        (lambda *_: os._exit(3), InputError, "a worker process died"),
+    ],
+)
+def test_a_fault_in_a_worker_stops_the_run(eager_workers, job, kind, words):
+    with pytest.raises(kind, match=words), team.Cores(None) as cores:
+        cores.map(job, [1, 2])
