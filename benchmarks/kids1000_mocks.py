@@ -26,14 +26,15 @@ def predictions(chain):
     """The weight, S8, theory and plain ln L of each sample that matters."""
     with contextlib.redirect_stdout(io.StringIO()):
         pipeline = build("kids1000", runtime={"sampler": "emcee"})
-    rows = np.flatnonzero(chain.weights > NEGLIGIBLE * chain.weights.max())
+    weights = np.ones(len(chain)) if chain.weights is None else chain.weights
+    rows = np.flatnonzero(weights > NEGLIGIBLE * weights.max())
     theory, plain = [], []
     for point in chain.samples[rows, : chain.varied]:
         block = pipeline.run_results(point).block
         theory.append(block["data_vector", "shear_theory"])
         plain.append(block["likelihoods", "shear_like"])
     s_8 = chain.samples[rows, chain.names.index("cosmological_parameters--s_8")]
-    return chain.weights[rows], s_8, np.array(theory), np.array(plain)
+    return weights[rows], s_8, np.array(theory), np.array(plain)
 
 
 def main(weights, s_8, theory, plain):

@@ -22,7 +22,7 @@ from shearlike.inference.dali_run import run_dali
 from shearlike.inference.options import DaliOptions, HmcOptions
 from shearlike.inference.prior import Prior
 from shearlike.inference.problem import Outcome, Problem
-from shearlike.inference.sampling import run_to_convergence, warmed_up_hmc
+from shearlike.inference.sampling import on_all_cores, run_to_convergence, warmed_up_hmc
 from shearlike.jobs.batches import in_batches
 from shearlike.jobs.threads import one_blas_thread
 from shearlike.messages import labelled
@@ -74,7 +74,7 @@ class Analysis:
     start : (k,) array
     limits : (k, 2) array
     workers : int or None
-        The most processes that one call with many points may use. None allows all cores.
+        The most processes that `sample`, or a call with many points, may use. None allows all.
 
     Examples
     --------
@@ -236,19 +236,21 @@ class Analysis:
 
         "hmc" is exact, and "dali" samples an expansion of the likelihood. `options` are those of
         their ini sections, such as `effective_samples=10_000` and `seed`. The chain has a column
-        for each varied and derived parameter, as in `chain["S_8"]`.
+        for each varied and derived parameter, as in `chain["S_8"]`. "hmc" searches the prior for
+        every mode, and gives ln of the evidence as `chain.log_z`.
         """
         check_choice("sampler", sampler, Sampler)
         chosen = (HmcOptions if sampler == "hmc" else DaliOptions).parse(options)
         seed = secrets.randbits(32) if chosen.seed is None else chosen.seed
-        with labelled(sampler), one_blas_thread():
+        with one_blas_thread():
             problem = self.problem(all_vectors=sampler == "dali")
+        workers = chosen.workers or self.workers
+        with labelled(sampler), one_blas_thread(), on_all_cores(problem, workers):
             if isinstance(chosen, DaliOptions):
                 rows, ending = run_dali(problem, self.columns, chosen, seed)
             else:
                 chains = warmed_up_hmc(problem, chosen, seed)
                 ending, rows = run_to_convergence(chains, chosen), np.array(chains.rows)
-        short = [f"{sampler} stopped short of its targets. Raise max_samples."]
         return Chain(
             self.columns,
             rows[..., :-2],
@@ -256,7 +258,7 @@ class Analysis:
             limits=dict(zip(self.columns, map(tuple, self.limits.tolist()), strict=False)),
             varied=len(self.start),
             method=sampler,
-            failures=[] if ending["converged"] else short,
+            failures=[] if ending["converged"] else [ending["failure"]],
             fixed={"--".join(p.key): p.start for p in self.row.parameters if not p.is_varied},
             metadata={key: str(value) for key, value in (ending | {"seed": seed}).items()},
         )
@@ -280,7 +282,7 @@ class Analysis:
                 f"the likelihood '{lacking[0]}' does not write {lacking[0]}_theory and "
                 f"{lacking[0]}_inverse_covariance to data_vector. Add them, or use another sampler."
             )
-        return Problem(self.outcomes, self._prior, point)
+        return Problem(self.outcomes, self._prior, point, names=self.parameters)
 
     def outcomes(self, points: Array, matrices: bool = False) -> list[Outcome]:
         """ln L at each row, with the compressed theory and the derived parameters."""

@@ -125,7 +125,8 @@ def _recorded_failures(output: Output, method: str, varied: int) -> list[str]:
     if metadata.get("complete") != "1":
         failures.append(UNFINISHED)
     if metadata.get("converged", "true").lower() in ("false", "f", "0"):
-        failures.append(f"{method} stopped short of its targets. Raise max_samples.")
+        short = f"{method} stopped short of its targets. Raise max_samples."
+        failures.append(metadata.get("failure", short))
     if method == "snake" and "threshold" in metadata:
         from scipy.special import chdtrc
 

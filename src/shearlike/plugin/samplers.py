@@ -61,7 +61,6 @@ class _Sampling:
         with self._stopping():
             start = hints.get_peak() if hints.has_peak() else None
             self.problem = self.analysis.problem(start, all_vectors=self.name == "dali")
-            self.problem.names = self.analysis.parameters
             self.problem.team = _Ranks(self.pool) if self.pool else None
             with nullcontext() if self.pool else on_all_cores(self.problem, self.options.workers):
                 rows, ending = self.sample()
