@@ -23,6 +23,7 @@ from shearlike.vectors.layout import (
     SHEAR_CMB_CL,
     W_THETA,
     XI_PLUS,
+    Window,
 )
 from shearlike.vectors.spectra import ARCMIN, PairSpectra, all_pairs, ordered_pairs
 from support import ccl, n5k
@@ -209,3 +210,15 @@ def test_a_model_that_lacks_something_is_refused(options, values, message):
         sl.ShearModel(SOURCES, REAL_SPACE, **{"backend": "eisenstein_hu"} | options)(
             COSMOLOGY | values
         )
+
+
+def test_window_functions_weight_the_spectra_of_lenses():
+    every = np.arange(2.0, 301)
+    weights = np.exp(-(((every - 60) / 40) ** 2))
+    window, centre = Window(every, weights / weights.sum()), np.array([60.0])
+    banded = layout_of(SPECTRA, centre, windows=[window] * 9, spin_factor=True)
+    bands, spectra = (
+        sl.ShearModel(SOURCES, layout, lenses=LENSES)(COSMOLOGY | BIAS)
+        for layout in (banded, layout_of(SPECTRA, every, spin_factor=True))
+    )
+    np.testing.assert_allclose(bands, spectra.reshape(9, -1) @ window.weights, rtol=1e-9)
