@@ -102,12 +102,12 @@ class LensSpectra:
             if (wanted := pairs if points is None else _wanted(kind, pairs, points))
         }
         self._correction = BeyondLimber(bins, accuracy=self._accuracy) if self._non_limber else None
-        effects = ["linear bias", "magnification" if self._alphas else "no magnification"]
-        effects.append(f"{'' if self._rsd else 'no '}redshift-space distortions")
+        effects = {"magnification": bool(self._alphas), "redshift-space distortions": self._rsd}
+        listed = ", ".join(f"{'with' if on else 'without'} {name}" for name, on in effects.items())
         how = "in Limber's approximation"
         if self._correction:
             how = f"beyond Limber's approximation up to ell = {self._correction.last_ell:.0f}"
-        say(f"Lenses with {', '.join(effects[:-1])} and {effects[-1]}, {how}")
+        say(f"Lenses with a linear bias, {listed}, {how}")
         if not self.pairs:
             say("No statistic of the lenses is fitted, so the data will not constrain their bias.")
 

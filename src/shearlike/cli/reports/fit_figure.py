@@ -8,6 +8,7 @@ from shearlike.numerics.arrays import Array
 from shearlike.vectors.layout import FILTERED, MODES, SAMPLES, UNLABELLED, Layout
 
 MOST_TICKS = 28
+SYMBOLS = {"xip": "ξ+", "xim": "ξ−", "gammat": "γt", "wtheta": "w"}
 SAMPLE_WORDS = {"lens": "lens bin", "source": "source bin", "cmb": "CMB map"}
 
 
@@ -41,7 +42,7 @@ def fit_figure(layout: Layout, data: Array, errors: Array, theory: Array) -> Fig
         prefix = (
             "" if kind in (UNLABELLED, *FILTERED) else "θ (arcmin) × " if kind.angular else "ℓ × "
         )
-        top.set_ylabel(prefix + name, parse_math=False)
+        top.set_ylabel(prefix + SYMBOLS.get(name, name), parse_math=False)
         bottom.set_ylabel("residual / σ")
         if kind != UNLABELLED:
             step = -(-len(shown) // MOST_TICKS)
