@@ -10,6 +10,7 @@ from scipy.interpolate import CubicSpline, RectBivariateSpline
 
 import shearlike as sl
 from shearlike.errors import InputError
+from shearlike.formats.twopoint import write_twopoint
 from shearlike.theory.cosmology import HUBBLE_DISTANCE, Cosmology
 from shearlike.theory.matter.analytic import EisensteinHu
 from shearlike.theory.redshift import RedshiftBins
@@ -222,3 +223,11 @@ def test_window_functions_weight_the_spectra_of_lenses():
         for layout in (banded, layout_of(SPECTRA, every, spin_factor=True))
     )
     np.testing.assert_allclose(bands, spectra.reshape(9, -1) @ window.weights, rtol=1e-9)
+
+
+def test_the_sources_in_a_file_do_not_pass_for_lenses(tmp_path):
+    path, values = tmp_path / "no_lenses.fits", np.ones(len(REAL_SPACE))
+    write_twopoint(path, sl.Measurement(REAL_SPACE, values), SOURCES)
+    with pytest.raises(InputError, match="is the sources'"):
+        sl.read_nz(path, sample="lens")
+    assert len(sl.read_nz(path, sample="lens", name="nz_source").n) == 3

@@ -29,6 +29,11 @@ class Choice(NamedTuple):
             found = called(self.name)
         elif len(offered) == 1:
             found = list(offered)
+            if self.sample.lower() == LENS and found[0] in shear:
+                raise InputError(
+                    f"its only n(z), {found[0]}, is the sources'. Point nz_file to the lenses'. If "
+                    f"the two samples have the same n(z), set nz_name = {found[0]}."
+                )
         elif self.sample.lower() != SOURCE:
             found = called(self.sample) or list(lenses if self.sample.lower() == LENS else ())
         else:

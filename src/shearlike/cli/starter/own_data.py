@@ -165,6 +165,8 @@ def _lenses(
     remedy = "To fit the lenses, set lens_nz_file, and lens_nz_name if it holds several n(z)."
     if "nz_file" not in options:
         return None, remedy
+    if "z_column" in nz and options["nz_file"] == nz.get("nz_file", like["data_file"]):
+        options.setdefault("z_column", nz["z_column"])
     try:
         return NzStage(NzOptions.from_ini(options), "nz_lens").bins, ""
     except InputError as error:
