@@ -1,38 +1,53 @@
 """The emulator against exact CAMB, through whole pipelines on one core.
 
-`make bench` runs it with no arguments: kids1000.ini's speed. Given a pipeline's name and a chain
-made with it, it also compares predictions over that posterior and over the prior.
+`make bench` runs it with no arguments: kids1000.ini's speed, alone and with a BAO likelihood. With
+`--accuracy` it compares a pipeline's predictions over its posterior and over its prior.
 """
 
 import argparse
 import contextlib
 import io
 import sys
+import tempfile
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 from cosmosis import logs
+from scipy.interpolate import CubicSpline
 from threadpoolctl import threadpool_limits
 
+from shearlike import Analysis
 from shearlike.emulator.backend import OutsideTrainingWarning
 from shearlike.emulator.shifts import subsample
 from shearlike.formats.chains import read_chain
+from shearlike.messages import quiet
 from support import pipelines
 
 ROUNDS, CALLS = 5, 300
 random = np.random.default_rng(0)
 
 
-def both(name, sampler):
+def build(name, sampler, **changes):
     with contextlib.redirect_stdout(io.StringIO()):
-        pair = [
-            pipelines.build(name, runtime={"sampler": sampler}, power={"backend": backend})
-            for backend in ("camb_emulated", "camb")
-        ]
-    for pipeline in pair:
-        pipeline.debug = False  # or it lists every point at which the model does not exist
-    return pair
+        pipeline = pipelines.build(name, runtime={"sampler": sampler}, **changes)
+    pipeline.debug = False  # or it lists every point at which the model does not exist
+    return pipeline
+
+
+def both(name, sampler, **changes):
+    backends = ("camb_emulated", "camb")
+    return [build(name, sampler, power={"backend": backend}, **changes) for backend in backends]
+
+
+def with_bao(name, folder):
+    """The pipeline, followed by a module that stands where DESI's does and costs nothing."""
+    (folder := Path(folder, "likelihood/bao/desi-dr2")).mkdir(parents=True)
+    with contextlib.redirect_stdout(io.StringIO()):
+        modules = pipelines.settings(name).get("pipeline", "modules")
+    bao = pipelines.foreign(folder, "bao", "block['distances', 'rs_zdrag']")
+    return build(name, "emcee", pipeline={"modules": f"{modules} bao"}, bao=bao)
 
 
 def from_prior(pipeline):
@@ -52,56 +67,97 @@ def timed(pipeline, calls):
 def speed(name):
     """Take turns, so that both sides meet the same conditions."""
     emulated, exact = both(name, "emcee")
-    rounds = [(timed(emulated, CALLS), timed(exact, 1)) for _ in range(ROUNDS)]
-    fast, slow = (1e3 * np.median(times) for times in zip(*rounds, strict=True))
+    with tempfile.TemporaryDirectory() as folder:
+        bao = with_bao(name, folder)
+    rounds = [(timed(emulated, CALLS), timed(bao, CALLS), timed(exact, 1)) for _ in range(ROUNDS)]
+    fast, joint, slow = (1e3 * np.median(times) for times in zip(*rounds, strict=True))
     print(f"\n{name}.ini, parameters to ln L{'median':>14}{'ratio':>9}")
     for backend, own in (("camb", slow), ("camb_emulated", fast)):
         print(f"  {'backend = ' + backend:<32}{own:9.3f} ms{slow / own:8.0f}×")
+    print(f"  {'  and a BAO likelihood':<32}{joint:9.3f} ms{joint / fast - 1:+9.0%}")
 
 
-def differences(emulated, exact, points):
-    """Δχ² between the two predictions, and its root as a share of the signal-to-noise ratio."""
-    rows = []
-    for point in points:
-        if (block := exact.run_parameters(point)) is not None:
-            theory, precision = (
-                block["data_vector", f"shear_{key}"] for key in ("theory", "inverse_covariance")
-            )
-            gap = emulated.run_parameters(point)["data_vector", "shear_theory"] - theory
-            chi2 = gap @ precision @ gap
-            rows.append((chi2, 100 * np.sqrt(chi2 / (theory @ precision @ theory))))
-    return np.array(rows)
+def power_errors(ours, theirs, section):
+    """Fractional errors of P(k, z) for 0.01 < k < 1 h/Mpc and z < 2."""
+    (z, k, power), (exact_z, _, exact) = (
+        block.get_grid(section, "z", "k_h", "p_k") for block in (ours, theirs)
+    )
+    kept, low = (k > 0.01) & (k < 1), exact_z < 2.5  # further on, CAMB's halofit may jump
+    exact = np.exp(CubicSpline(exact_z[low], np.log(exact[low]))(z[z < 2]))
+    return abs(power[z < 2] / exact - 1)[:, kept].ravel()
+
+
+def differences(emulated, exact, point):
+    """Δχ² between the two predictions, and the errors of P(k), distances and the sound horizon."""
+    if (theirs := exact.run_parameters(point)) is None:
+        return None
+    ours = emulated.run_parameters(point)
+    gap = ours["data_vector", "shear_theory"] - theirs["data_vector", "shear_theory"]
+    lengths = [
+        np.hstack([block["distances", "d_m"][1:], block["distances", "h"]])
+        for block in (ours, theirs)
+    ]
+    return (
+        gap @ theirs["data_vector", "shear_inverse_covariance"] @ gap,
+        *(power_errors(ours, theirs, f"matter_power_{kind}") for kind in ("lin", "nl")),
+        abs(lengths[0] / lengths[1] - 1).max(),
+        abs(ours["distances", "rs_zdrag"] / theirs["distances", "rs_zdrag"] - 1),
+    )
+
+
+def report(label, emulated, exact, points):
+    rows = list(filter(None, (differences(emulated, exact, point) for point in points)))
+    chi2, linear, nonlinear, distances, horizon = zip(*rows, strict=True)
+    print(f"\n{len(rows)} points from {label}")
+    print(f"  Δχ²: median {np.median(chi2):.2g}, worst {max(chi2):.2g}")
+    for name, errors in (("linear", linear), ("non-linear", nonlinear)):
+        within = np.mean([row.max() < 3e-3 for row in errors])
+        # Grids are finer where baryons dominate, but each cosmology counts the same.
+        weights = np.hstack([np.full(len(row), 1 / len(row)) for row in errors])
+        most = np.quantile(np.hstack(errors), 0.95, weights=weights, method="inverted_cdf")
+        print(
+            f"  {name} P(k): 95% of values within {most:.3%}, worst {np.hstack(errors).max():.2%}; "
+            f"{within:.0%} of cosmologies within 0.3% everywhere"
+        )
+    print(f"  worst distance {max(distances):.4%}, sound horizon {max(horizon):.4%}", flush=True)
 
 
 def accuracy(name, path, count):
     emulated, exact = both(name, "test")
-    chain = read_chain(path)
-    draws = {
-        "posterior": chain.samples[subsample(len(chain.samples), chain.weights, count)],
-        "prior": np.array([from_prior(exact) for _ in range(count)]),
-    }
-    print(f"\n{'':<22}{'Δχ²: median':>12}{'worst':>9}{'error: median':>16}{'worst':>9}")
-    for region, points in draws.items():
-        found = differences(emulated, exact, points[:, : chain.varied])
-        (median, typical), (worst, largest) = np.median(found, axis=0), found.max(axis=0)
-        label = f"{len(found)} from the {region}"
-        print(f"{label:<22}{median:12.2g}{worst:9.2g}{typical:15.2g}%{largest:8.2g}%")
+    with quiet():
+        analysis = None if path else Analysis.from_ini(f"pipelines/{name}.ini")
+        chain = read_chain(path) if path else analysis.sample(effective_samples=200, seed=0)
+    rows = subsample(len(chain.samples), chain.weights, count)
+    report("the posterior", emulated, exact, chain.samples[rows, : chain.varied])
+    report("the prior", emulated, exact, [from_prior(exact) for _ in range(count)])
+
+
+def accuracy_with_everything_varied(name, count):
+    more = {"omega_k": "-0.1 0 0.1", "mnu": "0 0.06 0.6", "w": "-2 -1 -0.4", "wa": "-2 0 2"}
+    emulated, exact = both(name, "test", values={pipelines.COSMOLOGY: more})
+    points = [from_prior(exact) for _ in range(count)]
+    report("the prior, with curvature, neutrinos and w0wa", emulated, exact, points)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pipeline", nargs="?", default="kids1000")
-    parser.add_argument("chain", nargs="?")
+    parser.add_argument("chain", nargs="?", help="with --accuracy; by default one is sampled")
+    parser.add_argument("--accuracy", action="store_true")
+    parser.add_argument("--extended", action="store_true", help="accuracy with more varied")
     parser.add_argument("--points", type=int, default=50, help="from each of posterior and prior")
     arguments = parser.parse_args()
     logs.set_verbosity("muted")
     warnings.simplefilter("ignore", OutsideTrainingWarning)
     import camb  # noqa: F401  (loaded now, so that the limit covers its threads)
 
-    if not (pipelines.DATA / arguments.pipeline).is_dir():
+    if arguments.pipeline != "lsst_y1" and not (pipelines.DATA / arguments.pipeline).is_dir():
         print(f"\nThe emulator is skipped: it needs `shearlike fetch {arguments.pipeline}`.")
         sys.exit()
     with threadpool_limits(1):
-        speed(arguments.pipeline)
-        if arguments.chain:
+        if arguments.accuracy or arguments.chain:
             accuracy(arguments.pipeline, arguments.chain, arguments.points)
+        elif arguments.extended:
+            accuracy_with_everything_varied(arguments.pipeline, arguments.points)
+        else:
+            speed(arguments.pipeline)

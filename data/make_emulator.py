@@ -1,4 +1,4 @@
-"""Make the emulator of CAMB that ships in the package. It takes 10 minutes of one core.
+"""Make the emulator of CAMB that ships in the package. It takes 15 minutes of one core.
 
     python data/make_emulator.py [FOLDER]
 
@@ -15,13 +15,11 @@ from tqdm import trange
 from shearlike.emulator.shipped import fitting, runs, transfer
 from shearlike.emulator.store import cache_folder
 
-RUNS = 330
-
 if __name__ == "__main__":
     solver = f"CAMB {camb.__version__}"
     folder = Path(sys.argv[1]) if sys.argv[1:] else cache_folder() / "shipped" / camb.__version__
     folder.mkdir(parents=True, exist_ok=True)
-    results = [runs.run(number, folder) for number in trange(RUNS, desc=solver)]
+    results = [runs.run(number, folder) for number in trange(runs.RUNS, desc=solver)]
     with threadpool_limits(1):
         fitting.fit(results, solver).save(transfer.FILE)
     print(f"{transfer.FILE}: {transfer.FILE.stat().st_size / 1e6:.1f} MB")

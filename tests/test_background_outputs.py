@@ -3,6 +3,7 @@
 import camb
 import numpy as np
 import pytest
+from scipy.interpolate import CubicSpline
 
 import shearlike as sl
 from support.pipelines import COSMOLOGY, build, evaluate, foreign
@@ -34,6 +35,14 @@ def test_distances_are_those_that_camb_gives(omega_k):
     assert block["distances", "rs_zdrag"] == block["distances", "rdrag"]
     assert block[COSMOLOGY, "omnuh2"] == pytest.approx(parameters.omnuh2, rel=1e-4)
     assert block[COSMOLOGY, "omega_lambda"] == pytest.approx(0.69 - omega_k)
+
+
+def test_the_distance_modulus_can_be_interpolated_to_the_nearest_supernovae():
+    """A cubic through the table is what the standard library's Pantheon likelihood takes."""
+    block, nearby = evaluate(build(pipeline={"modules": "power"})).block, np.geomspace(0.01, 0.3)
+    z, modulus, d_l = (block["distances", name][1:] for name in ("z", "mu", "d_l"))
+    expected = 5 * np.log10(CubicSpline(z, d_l)(nearby)) + 25
+    np.testing.assert_allclose(CubicSpline(z, modulus)(nearby), expected, atol=2e-4, rtol=0)
 
 
 def test_the_analytic_backend_claims_no_sound_horizon():

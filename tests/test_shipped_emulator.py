@@ -22,6 +22,7 @@ KIDS = {"omch2": (0.051, 0.255), "ombh2": (0.019, 0.026), "h0": (0.64, 0.82), "n
 KIDS |= {"S_8": (0.1, 1.3), "mnu": 0.06}
 DES = {"omega_m": (0.1, 0.9), "omega_b": (0.03, 0.07), "h0": (0.55, 0.91), "n_s": (0.87, 1.07)}
 DES |= {"A_s": (0.5e-9, 5e-9), "mnu": (0.06, 0.6), "num_massive_neutrinos": 3}
+DES_Y1 = DES | {"mnu": (0.056, 0.93), "num_massive_neutrinos": 1}
 HSC = {"omega_m": (0.1, 0.7), "ombh2": (0.02, 0.025), "h0": (0.62, 0.8), "n_s": (0.87, 1.07)}
 HSC |= {"A_s": (0.5e-9, 1e-8), "mnu": 0.06}
 LSST = {"omega_m": (0.15, 0.55), "omega_b": (0.035, 0.065), "h0": (0.55, 0.8), "n_s": (0.87, 1.07)}
@@ -31,7 +32,7 @@ README = {"omega_m": (0.1, 0.6), "S_8": (0.1, 1.3), "h0": 0.7, "omega_b": 0.05, 
 
 @pytest.mark.parametrize(
     "ranges",
-    [KIDS, KIDS | {"mnu": (0.055, 0.6)}, DES, DES | {"w": (-2, -1 / 3)}, HSC, LSST, README],
+    [KIDS, KIDS | {"mnu": (0.055, 0.6)}, DES, DES | {"w": (-2, -1 / 3)}, DES_Y1, HSC, LSST, README],
 )
 def test_it_serves_the_published_priors_without_camb_or_a_cache(ranges, tmp_path, monkeypatch):
     monkeypatch.delattr(Camb, "family")
@@ -45,6 +46,7 @@ def test_it_serves_the_published_priors_without_camb_or_a_cache(ranges, tmp_path
     ("changes", "options", "reason"),
     [
         ({"h0": (0.4, 0.8)}, {}, "% of the priors is outside its range, mostly in h0"),
+        ({"omega_m": (0.1, 0.13)}, {}, "(omega_b + omega_c), which it covers from 0.025 to 0.45"),
         ({}, {"tolerance": 5e-4}, "good to a tolerance of 0.001"),
         ({}, {"nonlinear": "none", "k_max": 500}, "ends at k_max = 280"),
     ],
@@ -67,8 +69,8 @@ def test_without_ranges_nothing_can_be_trained():
     [
         ("mnu", {"mnu": 1.1}, Feedback()),
         ("omega_k", {"omega_k": -0.11}, Feedback()),
-        ("omega_b / omega_m", {"omega_m": 0.09, "omega_b": 0.07}, Feedback()),
-        (r"w \+ wa", {"w": -0.5, "wa": 0.49}, Feedback()),
+        (r"omega_b / \(omega_b \+ omega_c\)", {"omega_m": 0.12, "omega_b": 0.06}, Feedback()),
+        (r"early dark energy \(w \+ wa\)", {"w": -0.5, "wa": 0.49}, Feedback()),
         ("sigma_8", {"sigma_8": None, "a_s": 1e-7}, Feedback()),
         ("logt_agn", {}, Feedback(log_t_agn=9.5)),
     ],

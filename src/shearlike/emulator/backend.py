@@ -103,7 +103,7 @@ class EmulatedCamb:
         self.accuracy: Accuracy | None = None
         self.folder: Path | None = None
 
-        ready = shipped.ShippedSpectra(nonlinear, z_max, k_max)
+        ready = shipped.ShippedSpectra(nonlinear, z_max, k_max, has_prior=ranges is not None)
         self._model: shipped.ShippedSpectra | TrainedSpectra = ready
         if solver is not Camb:
             reason = "it is not of this solver"

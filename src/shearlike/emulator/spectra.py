@@ -19,11 +19,17 @@ from shearlike.emulator.regression import Regression
 from shearlike.numerics.arrays import Array, Mask
 from shearlike.theory.camb_backend import Nonlinear
 from shearlike.theory.cosmology import PIVOT, Cosmology
-from shearlike.theory.matter.analytic import DISTANCE_STEP, POWER_STEP, Matter
+from shearlike.theory.matter.analytic import POWER_STEP, Matter
 from shearlike.theory.matter.background import Background, Distances, Epochs, Growth
 from shearlike.theory.matter.eisenstein_hu import transfer_1999
 from shearlike.theory.matter.nonlinear import nonlinear_power
-from shearlike.theory.matter.power_grid import PowerSpectrum, redshifts, refinement_for, wavenumbers
+from shearlike.theory.matter.power_grid import (
+    PowerSpectrum,
+    distance_redshifts,
+    redshifts,
+    refinement_for,
+    wavenumbers,
+)
 
 Sample = tuple[Point, Matter]
 
@@ -61,7 +67,7 @@ class Spectra:
     def __init__(self, z_max: float, nonlinear: Nonlinear, k_max: float) -> None:
         self._nonlinear, self._k_max = nonlinear, k_max
         self.z = redshifts(z_max, step=POWER_STEP)
-        self.distance_z = redshifts(z_max, step=DISTANCE_STEP)
+        self.distance_z = distance_redshifts(z_max)
         self._background = Background(self.distance_z, self.z)
         self._lens, self._source = (int(np.abs(self.z - z).argmin()) for z in (0.5, 1.5))
         self._size = len(LOG_K) * len(self.z)

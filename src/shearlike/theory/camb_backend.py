@@ -12,13 +12,14 @@ from shearlike.errors import UnphysicalError, check_choice
 from shearlike.jobs.parts import checksum
 from shearlike.numerics.arrays import Array
 from shearlike.theory.cosmology import CMB_TEMPERATURE, NEUTRINO_SPECIES, PIVOT, Cosmology
-from shearlike.theory.matter.analytic import DISTANCE_STEP, POWER_STEP, Matter
+from shearlike.theory.matter.analytic import POWER_STEP, Matter
 from shearlike.theory.matter.background import Distances, Epochs, Growth
 from shearlike.theory.matter.hmcode import Feedback as Feedback
 from shearlike.theory.matter.nonlinear import Nonlinear as Nonlinear
 from shearlike.theory.matter.power_grid import (
     DEFAULT_Z_MAX,
     PowerSpectrum,
+    distance_redshifts,
     redshifts,
     refinement_for,
     resample,
@@ -56,7 +57,7 @@ class Camb:
     ) -> None:
         check_choice("nonlinear", nonlinear, Nonlinear)
         self.nonlinear, self._k_max = nonlinear, k_max
-        self._distance_z = redshifts(z_max, step=DISTANCE_STEP)
+        self._distance_z = distance_redshifts(z_max)
         self._z = redshifts(z_max, step=z_step)
 
     def __call__(self, cosmology: Cosmology, feedback: Feedback = NO_FEEDBACK_GIVEN) -> Matter:

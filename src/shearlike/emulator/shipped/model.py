@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import BSpline
 
-from shearlike.emulator.domain import Domain, Point
+from shearlike.emulator.domain import MOST_EARLY_DARK_ENERGY, ROUNDING, Domain, Point
 from shearlike.emulator.regression import Regression
 from shearlike.emulator.shipped import transfer
 from shearlike.emulator.shipped.transfer import EARLY_KNOTS, LATE_KNOTS, LATE_NODES, Corrections, Z
@@ -17,43 +17,59 @@ from shearlike.numerics.arrays import Array
 from shearlike.numerics.interpolation import spline_matrix
 from shearlike.theory.camb_backend import Nonlinear
 from shearlike.theory.cosmology import PIVOT, Cosmology
-from shearlike.theory.matter.analytic import DISTANCE_STEP, POWER_STEP, Matter
+from shearlike.theory.matter.analytic import POWER_STEP, Matter
 from shearlike.theory.matter.background import Background, Epochs
 from shearlike.theory.matter.nonlinear import continued, nonlinear_power
-from shearlike.theory.matter.power_grid import PowerSpectrum, redshifts, refinement_for, wavenumbers
+from shearlike.theory.matter.power_grid import (
+    PowerSpectrum,
+    distance_redshifts,
+    redshifts,
+    refinement_for,
+    wavenumbers,
+)
 
 # The median error of lensing spectra is below this, as a training would demand.
 TOLERANCE = 1e-3
-# It serves a prior if CAMB would have to be run for no more than this share of it.
-MOST_LEFT_TO_CAMB, PROBES = 0.02, 1000
+PROBES = 1000
 
 LIMITS = {
     "omega_m": (0.08, 1.0),
     "h0": (0.5, 1.0),
     "ommh2": (0.028, 0.8),
     "ombh2": (0.0075, 0.062),
-    "omega_b / omega_m": (0.025, 0.7),
-    "omega_c / omega_m": (0.15, 1.0),
+    "omega_b / (omega_b + omega_c)": (0.025, 0.7),
+    "omega_nu / omega_m": (0.0, 0.25),
     "mnu": (0.0, 1.0),
     "omega_k": (-0.1, 0.1),
     "w": (-2.5, -0.3),
     "wa": (-3.0, 2.0),
-    "w + wa": (0.0, 0.05),  # by the early density of dark energy
+    "early dark energy (w + wa)": (0.0, MOST_EARLY_DARK_ENERGY),
     "n_s": (0.6, 1.4),
     "a": (1.0, 6.0),
     "eta": (0.25, 1.0),
     "logt_agn": (6.5, 9.0),
     "sigma_8": (0.03, 4.0),
 }
-ROUNDING = 1e-9
+# Between these and LIMITS, errors across the baryon wiggles grow from 0.3% to a few per cent.
+ACCURATE_LIMITS = LIMITS | {
+    "omega_b / (omega_b + omega_c)": (0.025, 0.45),
+    "omega_nu / omega_m": (0.0, 0.15),
+    "early dark energy (w + wa)": (0.0, 0.01),
+}
+# The share of a prior that may lie beyond each: there CAMB is run, or accuracy is lower.
+MOST_BEYOND = ((LIMITS, 0.02), (ACCURATE_LIMITS, 0.1))
 
 
 class ShippedSpectra(NamedTuple):
-    """Predicts on the grids that reach `z_max`, with power laws beyond `k_max` (h/Mpc)."""
+    """Predicts on the grids that reach `z_max`, with power laws beyond `k_max` (h/Mpc).
+
+    Without a prior, any point may be the one that matters, so it keeps to `ACCURATE_LIMITS`.
+    """
 
     nonlinear: Nonlinear
     z_max: float
     k_max: float
+    has_prior: bool = False
 
     def shortfall(self, domain: Domain | None) -> str:
         """Why it cannot take the place of an emulator trained on this domain, if it cannot."""
@@ -64,29 +80,21 @@ class ShippedSpectra(NamedTuple):
             return ""
         if not (points := domain.draw(PROBES)):
             return "no point of the priors is in its range"
-        beyond = Counter(filter(None, map(self.outside, points)))
-        if beyond.total() <= MOST_LEFT_TO_CAMB * len(points):
-            return ""
-        ((name, _),) = beyond.most_common(1)
-        return (
-            f"{beyond.total() / len(points):.0%} of the priors is outside its range, mostly in "
-            f"{name}, which it covers from {LIMITS[name][0]:g} to {LIMITS[name][1]:g}"
-        )
+        for limits, allowed in MOST_BEYOND:
+            beyond = Counter(_beyond(limits, p, p.cosmology.sigma_8 or 1) for p in points)
+            del beyond[None]
+            if beyond.total() > allowed * len(points):
+                name = str(beyond.most_common(1)[0][0])
+                return (
+                    f"{beyond.total() / len(points):.0%} of the priors is outside its range, "
+                    f"mostly in {name}, which it covers from {limits[name][0]:g} to "
+                    f"{limits[name][1]:g}"
+                )
+        return ""
 
-    def outside(self, point: Point, matter: Matter | None = None) -> str | None:
+    def outside(self, point: Point, matter: Matter) -> str | None:
         """The name of a quantity that is beyond its range, if there is one."""
-        c, feedback = point
-        h2, sigma_8 = c.h0**2, matter.sigma_8 if matter else c.sigma_8 or 1
-        values = (
-            *(c.omega_m, c.h0, c.omega_m * h2, c.omega_b * h2),
-            *(c.omega_b / c.omega_m, c.omega_c / c.omega_m, c.mnu, c.omega_k),
-            *(c.w, c.wa, c.early_dark_energy, c.n_s),
-            *(feedback.a, feedback.bloating, feedback.log_t_agn, sigma_8),
-        )
-        for (name, (lower, upper)), value in zip(LIMITS.items(), values, strict=True):
-            if not lower - ROUNDING <= value <= upper + ROUNDING:
-                return name
-        return None
+        return _beyond(LIMITS if self.has_prior else ACCURATE_LIMITS, point, matter.sigma_8)
 
     def predict(self, point: Point) -> Matter:
         """The emulated result, wherever the point is."""
@@ -121,6 +129,21 @@ class ShippedSpectra(NamedTuple):
         )
 
 
+def _beyond(limits: dict[str, tuple[float, float]], point: Point, sigma_8: float) -> str | None:
+    c, feedback = point
+    h2 = c.h0**2
+    values = (
+        *(c.omega_m, c.h0, c.omega_m * h2, c.omega_b * h2),
+        *(c.omega_b / (c.omega_b + c.omega_c), c.omega_nu / c.omega_m, c.mnu, c.omega_k),
+        *(c.w, c.wa, c.early_dark_energy, c.n_s),
+        *(feedback.a, feedback.bloating, feedback.log_t_agn, sigma_8),
+    )
+    for (name, (lower, upper)), value in zip(limits.items(), values, strict=True):
+        if not lower - ROUNDING <= value <= upper + ROUNDING:
+            return name
+    return None
+
+
 @cache
 def corrections() -> Corrections:
     """The shipped file."""
@@ -139,7 +162,7 @@ def _prepared(z_max: float) -> tuple[Corrections, Background]:
         return regression._replace(components=components.reshape(-1, len(mean)), mean=mean)
 
     fit = fit._replace(late=moved(fit.late), rate=moved(fit.rate))
-    return fit, Background(redshifts(z_max, step=DISTANCE_STEP), z)
+    return fit, Background(distance_redshifts(z_max), z)
 
 
 def _primordial(k: Array, cosmology: Cosmology) -> Array:

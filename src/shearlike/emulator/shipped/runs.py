@@ -21,6 +21,7 @@ from shearlike.theory.cosmology import Cosmology
 # so simple that a few deep runs, with few wavenumbers, are enough.
 USUAL_K_MAX, DEEP_K_MAX = 10.0, 250.0
 DEEP_EVERY = 30
+FIRST_RICH_IN_BARYONS, RUNS = 490, 550
 PARAMETERS = ("omega_m", "omega_b", "h0", "mnu", "massive_neutrinos", "w", "wa", "omega_k")
 EPOCHS = ("zdrag", "rdrag", "zstar", "rstar", "DAstar", "age")
 
@@ -45,7 +46,11 @@ def _is_deep(number: int) -> bool:
 
 
 def design(number: int) -> Cosmology:
-    """The cosmology of a run. Half span the whole range, and half lie where posteriors do."""
+    """The cosmology of a run. Half span the whole range, and half lie where posteriors do.
+
+    The last few go where baryons dominate, because the wiggles change fastest there.
+    """
+    fewest_baryons = 0.38 if number >= FIRST_RICH_IN_BARYONS else 0.02
     random = np.random.default_rng([2020, number])
     while True:
         h0 = random.uniform(0.48, 1.02)
@@ -70,7 +75,7 @@ def design(number: int) -> Cosmology:
             cosmology = _cosmology(np.array(values))
             if (
                 omega_m > 0.075
-                and 0.02 < omega_b / omega_m < 0.74
+                and fewest_baryons < omega_b / omega_m < 0.74
                 and cosmology.omega_c / omega_m > 0.1
                 and wa < 2.2
                 and cosmology.early_dark_energy < 0.07

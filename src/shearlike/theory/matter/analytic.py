@@ -13,6 +13,7 @@ from shearlike.theory.matter.halofit import Halofit
 from shearlike.theory.matter.power_grid import (
     DEFAULT_Z_MAX,
     PowerSpectrum,
+    distance_redshifts,
     redshifts,
     refinement_for,
     wavenumbers,
@@ -20,7 +21,6 @@ from shearlike.theory.matter.power_grid import (
 
 Transfer = Literal["auto", "eh1998", "eh1999"]
 
-DISTANCE_STEP = 0.02
 POWER_STEP = 0.1
 
 
@@ -88,7 +88,7 @@ class _Tables:
         self.k, self.top_hat_8 = grid.k, grid.top_hat_8
         self.halofit = Halofit(grid)
         self.background = Background(
-            redshifts(z_max, step=DISTANCE_STEP), redshifts(z_max, step=POWER_STEP / refinement)
+            distance_redshifts(z_max), redshifts(z_max, step=POWER_STEP / refinement)
         )
 
 

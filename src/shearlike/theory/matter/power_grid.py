@@ -91,6 +91,12 @@ def redshifts(z_max: float, *, step: float) -> Array:
     return frozen(z)
 
 
+def distance_redshifts(z_max: float) -> Array:
+    """Where distances are tabulated. Nearby they are even in ln z, as the distance modulus is."""
+    z = redshifts(z_max, step=0.02)
+    return frozen(np.concatenate([z[:1], np.geomspace(z[6] / 12, z[6], 16), z[7:]]))
+
+
 def on_our_wavenumbers(power: PowerSpectrum) -> tuple[Wavenumbers, Array]:
     """The grid that `power` is on, or else a fine one that it is moved to, and P[z, k] there."""
     for _, refinement in REFINEMENTS:
