@@ -8,6 +8,7 @@ from typing import Literal, get_args, get_origin
 from shearlike.analysis.mock_plan import SimulationOptions
 from shearlike.inference.options import DaliOptions, HmcOptions
 from shearlike.plugin.module import ProjectOptions
+from shearlike.stages.survey import SurveyOptions
 
 DOCS = Path(__file__).parent
 MODULES = (
@@ -27,6 +28,7 @@ SECTIONS = {
     "dali": DaliOptions,
     "hmc": HmcOptions,
     "mocks": SimulationOptions,
+    "survey": SurveyOptions,
     "shearlike": ProjectOptions,
 }
 OPENING = """<!-- Written by `make docs` from the modules and their options. -->

@@ -33,6 +33,7 @@ from shearlike.stages.parameters import COSMOLOGY, Key, short_names
 from shearlike.stages.prior import correlate, marginal_priors
 from shearlike.stages.row import StageRow
 from shearlike.stages.state import DATA_VECTOR, State
+from shearlike.stages.survey import CovarianceModel, SurveyOptions
 from shearlike.theory.model import ShearModel
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.measurement import Measurement
@@ -62,6 +63,9 @@ class Analysis:
         Simulated data vectors, which then give the covariance and any non-Gaussian shape.
     rescale : str or dict, optional
         Reconcile the mocks with the theory: the `method` of the rescale module, or its options.
+    survey : dict, optional
+        The options of an ini file's [survey] section, such as `area`, `density` and `shape_noise`.
+        They serve `analytic_covariance`, and the scaling of mocks to `survey_area`.
     **options
         Any option of the like module, such as `compression="moped"`, `density="edgeworth"`,
         `covariance_realizations=1000` or `angle_range_xim=(4, 300)`.
@@ -92,6 +96,7 @@ class Analysis:
         *,
         mocks: Ensemble | ArrayLike | None = None,
         rescale: str | Mapping[str, Any] | None = None,
+        survey: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
         if not (callable(model) and isinstance(data, Measurement) and isinstance(priors, Mapping)):
@@ -112,6 +117,7 @@ class Analysis:
         like = LikeStage(LikeOptions.parse(options), "like", data, mocks, compression)
         groups, sampled = correlate(priors, parameters)
         row = StageRow([*groups, *stages, like], sampled)
+        row.survey = None if survey is None else SurveyOptions.parse(survey)
         with one_blas_thread():
             row.prepare()
         derived = [key for key in derived if key not in {p.key for p in parameters}]
@@ -230,6 +236,26 @@ class Analysis:
             jacobian = secants(stage.predict, centre, self.limits).T * per_range
             fits[name] = Goodness.of(state.results[name], jacobian)
         return fits
+
+    def analytic_covariance(
+        self,
+        point: Points | None = None,
+        *,
+        terms: str | Sequence[str] | None = None,
+        **survey: Any,
+    ) -> Array:
+        """The (p, p) analytic covariance of `data` at a point such as the best fit, or the start.
+
+        `terms` and `survey` are as for `ShearModel.covariance`. Any of the survey's options that
+        are left out are those of the ini file's [survey] section, or of this analysis's `survey`.
+        """
+        layout, (like,) = self.data.layout, self.likelihoods.values()
+        options = (
+            self.row.survey.changed(**survey) if self.row.survey else SurveyOptions.parse(survey)
+        )
+        if (state := self.row.run(self._one_point(point))) is None:
+            raise InputError("the model fails at that point. Choose another.")
+        return CovarianceModel(self.row, state, like.fitted.only_suffix())(layout, options, terms)
 
     def sample(self, sampler: Sampler = "hmc", **options: Any) -> Chain:
         """Sample the posterior until it has converged.

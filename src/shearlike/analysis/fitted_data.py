@@ -1,5 +1,6 @@
 """What a likelihood fits: its data, covariance and mocks, read and cut alike."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -99,6 +100,15 @@ class FittedData:
             names = chosen_statistics(self.whole.layout, self.options.data_sets)
             return suffix_of_each(names, self.options.suffixes)
 
+    def only_suffix(self) -> str:
+        """The suffix that all the fitted statistics share, as one survey's do."""
+        if len(suffixes := set(self.suffixes.values()) or {""}) > 1:
+            raise InputError(
+                "an analytic covariance is for one survey, but these data have several suffixes. "
+                "Give each survey a data file and a likelihood of its own."
+            )
+        return suffixes.pop()
+
     def points_with(self, suffix: str) -> Layout | None:
         """The points after cuts whose theory has this suffix, or None with `theory_vector`."""
         if self.options.theory_vector is not None:
@@ -152,8 +162,11 @@ class FittedData:
                 return mocks.on(*self._as_in_file(), order=order)
             return mocks.on(self._layout, self.kept, order=order)
 
-    def covariance(self) -> Covariance:
-        """The covariance that the options choose. Its `measurement` is what is fitted."""
+    def covariance(self, scale: Callable[[Covariance, float, float], Covariance]) -> Covariance:
+        """The covariance that the options choose. Its `measurement` is what is fitted.
+
+        `scale` corrects the mocks' covariance for the change from their area to the survey's.
+        """
         options, measurement, area = self.options, self.observed, None
         if not self.has_mocks:
             unused = ("use_mock", "survey_area", "mocks_area", *MockOptions.model_fields)
@@ -180,6 +193,8 @@ class FittedData:
                 area_ratio=area / options.survey_area if area and options.survey_area else 1.0,
                 extra=extra,
             )
+        if area and options.survey_area and covariance.mocks is not None:
+            covariance = scale(covariance, area, options.survey_area)
         self._report(covariance, area)
         return covariance
 

@@ -8,17 +8,19 @@ Cuts test each point's own angle, as `2pt_like` does, and are in arcminutes what
 unit. Either order of a pair works, and a cut that names nothing is an error.
 """
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from shearlike.analysis.checks import GO_ON, check_consistency
 from shearlike.analysis.fitted_data import FittedData
+from shearlike.analysis.mock_survey import MockSurvey, check_same_area
 from shearlike.analysis.options import POINT_MASS, LikeOptions
 from shearlike.analysis.point_mass import marginalise_point_masses
 from shearlike.errors import InputError, UnphysicalError, blame
 from shearlike.likelihood.compression import Compression, Moped, Pca
 from shearlike.likelihood.corrections import Student
+from shearlike.likelihood.covariance import Covariance
 from shearlike.likelihood.model import Likelihood
 from shearlike.likelihood.noiseless import is_noiseless
 from shearlike.likelihood.templates import Projection
@@ -29,13 +31,11 @@ from shearlike.numerics.matrices import cholesky
 from shearlike.stages.nz import NzStage
 from shearlike.stages.row import Context, Stage
 from shearlike.stages.state import Result, State
-from shearlike.theory.covariance import gaussian_covariance
 from shearlike.theory.tracers.calibration import SHEARED_SIDES
 from shearlike.vectors.ensemble import Ensemble
-from shearlike.vectors.layout import SAMPLES, SHEAR_CL, Kind, Layout
+from shearlike.vectors.layout import SAMPLES, Kind, Layout
 from shearlike.vectors.measurement import Measurement
 
-SURVEY = ("area", "density", "shape_noise")
 # For sources and then lenses, the sides of each statistic's pairs that are bins of that sample.
 BIN_SIDES: dict[str, dict[Kind, tuple[int, ...]]] = {
     "": SHEARED_SIDES,
@@ -84,7 +84,7 @@ class LikeStage(Stage[LikeOptions]):
     def meet_theory(self, state: State, context: Context) -> Array:
         """Read and cut everything, up to the covariance. Returns the theory at the start point."""
         self._context, theory = context, self.fitted.meet(state)
-        self.covariance = self.fitted.covariance()
+        self.covariance = self.fitted.covariance(partial(self._scaled_to_survey, state))
         self.data = self.covariance.measurement
         return theory
 
@@ -137,28 +137,38 @@ class LikeStage(Stage[LikeOptions]):
         return np.array([self.predict_one(point) for point in points])
 
     def analytic_covariance(self, state: State) -> Array | None:
-        """To set beside the mocks': the data file's, or the Gaussian one of our own light cones."""
+        """To set beside the mocks': the data file's, or else our own if we can model them."""
         if self.covariance.mocks is None:
             return None
         try:
-            matrix = self.data.covariance
-            matrix = self._gaussian_covariance(state) if matrix is None else matrix
-            if matrix is None or not np.isfinite(matrix).all():
-                return None
-            cholesky(matrix)
+            if (matrix := self.data.covariance) is not None:
+                return matrix if np.isfinite(matrix).all() and cholesky(matrix).size else None
+            mocks = MockSurvey(self._context.row, state, self.fitted, self.data.layout)
+            if self.options.survey_area:
+                return mocks.survey_covariance(self.options.survey_area)
+            return mocks.covariance(area) if (area := self.fitted.ensemble.area) else None
         except InputError:
             return None  # it would only have sharpened the weights, and set-up says what was used
-        return matrix
 
-    def _gaussian_covariance(self, state: State) -> Array | None:
-        settings = self.fitted.ensemble.settings
-        if not settings.keys() >= set(SURVEY):
-            return None
-        spectra = state.spectra(SHEAR_CL, next(iter(self.fitted.suffixes.values()), ""))
-        if spectra.bins != len(settings["density"]):
-            return None
-        survey: dict[str, Any] = {name: settings[name] for name in SURVEY}
-        return gaussian_covariance(self.data.layout, spectra, **survey)
+    def _scaled_to_survey(
+        self, state: State, covariance: Covariance, area: float, survey_area: float
+    ) -> Covariance:
+        row = self._context.row
+        if row.survey:
+            check_same_area(row.survey, survey_area)
+        if area == survey_area:
+            return covariance
+        try:
+            mocks = MockSurvey(row, state, self.fitted, covariance.layout)
+            covariance = mocks.scaled(covariance, area, survey_area)
+        except InputError as reason:
+            say(
+                "The mocks' covariance is scaled as 1/area, which is 10% to 30% off for small "
+                f"fields. Their edges are not allowed for, because {reason}"
+            )
+        else:
+            say("The mocks are mapped from a square field to the survey by analytic covariances.")
+        return covariance
 
     def _check_bins(self, state: State, context: Context) -> None:
         """Bins are matched by number, so an n(z) with one too many may be off by one throughout."""

@@ -20,6 +20,7 @@ from shearlike.stages.limber import universe_in
 from shearlike.stages.parameters import COSMOLOGY
 from shearlike.stages.power import PowerStage
 from shearlike.stages.row import Stage, StageRow
+from shearlike.stages.survey import per_bin
 from shearlike.stages.xi import XiStage
 from shearlike.theory.cosmology import NEUTRINO_EV_PER_DENSITY
 from shearlike.theory.parameter_names import LAMBDA_CDM
@@ -97,8 +98,8 @@ def plan_for(row: StageRow, options: SimulationOptions) -> Plan:
     bins = state.get(f"nz_{state.sample_of(SHEAR_CL, suffix)}", RedshiftBins)
     survey = Survey(
         area=options.area,
-        density=_per_bin("density", options.density, len(bins.n), positive=True),
-        shape_noise=_per_bin("shape_noise", options.shape_noise, len(bins.n), positive=False),
+        density=per_bin("density", options.density, len(bins.n)),
+        shape_noise=per_bin("shape_noise", options.shape_noise, len(bins.n)),
         plus=plus,
         minus=minus,
         mask=None if options.mask_file is None else read_mask(options.mask_file),
@@ -160,11 +161,3 @@ def _edges(fitted: FittedData | None, xi: XiStage | None) -> list[Array | None]:
 def _split(edges: Array, pieces: int) -> Angles:
     steps = np.arange((len(edges) - 1) * pieces + 1) / pieces
     return Angles.bins(np.exp(np.interp(steps, np.arange(len(edges)), np.log(edges))))
-
-
-def _per_bin(name: str, values: list[float], bins: int, *, positive: bool) -> Array:
-    if len(values) not in (1, bins) or min(values) < 0 or (positive and min(values) == 0):
-        raise InputError(
-            f"[mocks] {name} needs one positive number, or one for each of {bins} bins."
-        )
-    return np.resize(np.array(values, dtype=float), bins)

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -41,6 +42,13 @@ def init(
     source: Annotated[
         str | None, typer.Option("--from", metavar="NAME", help="Copy a shipped pipeline instead.")
     ] = None,
+    forecast: Annotated[
+        bool, typer.Option("--forecast", help="Simulate the data, from --survey or from --set.")
+    ] = False,
+    survey: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For a forecast: lsst_y1, lsst_y10, euclid or roman."),
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Look at your files, and write a pipeline for them that runs from any directory."""
@@ -51,12 +59,15 @@ def init(
     folder = folder.expanduser().resolve()
     with plain_errors():
         given |= dict(map(_option, options or ()))
-        if (data is None) == (source is None) or (source and given):
+        forecast = forecast or survey is not None
+        if (data is not None) + (source is not None) + forecast != 1 or (source and given):
             raise InputError(
-                "give either --data, with any other files and options, or --from alone."
+                "give either --data or --forecast, with any other files and options, or --from "
+                "alone."
             )
+        given |= {"survey": survey} if survey else {}
         check_folder(folder, FILES, overwrite=overwrite)
-        files, findings = _contents(source, given, folder)
+        files, findings = _contents(source, given, folder, forecast=forecast)
         check_folder(folder, list(files), overwrite=overwrite)
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
@@ -76,16 +87,17 @@ def _option(text: str) -> tuple[str, str]:
 
 
 def _contents(
-    source: str | None, given: dict[str, str], folder: Path
-) -> tuple[dict[str, str], list[str]]:
+    source: str | None, given: dict[str, str], folder: Path, *, forecast: bool
+) -> tuple[Mapping[str, str | bytes], list[str]]:
     if source is not None:
         from shearlike.cli.starter.shipped_copy import shipped_copy
 
         return shipped_copy(source, folder), []
+    from shearlike.cli.starter.forecast import forecast_pipeline
     from shearlike.cli.starter.own_data import own_pipeline
 
     try:
-        return own_pipeline(given, folder)
+        return (forecast_pipeline if forecast else own_pipeline)(given, folder)
     except InputError as error:
         raise InputError(
             f"{error}\nNothing was written. Give any option as --set NAME=VALUE."

@@ -4,6 +4,7 @@ import typer
 
 from shearlike.cli.assess import assess, reproduce
 from shearlike.cli.check import check
+from shearlike.cli.covariance import covariance
 from shearlike.cli.fetch import fetch
 from shearlike.cli.init import init
 from shearlike.cli.mocks import measure, mocks
@@ -24,5 +25,5 @@ def path() -> None:
     print(shipped_root() / "modules")
 
 
-for command in (init, fetch, mocks, measure, assess, plot, check, reproduce, path):
+for command in (init, fetch, covariance, mocks, measure, assess, plot, check, reproduce, path):
     app.command()(plain_errors()(command))

@@ -43,10 +43,12 @@ def plan_from_pipeline(path: Path) -> "Plan":
 
     pipeline = open_ini(path)
     with blame(path):
-        if not pipeline.options.has_section("mocks"):
+        survey = pipeline.row.survey
+        if not (survey or pipeline.options.has_section("mocks")):
             raise InputError("it has no [mocks] section. Add one, with area and density.")
+        shared = survey.model_dump(include=set(SimulationOptions.model_fields)) if survey else {}
         with blame("[mocks]"):
-            options = section_options(pipeline.options, "mocks", SimulationOptions)
+            options = section_options(pipeline.options, "mocks", SimulationOptions, shared)
         return plan_for(pipeline.row, options)
 
 

@@ -204,7 +204,11 @@ def _shear_kernels(extensions: Any) -> set[str]:
 
 
 def write_twopoint(
-    path: str | Path, measurement: Measurement, bins: RedshiftBins | None = None
+    path: str | Path,
+    measurement: Measurement,
+    bins: RedshiftBins | None = None,
+    *,
+    lenses: RedshiftBins | None = None,
 ) -> None:
     """Write a twopoint FITS file, as CosmoSIS's standard library reads them.
 
@@ -214,8 +218,8 @@ def write_twopoint(
         Where to write. An existing file is never replaced.
     measurement : Measurement
         The values, their angles and any edges in arcminutes, and any covariance.
-    bins : RedshiftBins, optional
-        The sources' n(z).
+    bins, lenses : RedshiftBins, optional
+        The n(z) of the sources, and of the lenses.
 
     Examples
     --------
@@ -246,13 +250,17 @@ def write_twopoint(
             image.header[f"NAME_{n}"] = layout.file_name(name)
             image.header[f"STRT_{n}"] = int(np.argmax(layout.statistic[order] == name))
         extensions.append(image)
-    if bins is not None:
-        edges = np.concatenate([bins.z[:1], (bins.z[1:] + bins.z[:-1]) / 2, bins.z[-1:]])
-        columns = {"Z_LOW": edges[:-1], "Z_MID": bins.z, "Z_HIGH": edges[1:]}
-        columns |= {f"BIN{n}": density for n, density in enumerate(bins.n, start=1)}
-        extensions.append(_table(columns, {"EXTNAME": "nz_source", "NZDATA": True}))
+    samples = {"nz_source": bins, "nz_lens": lenses}
+    extensions += [_nz_table(name, sample) for name, sample in samples.items() if sample]
     with writing(path) as file:
         fits.HDUList(extensions).writeto(file)
+
+
+def _nz_table(name: str, bins: RedshiftBins) -> Any:
+    edges = np.concatenate([bins.z[:1], (bins.z[1:] + bins.z[:-1]) / 2, bins.z[-1:]])
+    columns = {"Z_LOW": edges[:-1], "Z_MID": bins.z, "Z_HIGH": edges[1:]}
+    columns |= {f"BIN{n}": density for n, density in enumerate(bins.n, start=1)}
+    return _table(columns, {"EXTNAME": name, "NZDATA": True})
 
 
 def _statistic_table(name: str, layout: Layout, values: Array) -> Any:

@@ -5,7 +5,7 @@ values file's start point, so that most faults show before sampling begins.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from cosmosis.datablock import DataBlock, option_section
@@ -22,6 +22,7 @@ from shearlike.plugin.others import OtherModule, PipelineRow, add_parameters, pa
 from shearlike.plugin.supervision import module_failed, setting_up, supervise
 from shearlike.stages.row import Context, Stage, StageRow
 from shearlike.stages.state import DISTANCES
+from shearlike.stages.survey import SurveyOptions
 
 # CosmoSIS imports every module before it sets any up, so this also covers other people's set-ups.
 supervise()
@@ -129,9 +130,14 @@ def row_of(pipeline: Any) -> StageRow:
         else OtherModule(module, internals.typed_section(pipeline.options, module.name))
         for module in pipeline.modules
     ]
-    if all(stage.is_ours for stage in stages):
-        return StageRow(stages, parameters_of(pipeline))
-    return PipelineRow(stages, pipeline)
+    ours = all(stage.is_ours for stage in stages)
+    row = StageRow(stages, parameters_of(pipeline)) if ours else PipelineRow(stages, pipeline)
+    # Another code may have a section of this name, but not one with our options.
+    ini, names = pipeline.options, [stage.name for stage in stages]
+    if "survey" not in names and ini.has_option("survey", "shape_noise"):
+        with blame("[survey]"):
+            row.survey = section_options(ini, "survey", SurveyOptions)
+    return row
 
 
 def prepared_row(pipeline: Any) -> StageRow:
@@ -146,9 +152,11 @@ def prepared_row(pipeline: Any) -> StageRow:
     return row
 
 
-def section_options(ini: Any, name: str, known: type[OptionsT]) -> OptionsT:
+def section_options(
+    ini: Any, name: str, known: type[OptionsT], defaults: Mapping[str, Any] | None = None
+) -> OptionsT:
     """The checked options of a section that belongs to no module."""
-    return _checked(ini, name, internals.typed_section(ini, name), known)
+    return _checked(ini, name, {**(defaults or {}), **internals.typed_section(ini, name)}, known)
 
 
 def _checked(ini: Any, name: str, given: dict[str, Any], known: type[OptionsT]) -> OptionsT:

@@ -60,7 +60,8 @@ def analysis_of(pipeline: Any) -> Analysis:
             state = row.run(row.start) if derived else None
             chosen = pipeline.options.get("pipeline", "likelihoods", fallback=None) is not None
             if chosen or pipeline.shortcut_module or (state and set(derived) - set(state.numbers)):
-                row = PipelineRow(row.stages, pipeline)
+                survey, row = row.survey, PipelineRow(row.stages, pipeline)
+                row.survey = survey
     return Analysis.of_row(row, derived)
 
 

@@ -81,8 +81,12 @@ class CalibrationStage(Stage[CalibrationOptions]):
         used = ["multiplicative"] * bool(self._names) + ["additive"] * self._additive
         say(f"Shear bias: {' and '.join(used)}")
 
+    def biases(self, state: State) -> list[float]:
+        """The multiplicative bias m of each source bin."""
+        return [state.number(self._section, name) for name in self._names] or [0.0] * self._bins
+
     def run(self, state: State) -> None:
-        m = [state.number(self._section, name) for name in self._names] or [0.0] * self._bins
+        m = self.biases(state)
         delta_c = state.number(self._section, ADDITIVE) if self._additive else 0.0
         for kind, pairs in self._pairs.items():
             spectra = state.spectra(kind, self._suffix, pairs)

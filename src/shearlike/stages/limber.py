@@ -45,11 +45,12 @@ from shearlike.theory.matter.power_grid import PowerSpectrum
 from shearlike.theory.projection.beyond_limber import has_thin_bins
 from shearlike.theory.projection.fields import Term
 from shearlike.theory.projection.limber import ELL_MAX, ELL_MIN, ELL_STEPS, Limber
-from shearlike.theory.projection.line_of_sight import Universe
+from shearlike.theory.projection.line_of_sight import LineOfSight, Universe
 from shearlike.theory.projection.quadrature import tail_of
 from shearlike.theory.redshift import RedshiftBins, check_distribution
 from shearlike.theory.tracers.alignments import Alignment, model_names
 from shearlike.theory.tracers.cmb_lensing import convergence_kernel
+from shearlike.theory.tracers.lenses import Lenses
 from shearlike.theory.tracers.sources import Sources
 from shearlike.theory.tracers.tabulated_alignments import TabulatedAlignment
 from shearlike.vectors.layout import (
@@ -208,13 +209,18 @@ class LimberStage(Stage[LimberOptions]):
             finer = THIN_BIN_REFINEMENT if has_thin_bins(lenses) else 1.0
             self._limber = Limber(self._ell, accuracy=options.accuracy * finer)
 
-    def run(self, state: State) -> None:
+    def tracers(self, state: State) -> tuple[LineOfSight, Sources, Lenses | None]:
+        """The galaxies at this point in parameter space, and a line of sight that resolves them."""
         sources = Sources(state.get(self._table, RedshiftBins), self._alignment(state))
         universe = universe_in(state)
         if self._model and self._model.needs_linear_power:
             universe = universe._replace(linear=state.get(LINEAR, PowerSpectrum))
         lenses = self.lenses.tracer(state) if self.lenses else None
         sight = self._limber.line_of_sight(universe, sources, lenses or sources, self._tails)
+        return sight, sources, lenses
+
+    def run(self, state: State) -> None:
+        sight, sources, lenses = self.tracers(state)
         terms, bins = sources.terms(sight), len(sources.bins.n)
         e_modes = [term for term in terms if not term.field.b_mode]
         results = {SHEAR_CL: (e_modes, e_modes, all_pairs(bins))}

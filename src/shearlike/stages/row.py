@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from shearlike.options import Options, OptionsT
 from shearlike.stages import parameters as sections
 from shearlike.stages.parameters import Key, Parameter
 from shearlike.stages.state import RecordingState, State
+
+if TYPE_CHECKING:
+    from shearlike.stages.survey import SurveyOptions
 
 StageT = TypeVar("StageT", bound="Stage[Any]")
 
@@ -67,7 +70,10 @@ class StageRow:
 
     `has_priors` is False if the parameters are only the values of one call. The attribute
     `parameters` also lists those that a correlated prior derives, which are not in `varied`.
+    `survey` describes the survey to analytic covariances, if the user has done so.
     """
+
+    survey: "SurveyOptions | None" = None
 
     def __init__(
         self,

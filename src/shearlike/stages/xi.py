@@ -109,7 +109,7 @@ class XiStage(Stage[XiOptions]):
                         "instead."
                     )
             self.angles = {
-                sign: self._angles(kind) for sign, kind in SIGNS.items() if self._has(kind)
+                sign: self.angles_of(kind) for sign, kind in SIGNS.items() if self._has(kind)
             }
         if layout is None:
             options.refuse(*DataFile.model_fields, "data_sets", because="without data_file")
@@ -135,7 +135,7 @@ class XiStage(Stage[XiOptions]):
             if self._has(kind) and waiting and not state.has(section_of(kind, suffix)):
                 refuse_loose_terms(state, terms, suffix, "left out")
                 with self._blame_file():
-                    transform = self._transform(name, self._angles(kind), context)
+                    transform = self._transform(name, self.angles_of(kind), context)
                 pairs = state.spectra(spectrum, suffix).pairs
                 self._lens_transforms[kind] = transform, pairs, state.sample_of(spectrum, suffix)
         if not (self._transforms or self._lens_transforms):
@@ -163,7 +163,7 @@ class XiStage(Stage[XiOptions]):
     def _has(self, kind: Kind) -> bool:
         return self._layout is None or kind in self._layout.kinds.values()
 
-    def _angles(self, kind: Kind) -> Angles:
+    def angles_of(self, kind: Kind) -> Angles:
         layout, listed = self._layout, self.options.theta_edges
         if layout is None:
             return _listed_angles(self.options)

@@ -1,6 +1,6 @@
 """The whole prediction in one object: the stages of a pipeline, for use from Python."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -28,6 +28,7 @@ from shearlike.stages.photoz import PhotozOptions, PhotozStage
 from shearlike.stages.power import Backend, PowerOptions, PowerStage
 from shearlike.stages.row import Stage, StageRow
 from shearlike.stages.state import State
+from shearlike.stages.survey import CovarianceModel, SurveyOptions
 from shearlike.stages.theory_vector import TheoryReader
 from shearlike.stages.xi import XiOptions, XiStage
 from shearlike.theory.cosmology import Cosmology
@@ -176,7 +177,7 @@ class ShearModel:
 
         The parameters are keywords, a dict, or a `Cosmology` with any others as keywords.
         """
-        return self._reader(self._run(values, more))
+        return self._reader(self._run(values, more)[1])
 
     def spectra(
         self, values: Cosmology | Mapping[str, float] | None = None, /, **more: float
@@ -185,7 +186,32 @@ class ShearModel:
 
         The result has the multipoles `x`, and `pair(i, j)` for bins counted from 1.
         """
-        return self._run(values, more).spectra(SHEAR_CL)
+        return self._run(values, more)[1].spectra(SHEAR_CL)
+
+    def covariance(
+        self,
+        values: Cosmology | Mapping[str, float],
+        /,
+        *,
+        terms: str | Sequence[str] | None = None,
+        **survey: Any,
+    ) -> Array:
+        """The analytic (p, p) covariance of the points of `layout`, at these parameters.
+
+        Parameters
+        ----------
+        values : dict or Cosmology
+            The parameters, as for a prediction.
+        terms : str or sequence of str, optional
+            Those to add up, of "cosmic_variance", "mixed", "noise", "super_sample", "connected"
+            and "calibration". By default, all.
+        **survey
+            The options of an ini file's [survey] section: `area` (square degrees), `density` (per
+            square arcminute) and `shape_noise` (per component), and perhaps `lens_density`,
+            `mask_file` or `m_error`.
+        """
+        options, (row, state) = SurveyOptions.parse(survey), self._run(values, {})
+        return CovarianceModel(row, state)(self.layout, options, terms)
 
     def with_priors(self, priors: Mapping[str, Any]) -> tuple[list[Stage[Any]], list[Parameter]]:
         """New stages for these parameters, and the parameters with any that are implied."""
@@ -241,7 +267,9 @@ class ShearModel:
             stages.append(CalibrationStage(CalibrationOptions.parse({}), "calibration"))
         return stages
 
-    def _run(self, values: Cosmology | Mapping[str, float] | None, more: dict[str, float]) -> State:
+    def _run(
+        self, values: Cosmology | Mapping[str, float] | None, more: dict[str, float]
+    ) -> tuple[StageRow, State]:
         given = defining_values(values) if isinstance(values, Cosmology) else dict(values or {})
         if twice := given.keys() & more.keys():
             raise InputError(f"'{twice.pop()}' is given twice. Keep one.")
@@ -253,7 +281,7 @@ class ShearModel:
             state = row.new_state(zip(keys, given.values(), strict=True))
             for stage in row.stages:
                 stage.run(state)
-        return state
+        return row, state
 
     def _prepare(self, values: Mapping[str, float]) -> tuple[StageRow, list[Key]]:
         stages, parameters = self.with_priors(values)

@@ -13,13 +13,14 @@ from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.quadrature import oscillating_rule
 from shearlike.numerics.spectrum_basis import SpectrumBasis
-from shearlike.theory.covariance import LAST_PHASE, mean_bessel, signal_and_noise
+from shearlike.theory.covariance import signal_and_noise
 from shearlike.theory.covariance.footprint import field_side, pair_fraction, weight_map
-from shearlike.theory.covariance.large_scales import LargeScales
+from shearlike.theory.covariance.large_scales import LargeScales, mean_bessel
 from shearlike.vectors.layout import XI_PLUS, Layout
 from shearlike.vectors.spectra import ARCMIN, PairSpectra
 
 ORDERS = np.array([[2], [3]])
+LAST_PHASE = 1000.0
 PIXELS = 16  # across the footprint
 
 

@@ -33,7 +33,7 @@ def summarise(
             chain = read_chain(path)
             runs.setdefault(chain.metadata["files"], (path, chain))
     for files, (_, chain) in runs.items():
-        print(f"{files} ({chain.method})\n{chain}\n")
+        print(f"{files} ({chain.method})\n{chain}{_figure_of_merit(chain)}\n")
     chains = dict(runs.values())
     if drawn := {path: chain for path, chain in chains.items() if _can_be_drawn(path, chain)}:
         names = _plotted(drawn, wanted)
@@ -69,6 +69,17 @@ def draw_fits(chain: Chain, figure: Path, *, run_modules: bool, overwrite: bool)
         data, errors = like.data, np.sqrt(like.covariance.variances)
         save_figure(path, fit_figure(data.layout, data.values, errors, like.fit_at(point)))
         print(f"Data against the best sample: {path}")
+
+
+def _figure_of_merit(chain: Chain) -> str:
+    """A line with the Dark Energy Task Force's, if the chain varies both w and wa."""
+    found = [matching(name, chain.informative) for name in ("w", "wa")] if chain.is_sample else []
+    if list(map(len, found)) != [1, 1]:
+        return ""
+    area = np.sqrt(
+        np.linalg.det(np.cov([chain[name] for (name,) in found], aweights=chain.weights))
+    )
+    return f"\nThe figure of merit, 1 / sqrt(det Cov(w, wa)), is {1 / area:.3g}."
 
 
 def _can_be_drawn(path: Path, chain: Chain) -> bool:

@@ -1,13 +1,21 @@
 """A pipeline for a user's own files, and an account of what they hold."""
 
 import io
+import os
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
+from shearlike.analysis.file_covariance import (
+    only_likelihood,
+    theory_before,
+    with_analytic_covariance,
+)
 from shearlike.analysis.fitted_data import FittedData
 from shearlike.analysis.options import LikeOptions
 from shearlike.cli.shipped import shipped_root
@@ -18,8 +26,10 @@ from shearlike.formats.sacc_redshifts import read_shift_prior
 from shearlike.formats.series import is_pattern
 from shearlike.formats.sources import published_bin_average
 from shearlike.messages import listening, quiet
-from shearlike.plugin.pipelines import open_texts
+from shearlike.plugin.pipelines import OpenPipeline, open_texts
 from shearlike.stages.nz import NzOptions, NzStage
+from shearlike.stages.row import StageRow
+from shearlike.stages.survey import SurveyOptions
 from shearlike.theory.matter.power_grid import DEFAULT_Z_MAX
 from shearlike.theory.redshift import RedshiftBins
 from shearlike.theory.tracers.redshift_errors import MAX_SHIFT, shift_factor
@@ -47,6 +57,7 @@ SECTIONS = {
     "power": ("backend", "nonlinear", "k_max", "z_max"),
     "xi": ("sky", "bin_average", "theta_edges"),
     "filters": ("theta_min", "theta_max", "n_max", "apodisation", "ell_min", "ell_max", "n_bands"),
+    "survey": tuple(key for key in SurveyOptions.model_fields if key != "theta_edges"),
     "runtime": ("sampler",),
 }
 SHARED_WITH_XI = ("data_file", "angle_unit", "columns", "data_sets")
@@ -60,6 +71,9 @@ MOCKS_PER_POINT = 6  # with fewer, the data are compressed
 HOLD_NZ = ("twopoint", "sacc", "cosmolike")
 # For sources and lenses: the name of the photoz module, and of any covariance of the shifts.
 SHIFT_COVARIANCE = {"photoz": "shift_covariance.txt", "photoz_lens": "lens_shift_covariance.txt"}
+COVARIANCE = "covariance.npy"
+
+Files = dict[str, str | bytes]
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -70,11 +84,18 @@ _templates = jinja2.Environment(
 )
 
 
-def own_pipeline(given: dict[str, str], folder: Path) -> tuple[dict[str, str], list[str]]:
-    """The text of each file, and what to tell the user. The pipeline is fitted first."""
+def own_pipeline(
+    given: dict[str, str], folder: Path, *, simulate: Callable[[StageRow], None] | None = None
+) -> tuple[Files, list[str]]:
+    """The contents of each file, and what to tell the user. The pipeline is fitted first.
+
+    For a forecast, `simulate` rewrites the data file from the pipeline's own stages.
+    """
     options = {
         name: {key: given[key] for key in keys if key in given} for name, keys in SECTIONS.items()
     }
+    if options["survey"].get("density", "").isalpha():
+        del options["survey"]["density"]  # the likelihood's option of that name takes a word
     placed = {key for section in options.values() for key in section}
     like = {key: value for key, value in given.items() if key not in placed}
     with quiet():
@@ -103,11 +124,11 @@ def own_pipeline(given: dict[str, str], folder: Path) -> tuple[dict[str, str], l
         with quiet():
             if len(fitted.all_mocks.mocks) < MOCKS_PER_POINT * len(layout):
                 like.setdefault("compression", "moped")
-    shifts, shift_files, shift_note = _shift_priors(options["nz"], len(bins.n), "photoz")
+    shifts, files, shift_note = _shift_priors(options["nz"], len(bins.n), "photoz")
     lens_shifts: dict[str, tuple[float, float]] = {}
     if lenses:
         lens_shifts, lens_files, lens_note = _shift_priors(nz_lens, len(lenses.n), "photoz_lens")
-        shift_files |= lens_files
+        files |= lens_files
     values: dict[str, Any] = {
         "folder": folder,
         "modules": shipped_root() / "modules",
@@ -124,6 +145,8 @@ def own_pipeline(given: dict[str, str], folder: Path) -> tuple[dict[str, str], l
         "nz_lens": nz_lens,
         "lens_bins": range(1, len(lenses.n) + 1) if lenses else (),
         "limber": {"ia": "nla"} | ({"lenses": "lens"} if lenses else {}) | options["limber"],
+        "survey": options["survey"],
+        "dark_energy": simulate is not None,
         "has_gamma_t": GAMMA_T in layout.kinds.values(),
     }
     for listed in (folder / "priors.ini", values["modules"]):
@@ -135,13 +158,22 @@ def own_pipeline(given: dict[str, str], folder: Path) -> tuple[dict[str, str], l
     found.append(f"n(z): {len(bins.n)} bins. {shift_note}")
     if lenses:
         found.append(f"The lenses' n(z): {len(lenses.n)} bins. {lens_note}")
-    notes, fit = _fit(values, shift_files)
-    unknown = _left_unsaid(like, fitted.has_mocks, exact="taken as exact" in " ".join(notes))
+    if simulate:
+        with _opened(values, files) as pipeline:
+            simulate(pipeline.row)
+    elif not (fitted.has_mocks or "covariance_file" in like or fitted.whole.covariance is not None):
+        files[COVARIANCE] = _analytic_covariance(values, files)
+        found.append(f"The data have no covariance, so {COVARIANCE} is an analytic one.")
+    notes, fit = _fit(values, files)
+    analytic = bool(simulate) or COVARIANCE in files
+    unknown = _left_unsaid(
+        like, fitted.has_mocks, exact="taken as exact" in " ".join(notes) and not analytic
+    )
     if lenses:
         unknown.append("how the lenses are magnified. See [mag_alpha_lens] in values.ini.")
     if "compression" in like:
         found.append(f"compression = {like['compression']}")
-    return _files(values, shift_files, folder), [
+    return _files(values, files, folder), [
         "Found:",
         *(f"  {line}" for line in found + notes),
         *fit,
@@ -234,7 +266,7 @@ def _redshifts(nz: dict[str, str], like: dict[str, str]) -> RedshiftBins:
 
 def _shift_priors(
     nz: dict[str, str], bins: int, module: str
-) -> tuple[dict[str, tuple[float, float]], dict[str, str], str]:
+) -> tuple[dict[str, tuple[float, float]], Files, str]:
     """Each parameter's mean and width, any file that goes with them, and where they come from."""
     placeholders = {f"bias_{n}": (0.0, 0.01) for n in range(1, bins + 1)}
     note = "The priors on its shifts are placeholders."
@@ -259,33 +291,59 @@ def _shift_priors(
     return uncorrelated, {SHIFT_COVARIANCE[module]: text.getvalue()}, note
 
 
-def _files(values: dict[str, Any], shift_files: dict[str, str], folder: Path) -> dict[str, str]:
+def _analytic_covariance(values: dict[str, Any], files: Files) -> bytes:
+    """The contents of a file with the covariance at the start point, from [survey]."""
+    with _opened(values, files) as pipeline:
+        state = theory_before(row := pipeline.row, like := only_likelihood(row))
+        if not values["survey"]:
+            raise InputError(
+                "there is no covariance. Give covariance_file or mocks_file. Or, for an analytic "
+                "one, set area (square degrees), density (per square arcminute) and shape_noise."
+            )
+        data = with_analytic_covariance(row, like, state, SurveyOptions.from_ini(values["survey"]))
+    np.save(stream := io.BytesIO(), np.asarray(data.covariance))
+    return stream.getvalue()
+
+
+@contextmanager
+def _opened(values: dict[str, Any], files: Files) -> Iterator[OpenPipeline]:
+    """The pipeline, with its own small files in a folder that is then removed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, contents in files.items():
+            Path(scratch, name).write_bytes(os.fsencode(contents))
+        params, start, priors = map(str, list(_files(values, files, Path(scratch)).values())[:3])
+        yield open_texts(params, start, priors)
+
+
+def _files(values: dict[str, Any], files: Files, folder: Path) -> Files:
+    if COVARIANCE in files:
+        values = values | {"like": values["like"] | {"covariance_file": folder / COVARIANCE}}
     photoz: dict[str, dict[str, Any]] = {
-        module: {"bias_covariance_file": folder / name} if name in shift_files else {}
+        module: {"bias_covariance_file": folder / name} if name in files else {}
         for module, name in SHIFT_COVARIANCE.items()
     }
     photoz["photoz_lens"] |= {"sample": "lens", "bias_section": "lens_photoz_errors"}
     names = ("pipeline.ini", "values.ini", "priors.ini")
     texts = {name: _templates.get_template(name).render(values | photoz) for name in names}
-    return texts | shift_files
+    return {**texts, **files}
 
 
-def _fit(values: dict[str, Any], shift_files: dict[str, str]) -> tuple[list[str], list[str]]:
+def _fit(values: dict[str, Any], files: Files) -> tuple[list[str], list[str]]:
     """What set-up says of the files, and how well they are fitted.
 
-    The analytic spectrum shows the same faults as CAMB would, without its minutes of training.
+    Where CAMB would have to be run, the analytic spectrum shows the same faults in far less time.
     """
-    quick = {key: value for key, value in values["power"].items() if key == "z_max"}
+    power, spectrum = values["power"], ""
+    if power["backend"] == "camb" or power.keys() - {"backend", "nonlinear"}:
+        power = {key: value for key, value in power.items() if key == "z_max"}
+        power |= {"backend": "eisenstein_hu", "nonlinear": "takahashi"}
+        spectrum = ", with Eisenstein and Hu's spectrum,"
     notes: list[str] = []
-    with tempfile.TemporaryDirectory() as scratch, listening(notes.append):
-        for name, text in shift_files.items():
-            Path(scratch, name).write_text(text)
-        quickly = values | {"power": quick | {"nonlinear": "takahashi"}}
-        params, start, priors, *_ = _files(quickly, shift_files, Path(scratch)).values()
-        analysis = open_texts(params, start, priors).analysis()
+    with listening(notes.append), _opened(values | {"power": power}, files) as pipeline:
+        analysis = pipeline.analysis()
     point = analysis.best_fit()
     (goodness,) = analysis.goodness_of_fit(point).values()
-    fit = [f"The best fit, with Eisenstein and Hu's spectrum, has {goodness}"]
+    fit = [f"The best fit{spectrum} has {goodness}"]
     if values["like"].get("compression", "").lower() == "moped":
         fit.append("MOPED's numbers can all be fitted, so that chi2 does not test the model.")
     of_files = (note.partition("] ")[2] for note in notes if note.startswith(("[nz]", "[like]")))

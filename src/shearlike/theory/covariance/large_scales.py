@@ -5,12 +5,11 @@ that a small grid of pixels can hold are kept, and those are the ones that feel 
 """
 
 import numpy as np
-from scipy.special import jv
+from scipy.special import j0, j1, jv
 
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.quadrature import gauss_panels
 from shearlike.numerics.spectrum_basis import SpectrumBasis
-from shearlike.theory.covariance import mean_bessel
 
 CUTOFF = 0.75  # of the grid's Nyquist frequency
 
@@ -60,3 +59,14 @@ class LargeScales:
         """The matrix over (γ1, γ2) with a part like ξ+ and a part like ξ−."""
         cosine, sine = minus * self._rotation.real, minus * self._rotation.imag
         return np.block([[plus + cosine, sine], [sine, plus - cosine]])
+
+
+def mean_bessel(ell: Array, lower: float, upper: float, plus: bool) -> Array:
+    """J0 or J4 of ℓθ, averaged over an annulus."""
+    x = np.outer([max(lower, 1e-30), upper], ell)
+    if plus:
+        integral = x * j1(x)
+    else:
+        series = x**6 / 384 * (1 / 6 - x**2 / 160 + x**4 / 9600)
+        integral = np.where(x < 0.3, series, (x - 24 / x) * j1(x) + 8 * j0(x) + 4)
+    return np.asarray(2 * (integral[1] - integral[0]) / (x[1] ** 2 - x[0] ** 2))

@@ -80,13 +80,14 @@ class BandPowers(FilteredStatistic):
         x = np.outer(self._edges, theta)
         return self._windowed(theta, np.array([x * j1(x), (x - 8 / x) * j1(x) - 8 * jv(2, x)]))
 
-    def _build_for_gamma_t(self, ell: Array) -> Array:
-        def filters(theta: Array) -> Array:
-            x = np.outer(self._edges, theta)
-            return 2 * self._windowed(theta, -(x * j1(x) + 2 * j0(x))[None])
+    def gamma_t_filters(self, theta: Array) -> Array:
+        """As `filters`, the (1, n, angles) filters that act on γt."""
+        x = np.outer(self._edges, theta)
+        return 2 * self._windowed(theta, -(x * j1(x) + 2 * j0(x))[None])
 
+    def _build_for_gamma_t(self, ell: Array) -> Array:
         self.matrices(ell)  # which refuses too few multipoles
-        return np.asarray(self._transforms(ell, filters, (2,))[0])
+        return np.asarray(self._transforms(ell, self.gamma_t_filters, (2,))[0])
 
     def _windowed(self, theta: Array, integrals: Array) -> Array:
         """Filters, from ∫ dx x J(x) up to x = ℓθ at each edge of the bands."""
