@@ -74,6 +74,7 @@ bench: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/alignments.py --chains
 	PYTHONPATH=tests $(BIN)/python benchmarks/cosebis.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/lenses.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/covariance.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/memory.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/mocks.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/scaling.py

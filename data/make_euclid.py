@@ -4,7 +4,6 @@ from pathlib import Path
 
 from shearlike.formats.twopoint import write_twopoint
 from shearlike.theory.cosmology import Cosmology
-from shearlike.theory.covariance import gaussian_covariance
 from shearlike.theory.model import ShearModel
 from shearlike.theory.redshift import smail
 from shearlike.vectors.angles import Angles
@@ -19,9 +18,7 @@ model = ShearModel(
     backend="eisenstein_hu",
 )
 truth = Cosmology(omega_m=0.32, omega_b=0.05, h0=0.67, n_s=0.96, sigma_8=0.816)
-covariance = gaussian_covariance(
-    layout, model.spectra(truth), area=15_000, density=6, shape_noise=0.21
-)
+covariance = model.covariance(truth, area=15_000, density=6, shape_noise=0.21)
 path = Path(__file__).parent / "euclid" / "forecast.fits"
 path.parent.mkdir(exist_ok=True)
 path.unlink(missing_ok=True)

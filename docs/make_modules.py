@@ -92,7 +92,7 @@ def page():
     parts = [OPENING]
     for name in MODULES:
         module = runpy.run_path(DOCS.parent / "modules" / f"shearlike_{name}.py")
-        stage = module[f"{name.title()}Stage"]
+        stage = module[name.title().replace("_", "") + "Stage"]
         parts.append(
             section(name, importlib.import_module(stage.__module__).__doc__, stage.options_type)
         )
