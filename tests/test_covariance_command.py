@@ -50,6 +50,14 @@ def test_init_the_command_and_python_give_one_matrix_in_every_format(run, tmp_pa
     )
 
 
+def test_a_covariance_that_is_computed_at_set_up_is_the_same(run):
+    override = {"like": {"covariance": "analytic", "covariance_file": None, "cut_bins": 1}}
+    found = sl.Analysis.from_ini(run / "pipeline.ini", override).data.covariance
+    kept = np.minimum(files.survey().layout.bin1, files.survey().layout.bin2) > 1
+    expected = np.load(run / "covariance.npy")[np.ix_(kept, kept)]
+    np.testing.assert_allclose(found, expected, rtol=1e-8)
+
+
 def test_one_term_at_the_best_fit(run, tmp_path):
     options = ["--best-fit", "--term", "super_sample", "--out", tmp_path / "c.npy"]
     assert "The best fit has" in shearlike("covariance", run / "pipeline.ini", *options)

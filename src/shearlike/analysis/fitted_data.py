@@ -162,12 +162,22 @@ class FittedData:
                 return mocks.on(*self._as_in_file(), order=order)
             return mocks.on(self._layout, self.kept, order=order)
 
-    def covariance(self, scale: Callable[[Covariance, float, float], Covariance]) -> Covariance:
+    def covariance(
+        self,
+        analytic: Callable[[Layout], Array],
+        scale: Callable[[Covariance, float, float], Covariance],
+    ) -> Covariance:
         """The covariance that the options choose. Its `measurement` is what is fitted.
 
-        `scale` corrects the mocks' covariance for the change from their area to the survey's.
+        `analytic` computes one for any points, and `scale` corrects the mocks' for the change from
+        their area to the survey's.
         """
         options, measurement, area = self.options, self.observed, None
+        if options.covariance == "analytic":
+            options.refuse(
+                "covariance_file", "covariance_realizations", because="if it is analytic"
+            )
+            measurement = replace(measurement, covariance=analytic(self._layout[self.kept]))
         if not self.has_mocks:
             unused = ("use_mock", "survey_area", "mocks_area", *MockOptions.model_fields)
             options.refuse(*unused, because="without mocks_file")
@@ -187,7 +197,7 @@ class FittedData:
         ):
             covariance = Covariance.of(
                 measurement,
-                source=options.covariance,
+                source="file" if options.covariance == "analytic" else options.covariance,
                 realizations=options.covariance_realizations
                 or (self._patches if from_file else None),
                 area_ratio=area / options.survey_area if area and options.survey_area else 1.0,

@@ -31,6 +31,7 @@ from shearlike.numerics.matrices import cholesky
 from shearlike.stages.nz import NzStage
 from shearlike.stages.row import Context, Stage
 from shearlike.stages.state import Result, State
+from shearlike.stages.survey import CovarianceModel
 from shearlike.theory.tracers.calibration import SHEARED_SIDES
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import SAMPLES, Kind, Layout
@@ -84,7 +85,9 @@ class LikeStage(Stage[LikeOptions]):
     def meet_theory(self, state: State, context: Context) -> Array:
         """Read and cut everything, up to the covariance. Returns the theory at the start point."""
         self._context, theory = context, self.fitted.meet(state)
-        self.covariance = self.fitted.covariance(partial(self._scaled_to_survey, state))
+        self.covariance = self.fitted.covariance(
+            partial(self._of_survey, state), partial(self._scaled_to_survey, state)
+        )
         self.data = self.covariance.measurement
         return theory
 
@@ -149,6 +152,17 @@ class LikeStage(Stage[LikeOptions]):
             return mocks.covariance(area) if (area := self.fitted.ensemble.area) else None
         except InputError:
             return None  # it would only have sharpened the weights, and set-up says what was used
+
+    def _of_survey(self, state: State, layout: Layout) -> Array:
+        row = self._context.row
+        if row.survey is None:
+            raise InputError(
+                "covariance = analytic needs a [survey] section, or `survey` in Python. Give its "
+                "area, density and shape_noise."
+            )
+        say("The covariance is analytic, at the start point. Start near the best fit.")
+        with blame("[survey]"):
+            return CovarianceModel(row, state, self.fitted.only_suffix())(layout, row.survey)
 
     def _scaled_to_survey(
         self, state: State, covariance: Covariance, area: float, survey_area: float

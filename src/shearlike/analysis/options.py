@@ -9,7 +9,6 @@ from shearlike.errors import InputError
 from shearlike.formats.twopoint import COVARIANCE
 from shearlike.formats.units import AngleUnit
 from shearlike.likelihood.corrections import CorrectionName
-from shearlike.likelihood.covariance import Source
 from shearlike.likelihood.shapes import DensityName
 from shearlike.options import Options, Suffixes, Words
 from shearlike.stages.data_file import DataFile
@@ -87,10 +86,10 @@ class DataOptions(MockOptions, FittedFile):
         "and band powers, and of mode numbers for COSEBIs. `cut_bins` lists the sources' redshift "
         "bins to drop, and `cut_lens_bins` the lenses'",
     )
-    covariance: Source | None = Field(
+    covariance: Literal["mocks", "file", "analytic"] | None = Field(
         None,
-        description="`mocks`, the default if there are any; or `file`, which takes only the shape "
-        "from the mocks",
+        description="`mocks`, the default if there are any; `file`; or `analytic`, which is "
+        "[computed at set-up](covariance.md). With the last two, mocks give only the shape",
     )
     covariance_file: str | None = Field(
         None, description="A [covariance](files.md#covariances) in place of the data file's own"

@@ -12,6 +12,7 @@ from shearlike.errors import InputError, blame
 from shearlike.formats.files import existing, reading
 from shearlike.formats.numbered import as_vector, from_entries, is_entry_list
 from shearlike.formats.samples import SOURCE, Choice
+from shearlike.formats.sources import locate
 from shearlike.formats.tables import read_table
 from shearlike.messages import say
 from shearlike.numerics.arrays import Array, Indices
@@ -54,7 +55,7 @@ class Dataset:
         raise InputError(f"{key} = {text}: give a number that is not negative.")
 
     def file(self, key: str) -> Path:
-        return self._folder / self.text(key)
+        return self._folder / locate(self.text(key))
 
 
 def read_cosmolike(path: str | Path, *, covariance: bool = True) -> Measurement:

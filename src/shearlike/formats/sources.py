@@ -89,6 +89,26 @@ SOURCES = {
             ),
         },
     ),
+    "des_y3_maglim": Source(
+        "DES Y3 3x2pt with the MagLim lenses: the vector, its cuts and n(z), but no covariance",
+        "joaoreboucas1/cocoa_des_y3_maglim",
+        "90d7a40b05c23ec9677585a5423c85ab2e15745b",
+        {
+            name: File(f"data/{name}", checksum)
+            for name, checksum in {
+                "Y3_MAGLIM.datavector": (
+                    "c0b2c41d17480f1242b9d25c3d53bc0378be1876a74169786c93684f578a93ee"
+                ),
+                "Y3_mask.txt": "1eea27e5c063ad582f70603ee80960d5ab9cadb2f55ec0f116127c612638ecf7",
+                "Y3_nz_lens.txt": (
+                    "15981864d7df2eae00f39ebf57a168a042e121d6938b7be525aa12bbb8475730"
+                ),
+                "Y3_nz_source.txt": (
+                    "8b9b04bdeb17a2eeca2461990b07375c7cd73355579acddda9e7a10d83f568e3"
+                ),
+            }.items()
+        },
+    ),
     "decade": Source(
         "DECADE xi+ and xi-, northern cap",
         *STANDARD_LIBRARY,
@@ -110,10 +130,14 @@ SOURCES = {
         },
     ),
     "lsst_y1": Source(
-        "LSST Y1 source n(z)",
+        "LSST Y1 source and lens n(z)",
         "CosmoLike/cocoa_lsst_y1",
         "8352c9de51ff864bb4df0574e1c962b748f02685",
         {
+            "lsst_y1_lens.nz": File(
+                "data/lsst_y1_lens.nz",
+                "dcdd1b15476287ffdd7091d605a684ac2c7807728ad2147155b2632f1280b256",
+            ),
             "lsst_y1_source.nz": File(
                 "data/lsst_y1_source.nz",
                 "de0bd0ee395ade11ca08af7fbee3b414528ff4c628fda8c56a1da76befe995f8",
@@ -204,6 +228,8 @@ PIPELINE_SOURCES = {
     "kids1000_band_powers": ("kids1000",),
     "des_kids": ("des_y3", "kids1000"),
     "des_y1_3x2pt": ("sacc",),
+    "des_y3_3x2pt": ("des_y3_maglim",),
+    "lsst_y1_3x2pt": ("lsst_y1",),
 }
 
 # KiDS names logarithmic bins by their centres. HSC and DES Y1 predict at each bin's mean angle.
