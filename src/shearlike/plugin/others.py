@@ -1,5 +1,7 @@
 """Other people's modules, and CosmoSIS's parameters, as the library sees them."""
 
+import contextlib
+import io
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -110,7 +112,7 @@ def add_parameters(pipeline: Any, stage: Stage[Any]) -> None:
     if not stage.sampled_parameters:
         return
     made = {p.key for p in (*stage.sampled_parameters, *stage.derived_parameters)}
-    for section, name in prior.Prior.load_priors(pipeline.priors_files):
+    for section, name in _priors_in_files(pipeline):
         if (section.lower(), name.lower()) in made:
             raise InputError(
                 f"[{section}] '{name}' gets its prior from this module, so its line in the priors "
@@ -140,9 +142,14 @@ def _prior(density: Any) -> Distribution:
     return other  # type: ignore[no-any-return]
 
 
+def _priors_in_files(pipeline: Any) -> Any:
+    with contextlib.redirect_stdout(io.StringIO()):  # CosmoSIS has named any included files already
+        return prior.Prior.load_priors(pipeline.priors_files)
+
+
 def _ignore_case(pipeline: Any) -> None:
     """The datablock ignores case, but CosmoSIS matches priors and `-v` to parameters by it."""
-    priors = prior.Prior.load_priors(pipeline.priors_files)
+    priors = _priors_in_files(pipeline)
     folded = {(section.lower(), name.lower()): value for (section, name), value in priors.items()}
     merged: dict[Key, Any] = {}
     for entry in pipeline.parameters:
