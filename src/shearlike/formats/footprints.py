@@ -58,9 +58,10 @@ def healpix_spectrum(path: str | Path) -> Array:
 def read_mask_spectrum(path: str | Path) -> Array:
     """A mask's C_ℓ, from a table with ℓ = 0, 1, 2, … and C_ℓ or (2ℓ + 1) C_ℓ, or without ℓ."""
     table = read_table(path).values
-    values, ell = table[:, -1], np.arange(len(table))
-    numbered = table.shape[1] == 1 or (table.shape[1] == 2 and np.array_equal(table[:, 0], ell))
-    if numbered and len(ell) >= FEWEST_MULTIPOLES and np.all(values >= 0):
+    ell = np.arange(len(table))
+    others = table[:, np.any(table != ell[:, None], axis=0)]
+    if others.shape[1] == 1 and len(ell) >= FEWEST_MULTIPOLES and np.all(others >= 0):
+        values = others[:, 0]
         # The total power is the integral of the mask's square, which cannot exceed its area.
         area = np.sqrt(4 * np.pi * values[0])
         for spectrum in (values, values / (2 * ell + 1)):
