@@ -1,6 +1,11 @@
-"""`make bench`: HMC, emcee and nautilus on KiDS-1000 with all its parameters, one core each."""
+"""`make bench`: HMC and nautilus on KiDS-1000, with all its parameters and a changed prior.
 
-import re
+Arguments choose among the rows, as in `python benchmarks/samplers.py hmc emcee`. The first row is
+the whole command's time on all cores, from an empty cache. The others have one core each.
+"""
+
+import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -8,64 +13,63 @@ import numpy as np
 from timing import run
 
 from shearlike.formats.chains import read_chain
-from shearlike.posterior.convergence import convergence, effective_size
+from shearlike.posterior.convergence import effective_size
 from support import pipelines
 
 WANTED = 10_000
+CHANGED_PRIOR = "cosmological_parameters.h0=0.65 0.72 0.80"
 # emcee would need over an hour to get there. Its rate is taken after burn-in, which flatters it.
 OPTIONS = {
-    "hmc": [f"hmc.effective_samples={WANTED}"],
+    "hmc": [f"hmc.effective_samples={WANTED}", "hmc.seed=1"],
     "nautilus": [f"nautilus.n_eff={WANTED}"],
     "emcee": ["emcee.samples=5000"],
 }
 
 
-def measure(folder, sampler):
-    """The chain, its calls and seconds, and the effective samples of its worst parameter."""
+def measure(folder, sampler, *more):
+    """The chain, its seconds, and the effective samples of its worst parameter's mean."""
     path = folder / f"{sampler}.txt"
-    options = [f"runtime.sampler={sampler}", f"output.filename={path}", *OPTIONS[sampler]]
-    seconds, _ = run("cosmosis", "pipelines/kids1000.ini", "-p", *options)
-    chain, notes = (
-        read_chain(path, burn_in=0),
-        dict(re.findall(r"^#(\w+)=(.*)", path.read_text(), re.M)),
-    )
-    calls = int(notes["evaluations"])
+    options = [f"runtime.sampler={sampler}", f"output.filename={path}", *OPTIONS[sampler], *more]
+    seconds, _ = run("cosmosis", "pipelines/kids1000.ini", "-v", CHANGED_PRIOR, "-p", *options)
+    chain = read_chain(path, burn_in=0)
     if chain.weights is not None:
-        return chain, calls, seconds, chain.weights.sum() ** 2 / (chain.weights**2).sum()
+        return chain, seconds, chain.effective_samples
     steps = chain.samples[:, : chain.varied].reshape(-1, chain.walkers, chain.varied)
-    burn_in = len(steps) // 5 if sampler == "emcee" else 0
-    found, share = convergence(steps[burn_in:]), 1 - burn_in / len(steps)
-    if sampler == "hmc":
-        strict = found.effective_samples.min()
-        print(f"HMC accepts {notes['acceptance']}; for widths as well it has {strict:.0f} samples")
-    return chain, calls, seconds, effective_size(steps[burn_in:]).min() / share
+    kept = steps[len(steps) // 5 :] if sampler == "emcee" else steps
+    return chain, seconds, effective_size(kept).min() * len(steps) / len(kept)
 
 
 def moments(chain):
-    mean = np.average(chain.samples, axis=0, weights=chain.weights)
-    return mean, np.sqrt(np.average((chain.samples - mean) ** 2, axis=0, weights=chain.weights))
+    return np.transpose([(chain.mean(name), chain.std(name)) for name in chain.informative])
 
 
-def main(folder):
-    run("cosmosis", "pipelines/kids1000.ini", "-p", "runtime.sampler=test")  # trains the emulator
-    print("\nkids1000.ini    calls  seconds  effective   HMC's lead: by calls, by time")
-    found = {}
-    for sampler in OPTIONS:
-        _, calls, seconds, effective = found[sampler] = measure(folder, sampler)
-        lead = found["hmc"][3] / effective * np.divide([calls, seconds], found["hmc"][1:3])
+def main(folder, samplers):
+    os.environ["SHEARLIKE_CACHE"] = str(folder / "cache")
+    chain, seconds, _ = measure(folder, "hmc")
+    print(
+        f"\nkids1000.ini from an empty cache, on all cores: {seconds:.1f} s for "
+        f"{chain.effective_samples:.0f} effective samples, of widths as well as means"
+    )
+    print("One core        calls  seconds  effective      ln Z   HMC's lead a second")
+    runs = {}
+    for sampler in samplers:
+        chain, seconds, effective = runs[sampler] = measure(folder, sampler, "hmc.workers=1")
+        calls = chain.metadata.get("calls") or chain.metadata["evaluations"]
+        _, hmc_seconds, hmc_effective = runs["hmc"]
         print(
-            f"  {sampler:<10}{calls:9d}{seconds:9.0f}{effective:11.0f}"
-            f"{lead[0]:22.1f}×{lead[1]:8.1f}×",
+            f"  {sampler:<10}{calls:>9}{seconds:9.1f}{effective:11.0f}"
+            f"{chain.log_z:10.3f}{hmc_effective / hmc_seconds * seconds / effective:10.1f}×",
             flush=True,
         )
-    (mean, width), (other_mean, other_width) = (moments(found[n][0]) for n in ("hmc", "nautilus"))
-    print(
-        f"HMC against nautilus, worst column: "
-        f"means {np.max(np.abs(mean - other_mean) / width):.3f}σ, "
-        f"widths {np.max(np.abs(width / other_width - 1)):.1%}"
-    )
+    if "nautilus" in runs:
+        ours, theirs = (moments(runs[name][0]) for name in ("hmc", "nautilus"))
+        print(
+            f"HMC against nautilus, worst column: "
+            f"means {np.max(np.abs(ours[0] - theirs[0]) / ours[1]):.3f}σ, "
+            f"widths {np.max(np.abs(ours[1] / theirs[1] - 1)):.1%}"
+        )
 
 
 if __name__ == "__main__" and (pipelines.DATA / "kids1000").is_dir():
     with tempfile.TemporaryDirectory() as name:
-        main(Path(name))
+        main(Path(name), dict.fromkeys(["hmc", *(sys.argv[1:] or ["nautilus"])]))

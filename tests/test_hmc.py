@@ -1,5 +1,7 @@
 """The chains are exact, however poor the surrogate."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -32,7 +34,9 @@ BANANA = [0, 0.5], np.sqrt([1, 0.25 + 0.5])
 
 def test_a_banana_with_only_its_fisher_matrix_to_steer_by():
     chains = hmc(banana(), order=1, refits=False)
-    assert_matches(chains.run(2500, r_hat=1.02), *BANANA)
+    chains.dynamics = [replace(chains.dynamics[0], legs=1)]  # more would only cost time
+    x, y = chains.run(2500, r_hat=1.02).T
+    assert_matches(np.column_stack([x, y - x**2 / 2]), [0, 0], np.array([1, 0.5]))
     assert chains.acceptance < 0.8
 
 

@@ -105,9 +105,26 @@ def test_a_jittering_model_falls_back_and_says_why(capsys):
     samples, ending = sample(target.problem)
     assert ending["converged"]
     said = capsys.readouterr().out
-    assert "The doublet is of no use" in said and ("jitters" in said or "noisy" in said)
+    assert "The doublet is of no use: ln L jitters by" in said
     np.testing.assert_allclose(target.gaussian(samples).std(axis=0), 1, atol=0.08)
     assert abs(ending["log_z"] - target.log_z) < 4 * ending["log_z_error"] < 0.2
+
+
+def test_a_peak_on_the_edge_of_where_the_model_exists(capsys):
+    """x + y < 0 cuts a Gaussian that is centred beyond that line."""
+    problem = Problem.from_functions(
+        lambda p: p if p.sum() < 0 else p * np.nan,
+        np.eye(2),
+        Prior([[-8, 8]] * 2),
+        [-0.01 - 1e-9, 0.01],
+        data=[0.5, 0.5],
+    )
+    samples, ending = sample(problem)
+    assert "the model fails right beside the peak" in capsys.readouterr().out
+    cut = stats.truncnorm(-np.inf, -(0.5**0.5), 1, 2**0.5)
+    assert samples.sum(axis=1).mean() == pytest.approx(cut.mean(), abs=0.08)
+    log_z = np.log(2 * np.pi / 16**2 * stats.norm.cdf(-(0.5**0.5)))
+    assert abs(ending["log_z"] - log_z) < 4 * ending["log_z_error"] < 0.3
 
 
 def test_a_likelihood_too_rough_to_follow_is_named_as_the_cause():

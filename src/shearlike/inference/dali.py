@@ -25,6 +25,10 @@ SCALE = 10.0  # steps are shares of this many marginal widths, or of the prior i
 LIGHT = 1e-6  # the weight of a derived parameter in the choice of steps
 
 
+class NoExpansionError(InputError):
+    """The model does not exist on every side of the expansion point."""
+
+
 class Dali(NamedTuple):
     """An expansion, and what is needed to compare exact evaluations with it.
 
@@ -63,17 +67,23 @@ def expand_around(
     units = np.nan_to_num(np.abs(centre.outcome.extras), posinf=0) / LIGHT
     units[units == 0] = 1 / LIGHT
     seen = []
+    failed: list[bool] = []  # at the latest points
 
     def vectors(points: Array) -> Array:
+        failed.clear()
         outcomes = problem(points, matrices=varies)
         residuals, extras = whitener(outcomes), np.zeros((len(points), len(units)))
+        failed.extend(outcome.theory is None for outcome in outcomes)
         for row, outcome in enumerate(outcomes):
             if outcome.theory is not None:
                 extras[row] = np.where(np.isfinite(outcome.extras), outcome.extras, 0) / units
                 seen.append((residuals[row] @ residuals[row], outcome.log_likelihood))
         return np.hstack([residuals, extras])
 
-    series = taylor(vectors, centre.point, problem.prior.limits, order, SCALE * centre.widths)
+    try:
+        series = taylor(vectors, centre.point, problem.prior.limits, order, SCALE * centre.widths)
+    except InputError as error:
+        raise (NoExpansionError(*error.args) if any(failed) else error) from None
     residual, extras = np.split(series.coefficients, [whitener.size], axis=1)
     # Only the span of the terms matters, which is often far smaller than the data vector.
     basis = np.linalg.qr(residual.T)[0]

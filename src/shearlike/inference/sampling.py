@@ -82,4 +82,5 @@ def run_to_convergence(
         say(f"The modes hold {', '.join(f'{share:.1%}' for share in shares)} of the posterior.")
     log_z, error = evidence(chains.problem, chains)
     say(f"The evidence is ln Z = {log_z:.3f} ± {error:.3f}.")
+    ending["calls"] = chains.problem.calls
     return ending | {"log_z": round(log_z, 4), "log_z_error": round(error, 4)}

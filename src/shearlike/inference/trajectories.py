@@ -18,7 +18,7 @@ MOST_STEPS, MOST_TUNING_STEPS = 400, 80  # of a leg
 STEPS_IN_ALL = 140, 480  # of a trajectory with several legs, for the cheapest and dearest models
 OVERSHOOT, MOST_LEGS = 1.5, 5
 STABILITY, PROBES = 1.3, 256  # leapfrog fails where step × frequency passes 2
-SHORTEST = 0.1  # of a whole trajectory
+SHORTEST, SHORTEST_STEPS = 0.1, 3  # a cautious leg, as a share of a whole one and in whole steps
 DECORRELATED = 0.1
 STEPS_PER_CALL = 25  # for each parameter: about what an exact call of a survey's model costs
 TRIAL_MOVES, LENGTHENING, SHORT_MEMORY = 4, 1.7, 0.25
@@ -38,7 +38,7 @@ class Dynamics:
     """Hamiltonian trajectories of `legs` legs, each with `steps` leapfrog steps of size `step`.
 
     They move in the prior's unbounded coordinates u, in which `root` is the Cholesky factor of the
-    inverse mass matrix. A `cautious` share of trajectories is shorter, and most of those ignore the
+    inverse mass matrix. A `cautious` share of trajectories is shorter, and some of those ignore the
     expansion, so that chains can enter and leave places where it, or the step, is wrong. Chains
     on the expansion's own posterior keep within any `territory`.
     """
@@ -67,8 +67,10 @@ class Dynamics:
         u = self.prior.unbounded(points)
         log_ratio = np.sum(u * u, axis=1) / 2
         kinds = random.random(count)
-        shrink = SHORTEST ** ((kinds < self.cautious) * random.random(count))
-        pull = 1.0 * (kinds[:, None] > 0.7 * self.cautious)
+        shortest = min(SHORTEST, SHORTEST_STEPS / self.steps)
+        shrink = shortest ** ((kinds < self.cautious) * random.random(count))
+        # The better the expansion, the fewer of the cautious trajectories ignore it.
+        pull = 1.0 * (kinds[:, None] > self.cautious * min(0.3 + self.cautious, 0.7))
         # A swing that forgets a parameter's sign may not forget its size. So, where steps are few,
         # the trajectory has several legs, each with a fresh momentum.
         for _ in range(self.legs):

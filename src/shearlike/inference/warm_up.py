@@ -10,7 +10,7 @@ from shearlike.errors import InputError
 from shearlike.inference.agreement import agreement, missed_share, tail_probes
 from shearlike.inference.best_fit import Centre
 from shearlike.inference.climbing import Landscape, Peak
-from shearlike.inference.dali import ORDERS, UNSTEADY, expand_around
+from shearlike.inference.dali import ORDERS, UNSTEADY, NoExpansionError, expand_around
 from shearlike.inference.expansion import Expansion, LikelihoodOfChi2
 from shearlike.inference.problem import Problem, Whitener
 from shearlike.inference.refit import refit
@@ -29,7 +29,7 @@ NEARLY_GOOD = 0.85
 FINE, USELESS = 0.1, 3.0  # rms errors in ln L. The first costs a twentieth of the trajectories
 CALLS_LOST = 10_000  # by a typical run, for each unit of rms error: no round should cost more
 LOST = 0.8  # a fit is discarded if its draws survive this much less often than the best one's
-NOISY = 1e-6  # in ln L
+NOISY = 1e-5  # in ln L
 CAUTION = ([0.2, 0.87, GOOD_ENOUGH], [0.7, 0.03, 0.01])  # scores, and shares of cautious moves
 
 
@@ -134,7 +134,7 @@ def warm_up(
         likelier = seen[np.argsort(logs + prior(seen))[len(seen) // 2 :]]
         starts = random.permutation(likelier) if fitted else None
         trials.append(tried(fitted or best.dynamics.expansion, size, starts))
-        if trials[-1].survival < LOST * best.survival:
+        if trials[-1].survival < LOST * best.survival and best.rms_error < 1:
             # Nothing holds a fit down where the model fails, and it has drawn the chains there.
             trials[-1] = trials[-1]._replace(score=-np.inf, rms_error=np.inf)
         progress = (
@@ -142,7 +142,8 @@ def warm_up(
         )
         stalled = 0 if progress or len(seen) < budget / 4 else stalled + 1
     best = max(trials, key=lambda trial: trial.merit)
-    cautious = float(np.interp(best.score, *CAUTION))
+    # Errors are largest in the tails, where a chain that takes only long trajectories would stick.
+    cautious = max(float(np.interp(best.score, *CAUTION)), min(best.rms_error - FINE / 2, 0.15))
     dynamics = best.dynamics.lengthened(np.resize(best.drawn, (FIRST_ROUND, count)), random)
     return best._replace(dynamics=replace(dynamics, cautious=cautious))
 
@@ -158,26 +159,33 @@ def _first_trials(
     """DALI's expansion, and then a plain Gaussian if that is of no use."""
     problem, trials = landscape.problem, []
     name = "Fisher matrix" if order == 1 else list(ORDERS)[order - 1]
-    expansion, _, _, unsteadiness = expand_around(problem, centre, order, varies=varies)
-    if unsteadiness.max() > UNSTEADY:
+    gaussian = expansion = _gaussian(landscape, peak, centre)
+    # At the peak itself, noise in the theory may cancel in ln L.
+    jitter = landscape.jitter(peak.u + np.diag(peak.curvature) ** -0.5)
+    cause = f"ln L jitters by {jitter:.1g}, which spoils its derivatives"
+    try:
+        if jitter < NOISY:
+            expansion, _, _, unsteadiness = expand_around(problem, centre, order, varies=varies)
+    except NoExpansionError:
+        cause = "the model fails right beside the peak"
+    if expansion is not gaussian and unsteadiness.max() > UNSTEADY:
         cause = (
             f"its derivatives in {problem.name(int(unsteadiness.argmax()))} change by "
             f"{unsteadiness.max():.0%} with their step, so the model is noisy or has a kink"
         )
-    else:
+    elif expansion is not gaussian:
         trials.append(tried(expansion))
         # The Gaussian would be no better than a Fisher matrix that is merely inexact.
         is_gaussian = order == 1 and peak.is_chi2 and np.isfinite(trials[0].rms_error)
         if trials[0].rms_error < USELESS or is_gaussian:
             return trials, expansion.of_chi2
-        if (jitter := landscape.jitter(peak.u)) > NOISY:
-            cause = f"ln L jitters by {jitter:.1g}, which spoils its derivatives"
-        elif peak.is_chi2:
-            cause = "the model is far from its Taylor series across the posterior"
-        else:
-            cause = "ln L is not a function of the χ² that its theory and covariance give"
+        cause = (
+            "the model is far from its Taylor series across the posterior"
+            if peak.is_chi2
+            else "ln L is not a function of the χ² that its theory and covariance give"
+        )
     say(f"The {name} is of no use: {cause}. Falling back on a Gaussian at the peak.")
-    trials.append(tried(_gaussian(landscape, peak, centre)))
+    trials.append(tried(gaussian))
     if not any(np.isfinite(trial.errors).any() for trial in trials):
         raise InputError("the model fails almost everywhere around its peak. Narrow the priors.")
     return trials, expansion.of_chi2
