@@ -26,6 +26,7 @@ from shearlike.messages import quiet
 from support import pipelines
 
 ROUNDS, CALLS = 5, 300
+BURN_IN, THIN = 1000, 400
 random = np.random.default_rng(0)
 
 
@@ -122,13 +123,33 @@ def report(label, emulated, exact, points):
     print(f"  worst distance {max(distances):.4%}, sound horizon {max(horizon):.4%}", flush=True)
 
 
+def from_posterior(name, path, count):
+    """From a chain, or else from a short one that is made here."""
+    if path:
+        chain = read_chain(path)
+        return chain.samples[subsample(len(chain.samples), chain.weights, count), : chain.varied]
+    with quiet():
+        analysis = Analysis.from_ini(f"pipelines/{name}.ini")
+        flat_priors = np.diag(12 / np.ptp(analysis.limits, axis=1) ** 2)
+        start, covariance = analysis.start, np.linalg.inv(analysis.fisher() + flat_priors)
+    widths = np.sqrt(np.diag(covariance))
+    # Metropolis steps, with the Fisher matrix as the proposal.
+    correlation = covariance / np.outer(widths, widths) / len(start)
+    steps = widths * random.multivariate_normal(0 * start, correlation, BURN_IN + THIN * count)
+    points, level = [start], analysis.log_posterior(start)
+    for step in steps:
+        proposed = analysis.log_posterior(points[-1] + step)
+        if accepted := proposed - level > -random.exponential():
+            level = proposed
+        points.append(points[-1] + accepted * step)
+    spread = np.std(points[BURN_IN:], axis=0)[:6]
+    print(f"\nStandard deviations of the first parameters: {np.array2string(spread, precision=2)}")
+    return points[BURN_IN + THIN :: THIN]
+
+
 def accuracy(name, path, count):
     emulated, exact = both(name, "test")
-    with quiet():
-        analysis = None if path else Analysis.from_ini(f"pipelines/{name}.ini")
-        chain = read_chain(path) if path else analysis.sample(effective_samples=200, seed=0)
-    rows = subsample(len(chain.samples), chain.weights, count)
-    report("the posterior", emulated, exact, chain.samples[rows, : chain.varied])
+    report("the posterior", emulated, exact, from_posterior(name, path, count))
     report("the prior", emulated, exact, [from_prior(exact) for _ in range(count)])
 
 

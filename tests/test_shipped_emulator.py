@@ -3,6 +3,7 @@
 import pickle
 from dataclasses import replace
 
+import camb
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,7 +14,7 @@ from shearlike.emulator.domain import Domain, Point
 from shearlike.emulator.shipped import runs, transfer
 from shearlike.emulator.shipped.model import ShippedSpectra, corrections
 from shearlike.errors import InputError
-from shearlike.theory.camb_backend import Camb, Feedback
+from shearlike.theory.camb_backend import Camb, Feedback, camb_parameters
 from shearlike.theory.cosmology import Cosmology
 from support.stand_in import replace_camb
 
@@ -131,3 +132,14 @@ def test_a_damaged_file_is_named(tmp_path):
 def test_draws_from_a_domain_leave_out_what_cannot_exist():
     points = Domain(README | {"omega_m": (0.0, 0.1)}, "none").draw(400)
     assert len(points) == pytest.approx(200, abs=30)
+
+
+@pytest.mark.parametrize(("w", "wa"), [(-0.45, 0.3), (-1.2, 1.15), (-0.7, 0.55)])
+def test_the_sound_horizon_feels_early_dark_energy_as_in_camb(w, wa):
+    cosmology = replace(USUAL, omega_m=0.45, w=w, wa=wa, mnu=0.3, omega_k=0.05)
+    assert 0.001 < cosmology.early_dark_energy < 0.05
+    expected = camb.get_background(camb_parameters(cosmology, np.zeros(1), 1)).get_derived_params()
+    epochs = (
+        ShippedSpectra("none", 1.0, 30.0).predict(Point(cosmology, Feedback())).distances.epochs
+    )
+    assert epochs.rdrag == pytest.approx(expected["rdrag"], rel=2e-4)

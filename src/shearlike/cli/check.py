@@ -137,7 +137,7 @@ def _report(chain: "Chain", shifts: "Shifts", log_ratio: "Array") -> bool:
         f"by {log_ratio[usable].std():.2g} about that, over {usable.sum()} of {count} points."
     )
     largest, bound = (np.max((np.abs(shift) + times * error)[measured]) for times in (0, 2))
-    remedy = "Sample again with backend = camb_emulated and a smaller tolerance, or with camb."
+    remedy = "Sample again with backend = camb_emulated and a tolerance below 0.001, or with camb."
     if shifts.effective_samples < FEWEST_EFFECTIVE * count:
         print(
             f"FAILED: the posteriors differ so much that only {shifts.effective_samples:.1f} "

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from shearlike.numerics.interpolation import spline_matrix
 from shearlike.theory.camb_backend import Nonlinear
 from shearlike.theory.cosmology import PIVOT, Cosmology
 from shearlike.theory.matter.analytic import POWER_STEP, Matter
-from shearlike.theory.matter.background import Background, Epochs
+from shearlike.theory.matter.background import Background, Epochs, sound_horizon
 from shearlike.theory.matter.nonlinear import continued, nonlinear_power
 from shearlike.theory.matter.power_grid import (
     PowerSpectrum,
@@ -103,7 +104,7 @@ class ShippedSpectra(NamedTuple):
         distances, growth = background(cosmology)
         early = transfer.early_inputs(cosmology)
         late = early + transfer.late_inputs(cosmology)
-        epochs = Epochs(*np.exp(fit.epochs(early) + transfer.epoch_shifts(cosmology)).tolist())
+        epochs = _epochs(fit.epochs, cosmology)
 
         grid = wavenumbers(refinement)
         k = grid.k * cosmology.h0
@@ -163,6 +164,20 @@ def _prepared(z_max: float) -> tuple[Corrections, Background]:
 
     fit = fit._replace(late=moved(fit.late), rate=moved(fit.rate))
     return fit, Background(distance_redshifts(z_max), z)
+
+
+def _epochs(fit: Regression, cosmology: Cosmology) -> Epochs:
+    """Few runs have early dark energy, so its effect on the sound horizon is integrated instead."""
+
+    def fitted(c: Cosmology) -> Array:
+        return np.asarray(np.exp(fit(transfer.early_inputs(c)) + transfer.epoch_shifts(c)))
+
+    values = fitted(cosmology)
+    if cosmology.w != -1 or cosmology.wa:
+        usual = fitted(constant := replace(cosmology, w=-1.0, wa=0.0))
+        ratio = sound_horizon(cosmology, values[::2]) / sound_horizon(constant, usual[::2])
+        values[1::2] = usual[1::2] * ratio
+    return Epochs(*values.tolist())
 
 
 def _primordial(k: Array, cosmology: Cosmology) -> Array:

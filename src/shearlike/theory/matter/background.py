@@ -14,6 +14,7 @@ from shearlike.theory.cosmology import HUBBLE_DISTANCE, NEUTRINOS_PER_PHOTONS, C
 
 NODES = 24
 EARLIEST_SCALE_FACTOR = 0.003
+SOUND_RULE = gauss_panels(np.array([0.0, 1.0]), 16)
 RADIATION_PER_NEUTRINO = NEUTRINOS_PER_PHOTONS / (1 + NEUTRINOS_PER_PHOTONS) / 3
 
 
@@ -147,6 +148,17 @@ class Background:
         initial[0] = EARLIEST_SCALE_FACTOR + 2 / 3 * cosmology.omega_r / cosmology.omega_m
         initial[-1] = EARLIEST_SCALE_FACTOR
         return np.asarray(dgesv(system, initial, overwrite_b=True)[2])
+
+
+def sound_horizon(cosmology: Cosmology, z: Array) -> Array:
+    """How far sound has travelled by each z, in Mpc. Massive neutrinos count as radiation."""
+    c, (fractions, weights) = cosmology, SOUND_RULE
+    a = fractions / (1 + z[:, None])
+    dark_energy = c.omega_lambda * a ** (1 - 3 * (c.w + c.wa)) * np.exp(-3 * c.wa * (1 - a))
+    density = c.omega_r + (c.omega_b + c.omega_c + c.omega_k * a) * a + dark_energy
+    loading = 0.75 * c.omega_b * (1 + NEUTRINOS_PER_PHOTONS) / c.omega_r * a
+    travel = (3 * (1 + loading) * density) ** -0.5 @ weights
+    return np.asarray(HUBBLE_DISTANCE / c.h0 * travel / (1 + z))
 
 
 def _slowing_neutrinos(cosmology: Cosmology, densities: Array) -> Array:
