@@ -170,6 +170,12 @@ def test_early_dark_energy_is_left_to_the_solver(tmp_path):
         assert backend(early := replace(usual, wa=0.69)).a_s == EXACT(early).a_s
 
 
+def test_a_universe_of_mostly_baryons_is_left_to_the_solver(tmp_path):
+    backend = emulator(tmp_path, FIXED | {"omega_m": (0.05, 0.3)}, nonlinear="none")
+    with pytest.warns(OutsideTrainingWarning, match=r"omega_b \+ omega_c"):
+        assert backend(crowded := replace(FIDUCIAL, omega_m=0.06)).a_s == EXACT(crowded).a_s
+
+
 def test_one_transfer_function_serves_when_none_is_varied(tmp_path, runs):
     found = emulator(tmp_path, FIXED, nonlinear="none")(FIDUCIAL)
     assert len(runs()) == 1

@@ -143,3 +143,8 @@ def test_the_sound_horizon_feels_early_dark_energy_as_in_camb(w, wa):
         ShippedSpectra("none", 1.0, 30.0).predict(Point(cosmology, Feedback())).distances.epochs
     )
     assert epochs.rdrag == pytest.approx(expected["rdrag"], rel=2e-4)
+
+
+def test_a_very_wide_prior_on_the_amplitude_is_noticed():
+    wide = Domain(DES | {"A_s": (0.5e-9, 1e-7)}, "takahashi")
+    assert "mostly in sigma_8" in ShippedSpectra("takahashi", 7.0, 30.0).shortfall(wide)

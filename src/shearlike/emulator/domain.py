@@ -25,6 +25,8 @@ Ranges = Mapping[str, float | tuple[float, float]]
 ROUNDING = 1e-9
 # As w + wa nears 0, the spectrum changes faster than training points could follow.
 MOST_EARLY_DARK_ENERGY = 0.05
+# Beyond this share of baryons, the wiggles are so deep that the spectrum has zeros.
+MOST_BARYONS = 0.7
 
 
 class Point(NamedTuple):
@@ -36,7 +38,16 @@ class Point(NamedTuple):
     @property
     def learnable(self) -> bool:
         """Whether any emulator may be trusted here."""
-        return self.cosmology.early_dark_energy <= MOST_EARLY_DARK_ENERGY
+        return self.beyond_learning is None
+
+    @property
+    def beyond_learning(self) -> str | None:
+        """The quantity, if any, that makes the spectrum change too fast to be learnt."""
+        c = self.cosmology
+        if c.early_dark_energy > MOST_EARLY_DARK_ENERGY:
+            return "w + wa"
+        crowded = c.omega_b > MOST_BARYONS * (c.omega_b + c.omega_c)
+        return "omega_b / (omega_b + omega_c)" if crowded else None
 
 
 class Domain:
@@ -98,7 +109,7 @@ class Domain:
         tied = "eta" in self._feedback and "eta" not in self.limits
         if tied and not math.isclose(feedback.bloating, Feedback(feedback.a).bloating):
             return "eta"
-        return None if point.learnable else "w + wa"
+        return point.beyond_learning
 
 
 def _limits(name: str, given: float | tuple[float, float]) -> tuple[float, float]:

@@ -90,7 +90,8 @@ class Trainer:
             raise InputError(
                 f"the model can be learnt at only {len(held_out)} of {HELD_OUT} points drawn "
                 "from the priors, too few to check an emulator. Narrow them to where densities are "
-                "positive and w + wa is well below 0, or use backend = camb."
+                "positive, baryons are under 70% of matter and w + wa is well below 0, or use "
+                "backend = camb."
             )
         fit, error = self._spectra.fit(fitted), LensingError(float(self._spectra.z[-1]))
         errors = [

@@ -3,13 +3,13 @@
 import math
 from collections import Counter
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import BSpline
 
-from shearlike.emulator.domain import MOST_EARLY_DARK_ENERGY, ROUNDING, Domain, Point
+from shearlike.emulator.domain import MOST_BARYONS, MOST_EARLY_DARK_ENERGY, ROUNDING, Domain, Point
 from shearlike.emulator.regression import Regression
 from shearlike.emulator.shipped import transfer
 from shearlike.emulator.shipped.transfer import EARLY_KNOTS, LATE_KNOTS, LATE_NODES, Corrections, Z
@@ -18,7 +18,7 @@ from shearlike.numerics.arrays import Array
 from shearlike.numerics.interpolation import spline_matrix
 from shearlike.theory.camb_backend import Nonlinear
 from shearlike.theory.cosmology import PIVOT, Cosmology
-from shearlike.theory.matter.analytic import POWER_STEP, Matter
+from shearlike.theory.matter.analytic import POWER_STEP, EisensteinHu, Matter
 from shearlike.theory.matter.background import Background, Epochs, sound_horizon
 from shearlike.theory.matter.nonlinear import continued, nonlinear_power
 from shearlike.theory.matter.power_grid import (
@@ -38,7 +38,7 @@ LIMITS = {
     "h0": (0.5, 1.0),
     "ommh2": (0.028, 0.8),
     "ombh2": (0.0075, 0.062),
-    "omega_b / (omega_b + omega_c)": (0.025, 0.7),
+    "omega_b / (omega_b + omega_c)": (0.025, MOST_BARYONS),
     "omega_nu / omega_m": (0.0, 0.25),
     "mnu": (0.0, 1.0),
     "omega_k": (-0.1, 0.1),
@@ -81,8 +81,9 @@ class ShippedSpectra(NamedTuple):
             return ""
         if not (points := domain.draw(PROBES)):
             return "no point of the priors is in its range"
+        amplitudes = [_rough_sigma_8(point.cosmology) for point in points]
         for limits, allowed in MOST_BEYOND:
-            beyond = Counter(_beyond(limits, p, p.cosmology.sigma_8 or 1) for p in points)
+            beyond = Counter(map(partial(_beyond, limits), points, amplitudes))
             del beyond[None]
             if beyond.total() > allowed * len(points):
                 name = str(beyond.most_common(1)[0][0])
@@ -128,6 +129,13 @@ class ShippedSpectra(NamedTuple):
             sigma_8,
             a_s,
         )
+
+
+def _rough_sigma_8(cosmology: Cosmology) -> float:
+    """Good enough to tell if it is in range, which it nearly always is for any usual A_s."""
+    if cosmology.a_s and not 4e-10 < cosmology.a_s < 1.1e-8:
+        return EisensteinHu(halofit=False, z_max=1.0)(cosmology).sigma_8
+    return cosmology.sigma_8 or 1.0
 
 
 def _beyond(limits: dict[str, tuple[float, float]], point: Point, sigma_8: float) -> str | None:
