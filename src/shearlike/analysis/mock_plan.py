@@ -9,30 +9,33 @@ from shearlike.analysis.fitted_data import FittedData
 from shearlike.analysis.rescale import RescaleStage
 from shearlike.errors import InputError, blame
 from shearlike.formats.masks import read_mask
-from shearlike.messages import quiet
+from shearlike.messages import quiet, say
 from shearlike.mocks.geometry import FEWEST_PIXELS, MAX_PIXELS
 from shearlike.mocks.plan import Plan
-from shearlike.mocks.survey import Survey
+from shearlike.mocks.survey import KINDS, Survey
 from shearlike.numerics.arrays import Array
 from shearlike.options import Numbers, Options
 from shearlike.stages.filtered import FilteredStage
-from shearlike.stages.limber import universe_in
+from shearlike.stages.limber import LimberStage, universe_in
 from shearlike.stages.parameters import COSMOLOGY
 from shearlike.stages.power import PowerStage
 from shearlike.stages.row import Stage, StageRow
+from shearlike.stages.state import State
 from shearlike.stages.survey import per_bin
 from shearlike.stages.xi import XiStage
 from shearlike.theory.cosmology import NEUTRINO_EV_PER_DENSITY
 from shearlike.theory.parameter_names import LAMBDA_CDM
 from shearlike.theory.redshift import RedshiftBins
 from shearlike.theory.statistics.binned_xi import fewest_bins
-from shearlike.theory.statistics.correlation import SIGNS
+from shearlike.theory.statistics.correlation import SIGNS, Statistic
+from shearlike.theory.tracers.lenses import Lenses
 from shearlike.vectors.angles import Angles
-from shearlike.vectors.layout import FILTERED, SHEAR_CL, XI_MINUS, XI_PLUS, Kind
+from shearlike.vectors.layout import FILTERED, GAMMA_T, SAMPLES, SHEAR_CL, W_THETA, Kind, usual_name
 from shearlike.vectors.matching import angles_for
 from shearlike.vectors.spectra import ARCMIN
 
 LARGEST_AREA = 3000.0  # deg²: beyond it the sky is not flat
+OF_LENSES = {GAMMA_T, W_THETA}
 
 
 class SimulationOptions(Options):
@@ -46,6 +49,9 @@ class SimulationOptions(Options):
     )
     shape_noise: Numbers = Field(
         [0.29], description="Per component, before the cut at |ε| ≤ 1: one number, or one per bin"
+    )
+    lens_density: Numbers | None = Field(
+        None, description="Lenses per square arcminute, likewise; needed for γt and w"
     )
     field: Literal["lognormal", "gaussian"] = Field(
         "lognormal", description="Or `gaussian`, the null case"
@@ -79,29 +85,42 @@ def plan_for(row: StageRow, options: SimulationOptions) -> Plan:
         raise InputError("it has neither an xi module nor a likelihood to take angles from.")
     fitted = next((stage.fitted for stage in likelihoods if stage.fitted.has_data), None)
     kinds = set(fitted.whole.layout[fitted.kept].kinds.values()) if fitted else set()
-    plus: Angles | None
-    minus: Angles | None
-    if filtered := _filtered_stage(statistics, fitted, kinds):
+    suffix = next(iter(fitted.options.suffixes if fitted else []), "")
+    for kind in kinds - OF_LENSES:
+        if set(SAMPLES.get(kind, ())) - {"source"}:
+            raise InputError(
+                f"light cones cannot give {usual_name(kind)}. Leave it out with data_sets."
+            )
+    filtered = _filtered_stage(statistics, fitted, kinds)
+    if stage := filtered or xi:
+        suffix = stage.options.suffix
+    limbers = [own for own in row.of_type(LimberStage) if own.options.suffix == suffix]
+    limber = next((own for own in limbers if own.lenses), None)
+    angles: dict[Statistic, Angles]
+    if filtered:
         options.refuse("subdivide", because=f"on {filtered.title}")
-        plus, minus = fewest_bins(filtered.statistic)
+        angles = dict(zip(SIGNS, fewest_bins(filtered.statistic), strict=True))
     else:
-        plus, minus = (
-            None if edges is None else _split(edges / ARCMIN, options.subdivide)
-            for edges in _edges(fitted, xi)
-        )
+        edges = _edges(fitted, xi, with_lenses=limber is not None)
+        angles = {name: _split(own / ARCMIN, options.subdivide) for name, own in edges.items()}
     with quiet():
         if (state := row.prepare(min(map(row.stages.index, later)))) is None:
             raise InputError("the pipeline fails at the values file's start point.")
-    suffix = next(iter(fitted.options.suffixes if fitted else []), "")
-    if stage := filtered or xi:
-        suffix = stage.options.suffix
+    lenses = lens_density = None
+    if angles.keys() - SIGNS.keys():
+        lenses, lens_density = _lenses(limber, state, options)
+    elif limber is None and options.lens_density is not None:
+        options.refuse("lens_density", because="without lenses")
     bins = state.get(f"nz_{state.sample_of(SHEAR_CL, suffix)}", RedshiftBins)
     survey = Survey(
         area=options.area,
         density=per_bin("density", options.density, len(bins.n)),
         shape_noise=per_bin("shape_noise", options.shape_noise, len(bins.n)),
-        plus=plus,
-        minus=minus,
+        lens_density=lens_density,
+        plus=angles.get("plus"),
+        minus=angles.get("minus"),
+        gamma_t=angles.get("gamma_t"),
+        w=angles.get("w"),
         mask=None if options.mask_file is None else read_mask(options.mask_file),
         pixels=options.pixels,
     )
@@ -109,11 +128,41 @@ def plan_for(row: StageRow, options: SimulationOptions) -> Plan:
     mnu = values.get("omega_nu", 0) * values["h0"] ** 2 * NEUTRINO_EV_PER_DENSITY
     cosmology, lognormal = LAMBDA_CDM | {"mnu": mnu} | values, options.field == "lognormal"
     plan = Plan.make(
-        survey, bins, universe_in(state), cosmology, seed=options.seed, lognormal=lognormal
+        survey,
+        bins,
+        universe_in(state),
+        cosmology,
+        seed=options.seed,
+        lognormal=lognormal,
+        lenses=lenses,
     )
     if filtered is None:
         return plan
     return plan.filtered(filtered.statistic, b_modes=filtered.kinds[1] in kinds)
+
+
+def _lenses(
+    limber: LimberStage | None, state: State, options: SimulationOptions
+) -> tuple[Lenses, Array]:
+    """The pipeline's lenses, and their number per square arcminute."""
+    if limber is None or limber.lenses is None:
+        raise InputError(
+            "mocks of gamma_t and w take their lenses from shearlike_limber. Set lenses in that "
+            "module, or fit xi+ and xi- alone with data_sets."
+        )
+    if options.lens_density is None:
+        raise InputError(
+            "mocks of gamma_t and w need lens_density in [mocks], per square arcminute. Give it, "
+            "or fit xi+ and xi- alone with data_sets."
+        )
+    if limber.options.non_limber:
+        say(
+            "The mock lenses follow Limber's approximation, without redshift-space distortions, "
+            "but this pipeline's theory goes beyond it. To fit or assess these mocks, add the "
+            "rescale module or set non_limber = F."
+        )
+    lenses = limber.lenses.tracer(state)
+    return lenses, per_bin("lens_density", options.lens_density, len(lenses.bins.n))
 
 
 def _filtered_stage(
@@ -138,23 +187,32 @@ def _filtered_stage(
     )
 
 
-def _edges(fitted: FittedData | None, xi: XiStage | None) -> list[Array | None]:
-    """The bins of ξ+ and ξ− that the likelihood keeps, or else those of the xi module."""
-    averaged = [xi.angles[sign].edges if xi and sign in xi.angles else None for sign in SIGNS]
-    for number, kind in enumerate((XI_PLUS, XI_MINUS) if fitted else ()):
-        assert fitted is not None
-        layout, edges = fitted.whole.layout, averaged[number]
-        rows = layout.rows_of(kind)
-        if not (rows & fitted.kept).any():
-            averaged[number] = None
+def _edges(
+    fitted: FittedData | None, xi: XiStage | None, *, with_lenses: bool
+) -> dict[Statistic, Array]:
+    """The bins of each statistic that the likelihood keeps, or else those of the xi module."""
+    averaged: dict[Statistic, Array] = {}
+    for name, kind in KINDS.items():
+        wanted = with_lenses or name in SIGNS
+        if fitted:
+            wanted = bool(np.any(fitted.whole.layout.rows_of(kind) & fitted.kept))
+        if not wanted:
             continue
-        if edges is None or layout[rows].has_edges:
-            with blame(fitted.options.data_file):
-                edges = np.asarray(angles_for(layout[rows], bin_average=True).edges)
-        above = np.searchsorted(edges, layout.x[rows & fitted.kept])
-        averaged[number] = edges[above.min() - 1 : above.max() + 1]
-    if all(edges is None for edges in averaged):
-        raise InputError("it names no angular bins of xi+ or xi-. Give data_file or theta_edges.")
+        edges = xi.angles_of(kind).edges if xi and xi._has(kind) else None
+        if fitted:
+            layout = fitted.whole.layout
+            rows = layout.rows_of(kind)
+            if edges is None or layout[rows].has_edges:
+                with blame(fitted.options.data_file):
+                    edges = np.asarray(angles_for(layout[rows], bin_average=True).edges)
+            above = np.searchsorted(edges, layout.x[rows & fitted.kept])
+            edges = edges[above.min() - 1 : above.max() + 1]
+        if edges is not None:
+            averaged[name] = edges
+    if not averaged:
+        raise InputError(
+            "it names no angular bins of xi+ or xi-, gamma_t or w. Give data_file or theta_edges."
+        )
     return averaged
 
 

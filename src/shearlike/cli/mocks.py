@@ -22,7 +22,7 @@ def mocks(
     workers: Workers = None,
     mpi: Mpi = False,
 ) -> None:
-    """Simulate light cones and measure their xi+ and xi-. Run it again to resume or extend."""
+    """Simulate xi+, xi-, gamma_t and w in light cones. Run it again to resume or extend."""
     from shearlike.cli.ensembles import build_ensemble, check_target
     from shearlike.jobs.workers import affordable_workers
 

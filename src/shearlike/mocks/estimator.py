@@ -14,9 +14,15 @@ MODES_AT_ONCE = 4096  # so that their products stay in the cache
 
 
 class Estimator:
-    """Pair sums on a `field` × `field` map, in the bins with edges `plus` and `minus` (radians)."""
+    """Pair sums on a `field` × `field` map, in the bins with edges `plus` and `minus` (radians).
 
-    def __init__(self, field: int, pixel: float, plus: Array | None, minus: Array | None) -> None:
+    `spin` replaces the 4 in e^(−4iφ). With 2, and an overdensity δ given as the "shear" (δ, 0),
+    the first sum is w for two such maps, and the second is −γt for one with a true shear.
+    """
+
+    def __init__(
+        self, field: int, pixel: float, plus: Array | None, minus: Array | None, spin: int = 4
+    ) -> None:
         edges = [np.empty(0) if own is None else own for own in (plus, minus)]
         reach = int(np.concatenate(edges).max() / pixel) + 1
         # Padded so that no pair wraps around.
@@ -24,7 +30,7 @@ class Estimator:
         count = self._size // 2 + 1
         self._modes = np.empty((2, 0, self._size, count), np.complex64)
         distances = separations(count, pixel)
-        angle = 4 * np.arctan2.outer(np.arange(count), np.arange(count))
+        angle = spin * np.arctan2.outer(np.arange(count), np.arange(count))
         self._plus = self._kernels(distances, edges[0], np.ones_like(angle), odd=False)
         self._cosine = self._kernels(distances, edges[1], np.cos(angle), odd=False)
         self._sine = self._kernels(distances, edges[1], np.sin(angle), odd=True)

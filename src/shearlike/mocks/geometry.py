@@ -1,5 +1,6 @@
 """The grids of a light cone: the observed field, a box around it, and a much larger coarse box."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +9,12 @@ from scipy.fft import next_fast_len
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
 from shearlike.theory.covariance.footprint import lattice_shares
-from shearlike.vectors.angles import Angles
+from shearlike.theory.statistics.correlation import BESSEL_ORDER, Statistic
 from shearlike.vectors.spectra import ARCMIN
 
 MAX_PIXELS = 8192  # on a side
 FEWEST_PIXELS = 32
-PIXELS_PER_MINUS_ANGLE = 7  # nearer than this, the lattice distorts ξ−
+PIXELS_PER_MINUS_ANGLE = 7  # nearer than this, the lattice distorts ξ− and γt
 PAIR_COUNT_MISMATCH = 1.7  # between a bin's lattice separations and its true area
 SMOOTHING = 1.3  # the scale that divides the two boxes, in coarse pixels
 MARGIN = 6  # around the field, likewise
@@ -63,20 +64,22 @@ def wavevectors(pixels: int, pixel: float) -> tuple[Array, Array]:
 
 
 def choose_field_pixels(
-    side: float, plus: Angles | None, minus: Angles | None, least: int | None = None
+    side: float, bins: Mapping[Statistic, Array], least: int | None = None
 ) -> int:
-    """The coarsest lattice that resolves ξ− and gives every bin about its share of pairs.
+    """The coarsest lattice that resolves ξ− and γt, and gives every bin about its share of pairs.
 
-    It has at least `least` pixels on a side.
+    `bins` has each statistic's edges. The lattice has at least `least` pixels on a side.
     """
-    edges = [angles.edges for angles in (plus, minus) if angles and angles.edges is not None]
-    smallest, largest = min(e[0] for e in edges), max(e[-1] for e in edges)
+    edges = list(bins.values())
+    largest = max(e[-1] for e in edges)
     if largest > side:
         raise InputError(
             f"the angles reach {largest / ARCMIN:.0f} arcmin, but the field is {side / ARCMIN:.0f} "
             "arcmin wide. Raise area, or cut the largest angles."
         )
-    widest = min(smallest, minus.limits[0] / PIXELS_PER_MINUS_ANGLE if minus else np.inf)
+    widest = min(
+        own[0] / (PIXELS_PER_MINUS_ANGLE if BESSEL_ORDER[name] else 1) for name, own in bins.items()
+    )
     for field in range(max(int(side / widest) + 1, least or FEWEST_PIXELS), MAX_PIXELS + 1):
         pixel = side / field
         near = [own[: np.searchsorted(own, 40 * pixel) + 1] for own in edges]
@@ -85,5 +88,6 @@ def choose_field_pixels(
             return field
     raise InputError(
         f"these angles need more than {MAX_PIXELS} pixels across {side / ARCMIN:.0f} arcmin. Cut "
-        "the smallest angles (of xi- above all), or simulate a smaller area and set survey_area."
+        "the smallest angles (of xi- and gamma_t above all), or simulate a smaller area and set "
+        "survey_area."
     )

@@ -23,10 +23,16 @@ SHELLS_AT_ONCE = 6
 
 
 class LightCone:
-    """Draws γ[bin, component, y, x] on the observed field, in single precision."""
+    """Draws γ[bin, component, y, x] on the observed field, in single precision.
 
-    def __init__(self, shells: Shells, geometry: Geometry, *, lognormal: bool) -> None:
+    The last `lenses` bins are of lens galaxies, and hold their overdensity and zero.
+    """
+
+    def __init__(
+        self, shells: Shells, geometry: Geometry, *, lognormal: bool, lenses: int = 0
+    ) -> None:
         self._geometry, self._lognormal = geometry, lognormal
+        self._sources = len(shells.weights) - lenses
         self._weights = shells.weights.astype(np.float32)
         lattice = Lattice(geometry, lognormal=lognormal)
         self._shells = [lattice.modes(spectrum) for spectrum in shells.spectra]
@@ -55,7 +61,10 @@ class LightCone:
 
         seen, inset = geometry.observed, slice(STENCIL, STENCIL + geometry.inner)
         shear = np.empty((len(small), 2, geometry.field, geometry.field), np.float32)
-        for number, convergence in enumerate(small):
+        for number in range(self._sources, len(small)):
+            shear[number, 0] = small[number, seen, seen] + self._refined(large[number], seen)
+            shear[number, 1] = 0
+        for number, convergence in enumerate(small[: self._sources]):
             modes = fft.rfft2(convergence, norm="forward")
             surroundings = _to_map(outside[number])
             surroundings[inset, inset] = _to_map(_longest(modes, geometry.inner))

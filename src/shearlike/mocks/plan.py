@@ -17,8 +17,9 @@ from shearlike.theory.projection.limber import Limber
 from shearlike.theory.projection.line_of_sight import Universe
 from shearlike.theory.redshift import RedshiftBins
 from shearlike.theory.statistics.binned_xi import from_xi_matrix
-from shearlike.theory.statistics.correlation import SIGNS, Correlation, Sign
+from shearlike.theory.statistics.correlation import Correlation, Statistic
 from shearlike.theory.statistics.filtered import FilteredStatistic
+from shearlike.theory.tracers.lenses import Lenses
 from shearlike.theory.tracers.sources import Sources
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.ensemble import Ensemble
@@ -26,11 +27,12 @@ from shearlike.vectors.spectra import ARCMIN, PairSpectra
 
 METHOD = 1  # raise this whenever the same seed would give other realisations
 SLICES = 6
+LENS_ACCURACY = 3.0  # of Limber's integral, enough for thin bins
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`fiducial` is the flat-sky, lensing-only theory that the realisations scatter around.
+    """`fiducial` is the flat-sky Limber theory, without alignments, that they scatter around.
 
     With a `statistic`, the survey's bins of ξ± are only the steps of its integrals.
     """
@@ -54,12 +56,18 @@ class Plan:
         *,
         seed: int = 0,
         lognormal: bool = True,
+        lenses: Lenses | None = None,
     ) -> "Plan":
         """`cosmology` holds the parameters of `universe`, for the ensemble to record."""
         survey.pixel_pairs  # noqa: B018 (refuses impossible angles before any work starts)
-        spectra = Limber()(universe, Sources(bins))
-        theory = [_pair_weighted(spectra, survey, sign) for sign in SIGNS if sign in survey.edges]
-        shells = make_shells(bins, universe)
+        sources = Sources(bins)
+        spectra = dict.fromkeys(survey.edges, Limber()(universe, sources))
+        if lenses:
+            limber = Limber(accuracy=LENS_ACCURACY)
+            spectra["gamma_t"] = limber(universe, lenses, sources)
+            spectra["w"] = limber(universe, lenses)
+        theory = [_pair_weighted(spectra[name], survey, name) for name in survey.edges]
+        shells = make_shells(bins, universe, lenses)
         return cls(shells, survey, np.concatenate(theory, axis=None), cosmology, seed, lognormal)
 
     def filtered(self, statistic: FilteredStatistic, *, b_modes: bool = False) -> "Plan":
@@ -78,9 +86,10 @@ class Plan:
     def describe(self) -> str:
         """The size of the job, in a line."""
         geometry = self.survey.geometry
+        lenses = f"{self.survey.lenses} lens bins, " if self.survey.lenses else ""
         return (
             f"{len(self.shells.spectra)} {'lognormal' if self.lognormal else 'Gaussian'} shells, "
-            f"{len(self.survey.density)} source bins, {geometry.field} pixels of "
+            f"{len(self.survey.density)} source bins, {lenses}{geometry.field} pixels of "
             f"{geometry.pixel / ARCMIN:.3g} arcmin a side, "
             f"about {self.survey.memory() / 2**30:.1f} GiB a worker"
         )
@@ -89,6 +98,9 @@ class Plan:
         """A record by which a later run can tell that it would make the same realisations."""
         survey = self.survey
         mask = None if survey.mask is None else np.asarray(survey.mask, dtype="<f8")
+        lenses = (
+            {} if survey.lens_density is None else {"lens_density": survey.lens_density.tolist()}
+        )
         return {
             "method": METHOD,
             "seed": self.seed,
@@ -96,6 +108,7 @@ class Plan:
             "area": float(survey.area),
             "density": survey.density.tolist(),
             "shape_noise": survey.shape_noise.tolist(),
+            **lenses,
             "mask": None
             if mask is None
             else [*mask.shape, hashlib.sha256(mask.tobytes()).hexdigest()],
@@ -133,7 +146,7 @@ class Plan:
         return np.stack([ensemble.mocks, np.asarray(ensemble.noise_free)], axis=1)
 
 
-def _pair_weighted(spectra: PairSpectra, survey: Survey, sign: Sign) -> Array:
+def _pair_weighted(spectra: PairSpectra, survey: Survey, sign: Statistic) -> Array:
     """ξ averaged over each bin as its pairs are: the footprint holds fewer of the wider ones."""
     edges = survey.edges[sign]
     slices = np.append(np.geomspace(edges[:-1], edges[1:], SLICES + 1)[:-1].T, edges[-1])
