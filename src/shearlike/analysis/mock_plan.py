@@ -125,6 +125,8 @@ def plan_for(row: StageRow, options: SimulationOptions) -> Plan:
         pixels=options.pixels,
     )
     values = state.numbers_in(COSMOLOGY)
+    if all(parameter.key != (COSMOLOGY, "omnuh2") for parameter in row.parameters):
+        values.pop("omnuh2", None)  # stored ensembles lack it, and must match to be extended
     mnu = values.get("omega_nu", 0) * values["h0"] ** 2 * NEUTRINO_EV_PER_DENSITY
     cosmology, lognormal = LAMBDA_CDM | {"mnu": mnu} | values, options.field == "lognormal"
     plan = Plan.make(
