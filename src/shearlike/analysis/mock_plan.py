@@ -200,7 +200,7 @@ def _edges(
             wanted = bool(np.any(fitted.whole.layout.rows_of(kind) & fitted.kept))
         if not wanted:
             continue
-        edges = xi.angles_of(kind).edges if xi and xi._has(kind) else None
+        edges = xi.angles_of(kind).edges if xi and xi.has(kind) else None
         if fitted:
             layout = fitted.whole.layout
             rows = layout.rows_of(kind)

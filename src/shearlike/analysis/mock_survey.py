@@ -63,7 +63,8 @@ class MockSurvey:
     @cached_property
     def _galaxies(self) -> SurveyOptions:
         if self._settings.keys() >= set(GALAXIES):
-            return SurveyOptions.parse({name: self._settings[name] for name in GALAXIES})
+            recorded = self._settings.keys() & {*GALAXIES, "lens_density"}
+            return SurveyOptions.parse({name: self._settings[name] for name in recorded})
         if (survey := self._row.survey) is None:
             raise InputError(
                 "the mocks' density and shape_noise are unknown. Give them in [survey]."

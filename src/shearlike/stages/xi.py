@@ -103,13 +103,13 @@ class XiStage(Stage[XiOptions]):
             if layout is not None:
                 chosen = np.isin(layout.statistic, chosen_statistics(layout, options.data_sets))
                 self._layout = layout[chosen]
-                if not any(map(self._has, [*SIGNS.values(), *OF_LENSES])):
+                if not any(map(self.has, [*SIGNS.values(), *OF_LENSES])):
                     raise InputError(
                         "it holds neither xi+ nor xi-, nor gamma_t or w. Give theta or theta_edges "
                         "instead."
                     )
             self.angles = {
-                sign: self.angles_of(kind) for sign, kind in SIGNS.items() if self._has(kind)
+                sign: self.angles_of(kind) for sign, kind in SIGNS.items() if self.has(kind)
             }
         if layout is None:
             options.refuse(*DataFile.model_fields, "data_sets", because="without data_file")
@@ -132,7 +132,7 @@ class XiStage(Stage[XiOptions]):
             spectrum = SPECTRUM_OF[kind]
             # A file's gamma_t and w may be left unused, or be another module's to predict.
             waiting = state.has(section_of(spectrum, suffix))
-            if self._has(kind) and waiting and not state.has(section_of(kind, suffix)):
+            if self.has(kind) and waiting and not state.has(section_of(kind, suffix)):
                 refuse_loose_terms(state, terms, suffix, "left out")
                 with self._blame_file():
                     transform = self._transform(name, self.angles_of(kind), context)
@@ -160,7 +160,8 @@ class XiStage(Stage[XiOptions]):
         path = self.options.data_file
         return blame(path) if path and self.options.theta is None else nullcontext()
 
-    def _has(self, kind: Kind) -> bool:
+    def has(self, kind: Kind) -> bool:
+        """Whether `angles_of` has angles for this statistic."""
         return self._layout is None or kind in self._layout.kinds.values()
 
     def angles_of(self, kind: Kind) -> Angles:
