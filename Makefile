@@ -81,6 +81,7 @@ bench: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/assessment.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/emulator.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/samplers.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/hard_posteriors.py
 
 accuracy: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/accuracy.py
