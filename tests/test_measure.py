@@ -204,3 +204,77 @@ def test_a_command_that_cannot_write_prints_no_traceback(tmp_path):
     command += [saved(tmp_path / "c.fits", catalogue()), "--theta", "3", "40", "4"]
     ended = subprocess.run([*command, "--out", tmp_path / "xi.npz"], capture_output=True, text=True)
     assert (ended.returncode, ended.stderr) == (1, f"{blocked}: File exists. Check the path.\n")
+
+
+def lensed_survey(folder, sign=1):
+    """Flat catalogues whose sources are sheared tangentially around clustered lenses."""
+    random = np.random.default_rng(5)
+
+    def points(count):
+        return random.uniform(-1, 1, count) + 1j * random.uniform(-1, 1, count)
+
+    def table(name, at, **more):
+        more |= {"ra": at.real, "dec": at.imag, "w": random.uniform(0.5, 2, len(at))}
+        more["z"] = np.resize([0.25, 0.75], len(at))
+        made = np.rec.fromarrays(list(more.values()), names=list(more))
+        saved(folder / name, made)
+        return made
+
+    lenses, sources = np.repeat(points(10), 6) + 0.15 * points(60), points(400)
+    offsets = sources[:, None] - lenses
+    shear = -sign * 1e-3 * np.sum(offsets / offsets.conj() / (0.05 + np.abs(offsets)), axis=1)
+    sources = table("sim.fits", sources, e1=shear.real, e2=shear.imag)
+    return sources, table("sim_lens.fits", lenses), table("randoms.fits", points(500))
+
+
+def lens_options(folder):
+    names = ["--lenses", folder / "{stem}_lens.fits", "--randoms", folder / "randoms.fits"]
+    return [*names, "--lens-tomography", "z", "--lens-edges", "0,0.5,1", "--flat", "--bin-slop", 0]
+
+
+@pytest.mark.parametrize("binned_randoms", [False, True])
+def test_gamma_t_and_w_equal_sums_over_pairs(tmp_path, binned_randoms):
+    sources, lenses, randoms = lensed_survey(tmp_path)
+    more = ["--weight", "w", "--lens-weight", "w", "--random-weight", "w", "--tomography", "z"]
+    more += ["--edges", "0,0.5,1", *(["--random-tomography", "z"] * binned_randoms)]
+    out, edges = tmp_path / "out.npz", np.geomspace(6, 40, 4) / 60
+    code, printed = measure(
+        [tmp_path / "sim.fits"], out, *lens_options(tmp_path), *more, theta=(6, 40, 3)
+    )
+    assert (code, "WARNING" in printed) == (0, False)
+
+    def pairs(first, second, *, shear=False):
+        offsets = second.ra + 1j * second.dec - (first.ra + 1j * first.dec)[:, None]
+        weights = np.outer(first.w, second.w)
+        total = np.histogram(np.abs(offsets), edges, weights=weights)[0]
+        if not shear:
+            return total / weights.sum()
+        tangential = -((second.e1 + 1j * second.e2) * np.exp(-2j * np.angle(offsets))).real
+        return np.histogram(np.abs(offsets), edges, weights=weights * tangential)[0] / total
+
+    s, d = ([own[::2], own[1::2]] for own in (sources, lenses))
+    r = [randoms[::2], randoms[1::2]] if binned_randoms else [randoms] * 2
+    gamma_t = [
+        pairs(d[i], s[j], shear=True) - pairs(r[i], s[j], shear=True) for i, j in np.ndindex(2, 2)
+    ]
+    w = [
+        1 + (pairs(d[i], d[j]) - pairs(d[i], r[j]) - pairs(r[i], d[j])) / pairs(r[i], r[j])
+        for i, j in [(0, 0), (0, 1), (1, 1)]
+    ]
+    ensemble = read_mocks(out)
+    for name, expected in (("gammat", gamma_t), ("wtheta", w)):
+        ours = ensemble.mocks[0, ensemble.layout.statistic == name]
+        np.testing.assert_allclose(ours, np.ravel(expected), atol=1e-3 * np.abs(expected).max())
+
+
+def test_lenses_are_checked_for_their_sign_their_pairing_and_changes(tmp_path):
+    sources, lenses, _ = lensed_survey(tmp_path, sign=-1)
+    paths, out, options = [tmp_path / "sim.fits"], tmp_path / "out.npz", lens_options(tmp_path)
+    assert "gamma_t is negative" in measure(paths, out, *options)[1]
+    saved(tmp_path / "sim_lens.fits", lenses[:50])
+    assert "has changed" in measure(paths, out, *options)[1]
+    assert "need both" in measure(paths, out, *options[2:])[1]
+    paths.append(saved(tmp_path / "other.fits", sources))
+    assert "other_lens.fits: there is no such file" in measure(paths, out, *options)[1]
+    options[1] = tmp_path / "sim_lens.fits"
+    assert "would share the lenses" in measure(paths, out, *options)[1]

@@ -1,5 +1,6 @@
 """`shearlike mocks` and `shearlike measure`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -99,6 +100,33 @@ def measure(
     table: Annotated[
         str | None, typer.Option(help="Its name or number, if a file has several such tables.")
     ] = None,
+    lenses: Annotated[
+        str | None,
+        typer.Option(
+            help="Also measure gamma_t and w of these lenses, as lenses/{name} or {stem}_lens.fits."
+        ),
+    ] = None,
+    randoms: Annotated[
+        str | None, typer.Option(help="Their random points: one file, or named likewise.")
+    ] = None,
+    lens_position: Annotated[
+        tuple[str, str] | None,
+        typer.Option(metavar="RA DEC", help="Of lenses and randoms; by default --position."),
+    ] = None,
+    lens_weight: Annotated[str | None, typer.Option(help="As --weight, for the lenses.")] = None,
+    lens_tomography: Annotated[
+        str | None, typer.Option(help="As --tomography, for the lenses.")
+    ] = None,
+    lens_edges: Annotated[str | None, typer.Option(help="As --edges, for the lenses.")] = None,
+    lens_table: Annotated[str | None, typer.Option(help="As --table, for the lenses.")] = None,
+    random_weight: Annotated[str | None, typer.Option(help="As --weight, for the randoms.")] = None,
+    random_tomography: Annotated[
+        str | None,
+        typer.Option(
+            help="A column that --lens-edges divides; by default all bins share the randoms."
+        ),
+    ] = None,
+    random_table: Annotated[str | None, typer.Option(help="As --table, for the randoms.")] = None,
     bin_slop: Annotated[float, typer.Option(min=0, help="TreeCorr's; 0 is exact.")] = 0.05,
     area: Annotated[
         float | None, typer.Option(min=0, help="Square degrees, recorded for survey_area.")
@@ -106,19 +134,15 @@ def measure(
     workers: Workers = None,
     mpi: Mpi = False,
 ) -> None:
-    """Measure xi+ and xi-, COSEBIs or band powers of shear catalogues. Run it again to resume."""
+    """Measure catalogues' xi+, xi-, gamma_t and w, COSEBIs or band powers. Run again to resume."""
     from shearlike.cli.ensembles import build_ensemble, check_target
     from shearlike.formats.ensemble_file import read_npz
     from shearlike.jobs.workers import affordable_workers
-    from shearlike.mocks.catalogues import Catalogues, Columns
+    from shearlike.mocks.catalogues import Catalogues, Columns, LensFiles
     from shearlike.vectors.angles import Angles
     from shearlike.vectors.spectra import ARCMIN
 
     with ranks(mpi) as world:
-        try:
-            bin_edges = tuple(map(float, edges.replace(",", " ").split()))
-        except ValueError:
-            raise InputError(f"--edges {edges}: give numbers, as 0.1,0.5,1.2.") from None
         columns = Columns(
             position=position,
             shear=shear,
@@ -127,9 +151,34 @@ def measure(
             flips=(flip_g1, flip_g2),
             weight=weight,
             tomography=tomography,
-            edges=bin_edges,
+            edges=_edges("--edges", edges),
             table=table,
         )
+        lens_files = None
+        of_lenses = (lens_position, lens_weight, lens_tomography, lens_edges, lens_table)
+        if lenses and randoms:
+            placed = Columns(position=lens_position or position, unit=unit, flat=flat)
+            bounds = _edges("--lens-edges", lens_edges or "")
+            lens_files = LensFiles(
+                lenses=lenses,
+                randoms=randoms,
+                columns=replace(
+                    placed,
+                    weight=lens_weight,
+                    tomography=lens_tomography,
+                    edges=bounds,
+                    table=lens_table,
+                ),
+                random_columns=replace(
+                    placed,
+                    weight=random_weight,
+                    tomography=random_tomography,
+                    edges=bounds if random_tomography else (),
+                    table=random_table,
+                ),
+            )
+        elif any((lenses, randoms, *of_lenses, random_weight, random_tomography, random_table)):
+            raise InputError("gamma_t and w need both --lenses and --randoms. Give the two.")
         angles, statistic = (
             Angles.log_spaced(*theta),
             _statistic(theta, cosebis, band_powers, apodisation),
@@ -137,19 +186,36 @@ def measure(
         if statistic:
             low, high = (end / ARCMIN for end in statistic.support.limits)
             angles = Angles.log_spaced(low, high, theta[2])
-        scales = len(statistic.x) if statistic else theta[2]
-        check_target(out, len(catalogues), columns.bins * (columns.bins + 1) * scales)
         # One catalogue at a time keeps the memory of one; TreeCorr's threads use the cores.
         threads = 1 if world else workers or affordable_workers(1)
-        recipe = Catalogues(catalogues, columns, angles, bin_slop, area, threads, statistic)
+        recipe = Catalogues(
+            catalogues, columns, angles, bin_slop, area, threads, statistic, lens_files
+        )
+        check_target(out, len(catalogues), len(recipe.layout))
         build_ensemble(recipe, len(catalogues), out, workers=1, world=world)
-        if not (world and world.rank) and recipe.has_reversed_g2(read_npz(out)):
+        if world and world.rank:
+            return
+        if recipe.has_reversed_g2(ensemble := read_npz(out)):
             print(
                 f"WARNING: the sign of {shear[1]} seems to be wrong. xi- is about 0 beside a "
                 "strong xi+, and appears when that sign is changed. TreeCorr takes x to point "
                 f"west, and y north. Measure again {'without' if flip_g2 else 'with'} --flip-g2, "
                 "to another --out."
             )
+        elif recipe.has_negative_gamma_t(ensemble):
+            print(
+                f"WARNING: gamma_t is negative, so the signs of both {shear[0]} and {shear[1]} "
+                "seem to be wrong. Measure again to another --out, "
+                f"{'without' if flip_g1 else 'with'} --flip-g1 and "
+                f"{'without' if flip_g2 else 'with'} --flip-g2."
+            )
+
+
+def _edges(option: str, text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.replace(",", " ").split()))
+    except ValueError:
+        raise InputError(f"{option} {text}: give numbers, as 0.1,0.5,1.2.") from None
 
 
 def _statistic(
