@@ -192,7 +192,7 @@ def test_init_prints_the_best_fit(tmp_path):
         ("sacc/legacy_sacc_data.fits", [], "bin_average = F"),
         ("sacc/hsc_y1_cl.sacc", [], "shear_cl: 60 points"),
         ("covariance/des_y3_cosmocov.fits", [], "degrees of freedom"),
-        ("kids1000/bandpowers.fits", [], r"refused: .*bandpowers\.fits: .*ell\^2 C_ell"),
+        ("kids1000/bandpowers.fits", [], r"refused: .*band powers depend on the range of angles"),
     ],
 )
 def test_public_survey_files_pass_unless_they_are_not_what_they_seem(
