@@ -8,6 +8,7 @@ import treecorr
 from typer.testing import CliRunner
 
 import shearlike as sl
+from shearlike.analysis.rescale import mocks_cosmology
 from shearlike.cli.main import app
 from shearlike.cli.mocks import plan_from_pipeline
 from shearlike.errors import InputError
@@ -15,6 +16,8 @@ from shearlike.mocks.plan import Plan
 from shearlike.mocks.shells import ELL, make_shells
 from shearlike.mocks.simulator import Simulator, truncated_variance
 from shearlike.mocks.survey import Survey
+from shearlike.plugin.pipelines import open_ini
+from shearlike.stages.row import Context
 from shearlike.theory import lin2019
 from shearlike.theory.covariance.footprint import weight_map
 from shearlike.theory.projection.limber import Limber
@@ -155,12 +158,15 @@ def test_the_command_gives_every_point_of_des_y1(surveys, tmp_path):
     result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
     assert "5 lens bins" in result.output
     assert "without redshift-space distortions" in result.output
-    analysis = sl.Analysis.from_ini(ini, {"limber": {"non_limber": "F"}, "xi": {"sky": "flat"}})
+    analysis = sl.Analysis.from_ini(ini, {"limber": {"non_limber": "F"}})
     layout = sl.read_data(pipelines.DATA / "sacc" / "legacy_sacc_data.fits").layout
     ensemble = sl.read_mocks(out).on(layout)
     assert ensemble.settings["lens_density"] == [0.03] * 5
     # The pipeline has m = 0.012, and weighs each bin by area instead of by pairs.
     np.testing.assert_allclose(ensemble.fiducial, analysis.theory(analysis.start), rtol=0.04)
+    # This values file gives the neutrinos' mass as omnuh2, and the ensemble records mnu as well.
+    row = open_ini(ini).row
+    assert mocks_cosmology(ensemble, Context(row, 0))[pipelines.COSMOLOGY, "omnuh2"] == 0.0006155
 
 
 def test_lenses_are_made_only_if_fitted_and_need_a_density(surveys, tmp_path):

@@ -141,6 +141,8 @@ def mocks_cosmology(ensemble: Ensemble, context: Context, declared: str = "") ->
         for name, value in ensemble.cosmology.items()
         if name in names or value != LAMBDA_CDM.get(name, value)
     }
+    if wanted.keys() & {"omnuh2", "omega_nu"}:
+        wanted.pop("mnu", None)  # the same mass, under the values file's name for it
     wanted |= {name.lower(): float(value) for name, value in re.findall(ASSIGNMENT, declared)}
     for name in wanted:
         if name not in names:
