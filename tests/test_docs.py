@@ -20,7 +20,7 @@ from support.stand_in import replace_camb
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 RELEASE = "943af6a"
 NUMBER = re.compile(r"-?\d+\.?\d*(?:e[-+]?\d+)?")
-SHORT_CHAINS = "hmc.effective_samples=1000 hmc.refit=F dali.effective_samples=1000 dali.checks=10"
+SHORT_CHAINS = "hmc.effective_samples=1000 dali.effective_samples=1000 dali.checks=10"
 # Commands run as they are shown, but on less work: each pattern gets its replacement.
 SHRUNK = {
     r"^make ": "make --dry-run ",
