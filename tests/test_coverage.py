@@ -160,3 +160,15 @@ def test_far_fewer_mocks_than_points_take_a_short_cut_to_the_same_likelihood(com
 def test_a_pipeline_that_varies_nothing_still_has_principal_components():
     fixed = {pipelines.COSMOLOGY: {"omega_m": 0.2905, "sigma_8": 0.8}}
     assert -50 < pipelines.evaluate(pipelines.build(values=fixed)).like < -1
+
+
+@pytest.mark.parametrize("count", [90, 96, 100, 105, 120, 125])
+def test_moped_keeps_its_errors_with_many_parameters_and_about_as_many_mocks_as_points(count):
+    """There, weights that are hardly shrunk can hide in the directions that no mock has."""
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        mixing = np.eye(120) + random.standard_normal((120, 120)) / 11
+        jacobian, mocks = random.standard_normal((22, 120)), random.standard_normal((count, 120))
+        data = Measurement(Layout.unlabelled(120), np.zeros(120), mocks=mocks @ mixing)
+        whitening = Likelihood(data, compression=Moped(), slopes=jacobian).whitening
+        assert np.mean(np.sum((whitening @ mixing.T) ** 2, axis=1)) < 2

@@ -20,6 +20,7 @@ from shearlike.vectors.layout import XI_MINUS, XI_PLUS, Layout
 STATISTICS_DIFFER = 2.0  # in their typical standard deviation
 POINTS_DIFFER = 1000.0  # in the largest and smallest standard deviation
 
+MOST_SWAY = 0.1  # the share of a held-out fit's error that adding its mock would take away
 SHRINKAGES = np.append(np.geomspace(1e-6, 100, 17), 1e6)  # the target's weight over the mocks'
 
 
@@ -204,7 +205,10 @@ class Moped:
         trials = []
         for shrinkage in SHRINKAGES:
             sigma = np.sqrt(variances + shrinkage)
-            errors = leave_one_out(residuals / sigma, directions / sigma).errors
+            errors, chi2, drop = leave_one_out(residuals / sigma, directions / sigma)
+            # Held-out fits say nothing of the weights that all mocks give, if one mock sways them.
+            if np.mean(drop / (len(errors) - 2 + chi2)) > MOST_SWAY:
+                continue
             weighted = directions / sigma**2
             weights = np.linalg.solve(weighted @ directions.T, weighted) @ axes
             measured = errors.T @ errors / len(errors) + covariance.projected_extra(weights)
