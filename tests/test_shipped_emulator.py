@@ -131,7 +131,9 @@ def test_a_damaged_file_is_named(tmp_path):
 
 def test_draws_from_a_domain_leave_out_what_cannot_exist():
     points = Domain(README | {"omega_m": (0.0, 0.1)}, "none").draw(400)
-    assert len(points) == pytest.approx(200, abs=30)
+    lowest = 0.05 / 0.7  # below it, baryons are over 70% of the matter
+    assert min(point.cosmology.omega_m for point in points) > lowest
+    assert len(points) == pytest.approx(400 * (1 - lowest / 0.1), abs=30)
 
 
 @pytest.mark.parametrize(("w", "wa"), [(-0.45, 0.3), (-1.2, 1.15), (-0.7, 0.55)])

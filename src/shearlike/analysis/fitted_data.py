@@ -16,7 +16,7 @@ from shearlike.formats.series import is_pattern
 from shearlike.likelihood.covariance import Covariance
 from shearlike.messages import say
 from shearlike.numerics.arrays import Array, Mask
-from shearlike.stages.state import State
+from shearlike.stages.state import State, missing, section_of
 from shearlike.stages.theory_vector import TheoryReader, suffix_of_each
 from shearlike.vectors.cuts import chosen_statistics, kept_points
 from shearlike.vectors.ensemble import Ensemble
@@ -123,6 +123,11 @@ class FittedData:
         if options.theory_vector is not None:
             options.refuse("suffixes", "normalise_windows", because="beside theory_vector")
         reader = TheoryReader(layout[self.kept], self.kept, options.theory_vector, self.suffixes)
+        for name, (kind, suffix, *_) in zip(
+            layout[self.kept].kinds, reader.statistics, strict=False
+        ):
+            if len(reader.statistics) > 1 and not state.has(section := section_of(kind, suffix)):
+                raise InputError(f"{missing(section)} Or leave '{name}' out, with data_sets.")
         self.theory, theory = reader, reader(state)
         # Data without edges get those that their theory is averaged over, to merge mocks into.
         lower, upper, places = layout.lower.copy(), layout.upper.copy(), np.flatnonzero(self.kept)
