@@ -61,7 +61,7 @@ def example(name, folder):
         inner, outer = overlap(samples["exact"], samples[method], names)
         widths = " ".join(f"{samples[method].std(n):.3g}" for n in names)
         print(
-            f"  {name:<11}{method:<9}{notes.get('expansion_calls', notes['evaluations']):>7}"
+            f"  {name:<11}{method:<9}{notes.get('expansion_calls') or notes['calls']:>7}"
             f"{inner:7.2f}{outer:7.2f}"
             f"{notes.get('efficiency', ''):>12}{notes.get('missed', ''):>8}"
             f"   {widths}" + " NOT CONVERGED" * (notes["converged"] != "True"),
