@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicSpline
-from scipy.special import sici, spherical_jn
 
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.quadrature import gauss_panels
-from shearlike.theory.matter.power_grid import PowerSpectrum, on_our_wavenumbers, resample
+from shearlike.theory.matter.one_halo import nfw_window
+from shearlike.theory.matter.power_grid import PowerSpectrum, on_our_wavenumbers, resample, top_hat
 
 CRITICAL_DENSITY = 2.77536627e11  # h² M_sun / Mpc³
 OVERDENSITY, COLLAPSE = 200.0, 1.686
@@ -59,7 +59,7 @@ class HaloModel:
         self._radii = np.cbrt(3 * self._volumes / (4 * np.pi))
         fine, rule = grid.variance_rule()
         x = np.outer(self._radii, fine)
-        log_sigma = np.log((3 * spherical_jn(1, x) / x) ** 2 @ (rule @ power[0])) / 2
+        log_sigma = np.log(top_hat(x) ** 2 @ (rule @ power[0])) / 2
         self._sigma = np.exp(log_sigma)
         self._log_nu_steps = -np.gradient(log_sigma, edge_order=2)
         self._power = self._power_at(k)
@@ -70,8 +70,7 @@ class HaloModel:
         nu = COLLAPSE / (self._sigma * np.sqrt(growth))
         shares, bias = _mass_function(nu, z) * self._log_nu_steps, _halo_bias(nu)
         concentration = 10.14 * (np.exp(LOG_MASSES) / 2e12) ** -0.081 * (1 + z) ** -1.01
-        scale_radii = self._radii / np.cbrt(OVERDENSITY) / concentration
-        shapes = _nfw(np.outer(self.k, scale_radii), concentration)
+        shapes = nfw_window(np.outer(self.k, self._radii / np.cbrt(OVERDENSITY)), concentration)
         # Matter in haloes below the smallest mass makes the mean bias up to 1.
         linear_bias = shapes @ (shares * bias) + (1 - shares @ bias) * shapes[:, 0]
         return Haloes(shapes * self._volumes, shares / self._volumes, bias, linear_bias, growth)
@@ -174,11 +173,3 @@ def _halo_bias(nu: Array) -> Array:
     cutoff, slope = np.exp(-((4 / y) ** 4)), 0.44 * y - 0.88
     low = (1 + 0.24 * y * cutoff) / (1 + (COLLAPSE / nu) ** slope)
     return np.asarray(1 - low + 0.183 * nu**1.5 + (0.019 + 0.107 * y + 0.19 * cutoff) * nu**2.4)
-
-
-def _nfw(x: Array, concentration: Array) -> Array:
-    """The Fourier transform of a truncated NFW profile of unit mass, at x = k × scale radius."""
-    outer = (1 + concentration) * x
-    sine, cosine = np.subtract(sici(outer), sici(x))
-    transform = np.sin(x) * sine + np.cos(x) * cosine - np.sin(concentration * x) / outer
-    return np.asarray(transform / (np.log1p(concentration) - concentration / (1 + concentration)))

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dgesv
-from scipy.special import spherical_jn
 
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.interpolation import polynomial_matrix, spline_matrix
@@ -18,7 +17,7 @@ from shearlike.theory.cosmology import Cosmology
 from shearlike.theory.matter import one_halo
 from shearlike.theory.matter.eisenstein_hu import cold_over_total, smooth_transfer_1998
 from shearlike.theory.matter.one_halo import Haloes
-from shearlike.theory.matter.power_grid import Wavenumbers
+from shearlike.theory.matter.power_grid import Wavenumbers, top_hat
 
 Version = Literal["mead2016", "mead2020", "mead2020_feedback"]
 
@@ -143,10 +142,10 @@ class HMcode:
         self._history, self._log_a = GrowthHistory(z), -np.log1p(z)[:, None]
         self._before_dolag = z < DOLAG_REDSHIFT
         k, rule = grid.variance_rule()
-        windows = _top_hat(np.outer(np.append(np.exp(LOG_R), 8), k)) ** 2
+        windows = top_hat(np.outer(np.append(np.exp(LOG_R), 8), k)) ** 2
         self._to_cold_variances = np.ascontiguousarray((windows @ rule).T)
         # σ8², and the variance of displacements along one axis, whole and within 100 Mpc/h.
-        windows = np.array([windows[-1], 1 / (3 * k**2), _top_hat(100 * k) ** 2 / (3 * k**2)])
+        windows = np.array([windows[-1], 1 / (3 * k**2), top_hat(100 * k) ** 2 / (3 * k**2)])
         self._to_variances = windows @ rule
         self._log_r = LOG_R[FORMATION_OFFSET:]
         self._log_volume = math.log(4 * math.pi / 3) + 3 * self._log_r
@@ -298,10 +297,6 @@ class HMcode:
         smooth = kernel / kernel.sum(axis=1, keepdims=True) @ spline_matrix(log_k, even)
         clear = np.abs(log_k[:, None] - np.log(WIGGLE_RANGE)).min(axis=1) > 3 * WIGGLE_SMOOTHING
         return near, np.ascontiguousarray((np.eye(len(log_k)) - smooth).T * clear)
-
-
-def _top_hat(x: Array) -> Array:
-    return np.asarray(3 * spherical_jn(1, x) / x)
 
 
 def _blend(log_one_halo: Array, two_halo: Array, sharpness: Array) -> Array:

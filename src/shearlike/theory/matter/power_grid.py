@@ -69,10 +69,15 @@ class Wavenumbers:
     def top_hat_8(self) -> Array:
         """The weights that turn P(k) into σ8²."""
         k, rule = self.variance_rule()
-        return np.asarray((3 * spherical_jn(1, 8 * k) / (8 * k)) ** 2 @ rule)
+        return np.asarray(top_hat(8 * k) ** 2 @ rule)
 
 
 wavenumbers = cache(Wavenumbers)
+
+
+def top_hat(x: Array) -> Array:
+    """The Fourier transform of a uniform sphere, at x = k × its radius."""
+    return np.asarray(3 * spherical_jn(1, x) / x)
 
 
 def refinement_for(cosmology: Cosmology) -> int:
