@@ -132,6 +132,7 @@ class Reader:
             layout,
             np.concatenate([part.values for part in parts]),
             weights=np.concatenate(weights) if len(weights) == len(parts) else None,
+            blinded=any(part.blinded for part in parts),
         )
         return whole.select(
             np.concatenate([np.flatnonzero(layout.statistic == name) for name in layout.kinds])

@@ -15,6 +15,7 @@ from shearlike.vectors.measurement import Measurement
 
 # Our own metadata: 1 if the spectra are of the convergence, not of the shear's modes as is usual.
 OF_CONVERGENCE = "shearlike_convergence_spectra"
+BLINDED = "blinded"  # in the metadata: true if the values are blinded
 
 
 def read_sacc(
@@ -48,7 +49,9 @@ def read_sacc(
         matrix = None
         if covariance and content.has_covariance():
             matrix = np.asarray(content.covariance.dense, dtype=float)
-        return Measurement(layout, np.array([p.value for p in content.data], dtype=float), matrix)
+        values = np.array([point.value for point in content.data], dtype=float)
+        blinded = str(content.metadata.get(BLINDED)).lower() in ("1", "true", "t")
+        return Measurement(layout, values, matrix, blinded=blinded)
 
 
 def _names(keys: list[tuple[Kind, tuple[str, ...]]]) -> dict[Any, tuple[str, Kind]]:

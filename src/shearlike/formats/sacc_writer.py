@@ -7,7 +7,7 @@ import numpy as np
 
 from shearlike.errors import InputError
 from shearlike.formats.files import is_hdf5, writing
-from shearlike.formats.sacc import OF_CONVERGENCE
+from shearlike.formats.sacc import BLINDED, OF_CONVERGENCE
 from shearlike.formats.sacc_tracers import CLUSTERING, KINDS, LENSING, QUANTITIES
 from shearlike.theory.redshift import RedshiftBins
 from shearlike.vectors.layout import Layout
@@ -65,6 +65,8 @@ def write_sacc(
             content.add_data_point(data_type, tracers, float(data.values[row]), **tags)
         if layout.has_shear_spectra() and not layout.spin_factor:
             content.metadata[OF_CONVERGENCE] = 1
+        if data.blinded:
+            content.metadata[BLINDED] = 1
         if data.covariance is not None:
             content.add_covariance(data.covariance)
         (content.save_hdf5 if is_hdf5(path) else content.save_fits)(str(file))

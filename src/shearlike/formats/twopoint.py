@@ -56,6 +56,7 @@ RANGE_KEYWORDS = ("THETAMIN", "THETAMAX", "APODISE")  # our own, for an AngularR
 SHEAR_QUANTITIES = ("G+R", "G-R", "GEF", "GBF")
 COVARIANCE = "COVMAT"
 SPIN_FACTOR = "SPINFACT"  # our own keyword: T for spectra of the shear's modes, not the convergence
+BLINDED = "BLINDED"  # T in the header of each table whose values are blinded
 
 
 def _name(extension: Any) -> str:
@@ -91,12 +92,14 @@ def statistics_in(extensions: Any, *, covariance: str | None, unit: str | None) 
     layout = layout.with_usual_names().with_band_edges()
     layout.check_distinct()
     values = np.concatenate([_column(table, "VALUE") for table in tables])
+    blinded = bool(flagged([extensions[0], *tables], BLINDED))
     if covariance is None or (covariance == COVARIANCE and covariance not in extensions):
-        return Measurement(layout, values)
+        return Measurement(layout, values, blinded=blinded)
     if covariance not in extensions:
         hint = suggestion(covariance, [extension.name for extension in extensions])
         raise InputError(f"covmat_name: there is no extension '{covariance}'. {hint}")
-    return Measurement(layout, values, _covariance(extensions[covariance], layout))
+    matrix = _covariance(extensions[covariance], layout)
+    return Measurement(layout, values, matrix, blinded=blinded)
 
 
 def _kind(table: Any) -> Kind:
@@ -242,6 +245,8 @@ def write_twopoint(
     extensions = [fits.PrimaryHDU()]
     for name, rows in groups.items():
         extensions.append(_statistic_table(name, layout[rows], measurement.values[rows]))
+        if measurement.blinded:
+            extensions[-1].header[BLINDED] = True
     if measurement.covariance is not None:
         order = np.concatenate(list(groups.values()))
         image = fits.ImageHDU(measurement.covariance[np.ix_(order, order)], name=COVARIANCE)

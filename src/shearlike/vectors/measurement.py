@@ -45,6 +45,8 @@ class Measurement:
         `table[:, data.file_rows]`. None means that nothing was cut.
     file_layout : Layout, optional
         Set likewise: the labels of the uncut data.
+    blinded : bool
+        Whether the values have been shifted to hide the cosmology. Files record this.
 
     Examples
     --------
@@ -61,6 +63,7 @@ class Measurement:
     weights: Array | None = None
     file_rows: Mask | None = None
     file_layout: Layout | None = None
+    blinded: bool = False
 
     def __post_init__(self) -> None:
         points = len(self.layout)
@@ -140,6 +143,7 @@ class Measurement:
             None if self.weights is None else self.weights[rows],
             file_rows,
             self.layout if self.file_layout is None else self.file_layout,
+            self.blinded,
         )
 
     def without_masked(self) -> "Measurement":
@@ -151,9 +155,9 @@ class Measurement:
         if self.mocks is None or not 1 <= (1 if number is None else number) <= len(self.mocks):
             raise InputError("use_mock needs a mocks_file, and 'mean' or one of its rows from 1.")
         if number is None:
-            return replace(self, values=self.mocks.mean(axis=0))
+            return replace(self, values=self.mocks.mean(axis=0), blinded=False)
         others = np.delete(self.mocks, number - 1, axis=0)
-        return replace(self, values=self.mocks[number - 1], mocks=others)
+        return replace(self, values=self.mocks[number - 1], mocks=others, blinded=False)
 
     def is_mock(self) -> bool:
         """Whether the values are those of one of the mocks, or their mean."""
