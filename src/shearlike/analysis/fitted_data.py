@@ -291,6 +291,8 @@ class FittedData:
 
     def _report(self, covariance: Covariance, area: float | None) -> None:
         options = self.options
+        if covariance.measurement.blinded:
+            say("The data are blinded: their S8 has been moved by a hidden amount.")
         if area:
             survey = options.survey_area
             use = f"scaled to {survey:g}" if survey else "taken as the survey's"

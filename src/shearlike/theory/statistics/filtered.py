@@ -126,7 +126,8 @@ class FilteredStatistic(ABC):
             }
             return replace(measured, layout=layout, weights=None, **arrays)
         covariance = None if measured.covariance is None else filtered(matrix @ measured.covariance)
-        return Measurement(layout, filtered(measured.values), covariance, filtered(measured.mocks))
+        values, mocks = filtered(measured.values), filtered(measured.mocks)
+        return Measurement(layout, values, covariance, mocks, blinded=measured.blinded)
 
     def quadrature(self, breaks: Array | None = None) -> tuple[Array, Array]:
         """Angles and weights for ∫ dθ θ over `support`, in panels that end at any `breaks`."""
