@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import cosmosis.main
@@ -120,6 +121,9 @@ def test_options_may_hold_any_letter():
     assert internals.typed_section(ini, "s") == {"data_file": "données/ξ.fits"}
 
 
+STEPS = ("open", "configure", "sample")
+
+
 @pytest.fixture
 def toy(tmp_path, monkeypatch):
     """Runs a Gaussian, and gives each step of the run that `intercept_runs` was called at."""
@@ -144,13 +148,11 @@ def toy(tmp_path, monkeypatch):
     def run(sampler, **more):
         steps = []
 
-        def sample(run, loop, output):
-            steps.append(("sample", run, (tmp_path / "out").exists()))
-            loop()
+        def noted(name, run, step, output=None):
+            steps.append((name, run, (tmp_path / "out").exists()))
+            return step()
 
-        internals.intercept_runs(
-            lambda run: steps.append(("open", run, (tmp_path / "out").exists())), sample
-        )
+        internals.intercept_runs(*(partial(noted, name) for name in STEPS))
         run_cosmosis(str(tmp_path / "toy.ini"), override={("runtime", "sampler"): sampler}, **more)
         return steps
 
@@ -160,8 +162,8 @@ def toy(tmp_path, monkeypatch):
 def test_a_run_is_intercepted_before_its_output_exists(toy):
     steps = toy("metropolis emcee")
     order = [(step, run.number) for step, run, _ in steps]
-    assert order == [("open", 0), ("sample", 0), ("open", 1), ("sample", 1)]
-    assert [opened for *_, opened in steps] == [False, True, True, True]
+    assert order == [(step, number) for number in (0, 1) for step in STEPS]
+    assert [opened for *_, opened in steps] == [False] + [True] * 5
 
 
 def test_the_present_run_is_described(toy):

@@ -216,6 +216,48 @@ def test_a_finished_chain_is_not_lost(job, sampler, resume, changes, message):
     assert job.chain.read_bytes() == finished
 
 
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("*chain*") if path.stat().st_size}
+
+
+@pytest.mark.parametrize(
+    ("earlier", "sampler", "changes"),
+    [
+        ("emcee", "emcee", {"emcee": {"walkers": "many"}}),
+        ("emcee", "maxlike", {"maxlike": {"method": "nelder-meat"}}),
+        ("metropolis", "metropolis", {"metropolis": {"covmat": "absent.txt"}}),
+        ("nautilus", "nautilus", {"nautilus": {"n_live": "many"}}),
+        ("emcee", "emcee", {"other": {"fault": "input", "after": 4}}),
+    ],
+)
+def test_a_run_that_fails_before_its_first_sample_loses_nothing(job, earlier, sampler, changes):
+    job.run(earlier)
+    before = contents(job.folder)
+    with pytest.raises((Exception, SystemExit)):
+        job.run(sampler, **changes)
+    assert contents(job.folder) == before
+
+
+@pytest.mark.parametrize("flags", [[], pytest.param(["--mpi"], marks=needs_mpi)])
+def test_nor_does_a_command_with_a_bad_option(job, flags):
+    job.run("emcee")
+    before = contents(job.folder)
+    command = job.command("emcee", *flags, emcee={"walkers": "many"})
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert ended.returncode != 0 and "many" in ended.stderr
+    assert contents(job.folder) == before
+
+
+def test_new_samples_replace_the_earlier_chain_even_through_a_link(job):
+    job.chain.symlink_to(target := job.folder / "elsewhere.txt")
+    job.run("emcee")
+    with pytest.raises(SystemExit):
+        job.run("emcee", other={"fault": "input", "after": 40})
+    assert 0 < len(np.loadtxt(target)) < 96
+    job.run("emcee")
+    assert len(np.loadtxt(target)) == 96 and not list(job.folder.glob("*.earlier"))
+
+
 def test_dali_saves_over_nothing_but_an_expansion(job):
     for _ in range(2):
         finished = job.run("dali", dali={"save": job.folder / "saved.npz"})

@@ -60,18 +60,19 @@ class EarlierRun(NamedTuple):
     def save_beside(self, state: Path) -> None:
         """Keep this record beside a file that a sampler will resume from."""
         state.parent.mkdir(parents=True, exist_ok=True)
-        with atomic(_record(state)) as stream:
+        with atomic(record_path(state)) as stream:
             stream.write(json.dumps(self._asdict()).encode())
 
 
-def _record(state: Path) -> Path:
+def record_path(state: Path) -> Path:
+    """Where the `EarlierRun` of a sampler's own file is kept."""
     return state.with_name(f"{state.name}.json")
 
 
 def run_of_state(state: Path) -> EarlierRun | None:
     """The run that was recorded beside a sampler's own file, if the record is there and whole."""
     try:
-        return EarlierRun(**json.loads(_record(state).read_bytes()))
+        return EarlierRun(**json.loads(record_path(state).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
         return None
 

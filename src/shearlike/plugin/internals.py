@@ -201,6 +201,9 @@ class Run(NamedTuple):
         return self.pool is None or bool(self.pool.is_master())
 
 
+Step = Callable[[Run, Callable[[], None], Any], None]
+
+
 def _frame_of_run() -> FrameType | None:
     frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
     wanted = ("run_cosmosis", cosmosis.main.run_cosmosis.__code__.co_filename)
@@ -232,32 +235,33 @@ def is_refusal_by_cosmosis(error: BaseException) -> bool:
 
 
 def intercept_runs(
-    before_output: Callable[[Run], None], sample: Callable[[Run, Callable[[], None], Any], None]
+    open_output: Callable[[Run, Callable[[], Any]], Any], configure: Step, sample: Step
 ) -> None:
-    """Step into `run_cosmosis` twice for each sampler.
+    """Step into `run_cosmosis` three times for each sampler.
 
-    `before_output(run)` is called before the sampler's output is opened, and
-    `sample(run, loop, output)` in place of the `loop()` that samples.
+    Each function is called in place of one of CosmoSIS's steps, and is given that step to call:
+    `open_output(run, step)` opens the sampler's output and returns it, `configure(run, step,
+    output)` reads the sampler's options, and `sample(run, step, output)` samples.
     """
     frame = _frame_of_run()  # `python -m cosmosis.main` has a copy of the module
     names = frame.f_globals if frame else vars(cosmosis.main)
-    open_output, loop = (inspect.unwrap(names[n]) for n in ("setup_output", "sampler_main_loop"))
+    setup_output, loop = (inspect.unwrap(names[n]) for n in ("setup_output", "sampler_main_loop"))
 
-    @wraps(open_output)
-    def checked(*arguments: Any, **named: Any) -> Any:
-        if run := current_run():
-            before_output(run)
-        return open_output(*arguments, **named)
+    def through(replacement: Step, function: Callable[..., None]) -> Callable[..., None]:
+        @wraps(function)
+        def intercepted(sampler: Any, *arguments: Any, **named: Any) -> None:
+            step, run = partial(function, sampler, *arguments, **named), current_run()
+            return replacement(run, step, sampler.output) if run else step()
 
-    @wraps(loop)
-    def watched(sampler: Any, output: Any, *arguments: Any, **named: Any) -> None:
-        sampling, run = partial(loop, sampler, output, *arguments, **named), current_run()
-        if run:
-            sample(run, sampling, output)
-        else:
-            sampling()
+        return intercepted
 
-    names.update(setup_output=checked, sampler_main_loop=watched)
+    @wraps(setup_output)
+    def opened(sampler_class: Any, *arguments: Any, **named: Any) -> Any:
+        step, run = partial(setup_output, sampler_class, *arguments, **named), current_run()
+        sampler_class.config = through(configure, inspect.unwrap(sampler_class.config))
+        return open_output(run, step) if run else step()
+
+    names.update(setup_output=opened, sampler_main_loop=through(sample, loop))
 
 
 def chain_paths(run: Run, number: int) -> list[Path]:

@@ -1,4 +1,8 @@
-"""Checks made just before CosmoSIS opens a run's first output, which erases what was there."""
+"""Protecting earlier chains from CosmoSIS, which erases an output as it opens it.
+
+A run that would lose something is refused before its first output is opened. A sampler reads its
+options only after that, so the files that it replaces are set aside until it has made progress.
+"""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -7,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from shearlike.errors import InputError, blame
-from shearlike.jobs import resuming
+from shearlike.jobs import resuming, set_aside
 from shearlike.jobs.locks import in_use, sole_writer
 from shearlike.jobs.resuming import POINTS, START_AGAIN, EarlierRun
+from shearlike.messages import say
 from shearlike.plugin.internals import (
     COMPILED_SAMPLERS,
     Run,
@@ -48,6 +53,11 @@ def prepare_outputs(run: Run) -> None:
     if resumes and sampler.supports_resume and sampler.name != "hmc":  # which does so itself
         for path in filter(Path.exists, chain_paths(run, run.number)):
             resuming.mark_unfinished(path)
+    if not resumes:
+        results, records = _files_of_sampler(run)
+        if any(map(set_aside.has_content, results)):
+            set_aside.discard([*results, *records])  # what a run that was killed left behind
+        set_aside.set_aside([*results, *records])
     if state and not (resumes and resuming.run_of_state(state) and state.exists()):
         # Noiseless data fit the start point perfectly under any cuts, so go a little away from it.
         pipeline, start = run.pipeline, run.pipeline.start_vector()
@@ -55,10 +65,38 @@ def prepare_outputs(run: Run) -> None:
         draws = map(pipeline.denormalize_vector_from_prior, quantiles)
         points = [start, *(0.9 * start + 0.1 * draw for draw in draws)]
         posteriors = [(point.tolist(), _log_posterior(pipeline, point)) for point in points]
-        if not resumes and state.is_file():
-            state.unlink()  # or it might later be taken for this run's
+        if not resumes:
+            state.unlink(missing_ok=True)  # or it might later be taken for this run's
         chain = "".join(str(path.resolve()) for path in chain_paths(run, run.number)[:1])
         EarlierRun(*_settings(run, sampler), posteriors, chain).save_beside(state)
+
+
+def release_earlier_outputs(run: Run) -> None:
+    """Once the present sampler has finished, delete the files that it has replaced."""
+    results, records = _files_of_sampler(run)
+    set_aside.discard([*results, *records])
+
+
+def restore_earlier_outputs(run: Run, output: Any) -> None:
+    """After a fault, put back the files that the present sampler replaced, if it wrote nothing."""
+    results, records = _files_of_sampler(run)
+    # A FITS file has a header from the start.
+    written = (set_aside.has_content(path) for path in results if path.suffix != ".fits")
+    if getattr(output, "begun_sampling", False) or any(written):
+        return release_earlier_outputs(run)
+    if restored := set_aside.restore(results):
+        for record in records:
+            record.unlink(missing_ok=True)  # it describes the run that failed
+        set_aside.restore(records)
+        say(f"The run wrote no samples, so the earlier {restored[0]} is kept.")
+
+
+def _files_of_sampler(run: Run) -> tuple[list[Path], list[Path]]:
+    """The files that hold the present sampler's progress, and our records of which run that is."""
+    chains, state = chain_paths(run, run.number), state_path(run, run.number)
+    if run.samplers[run.number].name == "hmc":
+        return [*chains, *(chain.with_suffix(".hmc.npz") for chain in chains)], []
+    return ([*chains, state], [resuming.record_path(state)]) if state else (chains, [])
 
 
 def _resumes(run: Run, sampler: Any) -> bool:
