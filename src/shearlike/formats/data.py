@@ -9,6 +9,7 @@ import numpy as np
 
 from shearlike.errors import InputError, blame, check_choice
 from shearlike.formats import treecorr
+from shearlike.formats.copied_table import is_copied_table, read_copied_table
 from shearlike.formats.cosmolike import read_cosmolike
 from shearlike.formats.detection import format_of
 from shearlike.formats.ensemble_file import read_npz
@@ -144,6 +145,8 @@ class Reader:
             kind = format_of(path)
             if kind != "twopoint" and self.covariance not in (None, COVARIANCE):
                 raise InputError("only twopoint files name their covariances. Remove covmat_name.")
+            if kind == "table" and is_copied_table(path):
+                return read_copied_table(path, unit=self.angle_unit)[0]
             if kind == "table":
                 return self.points(self.table(path))
             if self.columns:

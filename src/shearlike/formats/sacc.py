@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shearlike.errors import InputError
+from shearlike.formats.origin import Origin
 from shearlike.formats.sacc_files import loaded
 from shearlike.formats.sacc_scales import scales_of
 from shearlike.formats.sacc_tracers import KINDS, Tracers
@@ -16,6 +17,7 @@ from shearlike.vectors.measurement import Measurement
 # Our own metadata: 1 if the spectra are of the convergence, not of the shear's modes as is usual.
 OF_CONVERGENCE = "shearlike_convergence_spectra"
 BLINDED = "blinded"  # in the metadata: true if the values are blinded
+ORIGIN = "shearlike_origin"  # likewise, in a blinded file: the text of an `Origin`
 
 
 def read_sacc(
@@ -50,8 +52,18 @@ def read_sacc(
         if covariance and content.has_covariance():
             matrix = np.asarray(content.covariance.dense, dtype=float)
         values = np.array([point.value for point in content.data], dtype=float)
-        blinded = str(content.metadata.get(BLINDED)).lower() in ("1", "true", "t")
-        return Measurement(layout, values, matrix, blinded=blinded)
+        data = Measurement(layout, values, matrix, blinded=is_blinded(content))
+        return origin(content).applied_to(data)
+
+
+def is_blinded(content: Any) -> bool:
+    """Whether the metadata of a `sacc.Sacc` say so."""
+    return str(content.metadata.get(BLINDED)).lower() in ("1", "true", "t")
+
+
+def origin(content: Any) -> Origin:
+    """What a `sacc.Sacc` records of the file that it was copied from."""
+    return Origin.from_text(content.metadata.get(ORIGIN, ""))
 
 
 def _names(keys: list[tuple[Kind, tuple[str, ...]]]) -> dict[Any, tuple[str, Kind]]:

@@ -13,9 +13,10 @@ from astropy.io import fits
 from shearlike.errors import InputError, blame, suggestion
 from shearlike.formats.files import writing
 from shearlike.formats.fits_files import flagged, opened
+from shearlike.formats.origin import Origin
 from shearlike.formats.samples import Choice
 from shearlike.formats.units import settled_unit
-from shearlike.numerics.arrays import Array
+from shearlike.numerics.arrays import Array, Indices
 from shearlike.theory.redshift import RedshiftBins, from_cells
 from shearlike.vectors import layout as labels
 from shearlike.vectors.layout import Kind, Layout, check_size
@@ -57,6 +58,7 @@ SHEAR_QUANTITIES = ("G+R", "G-R", "GEF", "GBF")
 COVARIANCE = "COVMAT"
 SPIN_FACTOR = "SPINFACT"  # our own keyword: T for spectra of the shear's modes, not the convergence
 BLINDED = "BLINDED"  # T in the header of each table whose values are blinded
+ORIGIN = "ORIGIN"  # our own extension in a blinded file: the bytes of an `Origin`
 
 
 def _name(extension: Any) -> str:
@@ -92,14 +94,25 @@ def statistics_in(extensions: Any, *, covariance: str | None, unit: str | None) 
     layout = layout.with_usual_names().with_band_edges()
     layout.check_distinct()
     values = np.concatenate([_column(table, "VALUE") for table in tables])
-    blinded = bool(flagged([extensions[0], *tables], BLINDED))
-    if covariance is None or (covariance == COVARIANCE and covariance not in extensions):
-        return Measurement(layout, values, blinded=blinded)
-    if covariance not in extensions:
-        hint = suggestion(covariance, [extension.name for extension in extensions])
+    matrix = None
+    if covariance is not None and covariance in extensions:
+        matrix = _covariance(extensions[covariance], layout)
+    elif covariance not in (None, COVARIANCE):
+        hint = suggestion(str(covariance), [extension.name for extension in extensions])
         raise InputError(f"covmat_name: there is no extension '{covariance}'. {hint}")
-    matrix = _covariance(extensions[covariance], layout)
-    return Measurement(layout, values, matrix, blinded=blinded)
+    data = Measurement(layout, values, matrix, blinded=is_blinded(extensions))
+    return origin(extensions).applied_to(data)
+
+
+def is_blinded(extensions: Any) -> bool:
+    """Whether a header of an open file says so."""
+    return bool(flagged(extensions, BLINDED))
+
+
+def origin(extensions: Any) -> Origin:
+    """What an open file records of the one that it was copied from."""
+    images = [image for image in extensions if image.name == ORIGIN and image.is_image]
+    return Origin.from_text(images[0].data.tobytes().decode() if images else "")
 
 
 def _kind(table: Any) -> Kind:
@@ -148,38 +161,59 @@ def _scales(table: Any, name: str, kind: Kind, unit: str | None) -> Array:
 
 def _covariance(image: Any, layout: Layout) -> Array:
     """The matrix in the order of `layout`. Statistics that it does not cover get a NaN variance."""
-    header, size = image.header, image.shape[0]
-    check_size(size)
-    starts: dict[str, int] = {}
-    while f"NAME_{len(starts)}" in header and header[f"NAME_{len(starts)}"].lower() not in starts:
-        starts[header[f"NAME_{len(starts)}"].lower()] = int(header[f"STRT_{len(starts)}"])
-    if image.shape != (size, size):
-        raise InputError(f"{_name(image)} has the shape {image.shape}, but must be square.")
+    blocks = {name.lower(): rows for name, rows in covariance_blocks(image).items()}
     source = np.full(len(layout), -1)
     for name in layout.kinds:
-        if (start := starts.get(layout.file_name(name).lower())) is None:
+        if (block := blocks.get(layout.file_name(name).lower())) is None:
             continue
         rows = layout.statistic == name
-        stop = min([other for other in starts.values() if other > start], default=size)
-        if stop - start != rows.sum():
+        if len(block) != rows.sum():
             raise InputError(
-                f"{_name(image)} has {stop - start} rows for {name}, whose table has {rows.sum()}. "
+                f"{_name(image)} has {len(block)} rows for {name}, whose table has {rows.sum()}. "
                 "Cut the covariance and the data alike."
             )
-        source[rows] = np.arange(start, stop)
+        source[rows] = block
     matrix = np.array(image.data[np.ix_(source, source)], dtype=float)
     matrix[source < 0, source < 0] = np.nan
     return matrix
 
 
+def covariance_blocks(image: Any) -> dict[str, Indices]:
+    """A covariance's rows for each statistic that its header names."""
+    header, size = image.header, image.shape[0]
+    check_size(size)
+    if image.shape != (size, size):
+        raise InputError(f"{_name(image)} has the shape {image.shape}, but must be square.")
+    starts: dict[str, int] = {}
+    while (name := header.get(f"NAME_{len(starts)}")) and name.lower() not in map(
+        str.lower, starts
+    ):
+        starts[name] = int(header[f"STRT_{len(starts)}"])
+    if not all(0 <= start <= size for start in starts.values()):
+        raise InputError(f"a STRT keyword of {_name(image)} lies outside its {size} rows. Fix it.")
+    return {
+        name: np.arange(start, min([n for n in starts.values() if n > start], default=size))
+        for name, start in starts.items()
+    }
+
+
+def label_covariance(image: Any, sizes: dict[str, int]) -> None:
+    """Record in its header that its rows are those of these statistics, one after another."""
+    image.header["COVDATA"], start = True, 0
+    for n, (name, size) in enumerate(sizes.items()):
+        image.header[f"NAME_{n}"], image.header[f"STRT_{n}"] = name, start
+        start += size
+
+
+def holds_distributions(table: Any) -> bool:
+    """Whether an extension has the columns of an n(z)."""
+    return not table.is_image and {"Z_MID", "BIN1"} <= set(map(str.upper, table.columns.names))
+
+
 def distributions_in(extensions: Any, choice: Choice) -> RedshiftBins:
     """One of the n(z) tables of a file that is open."""
     # Some releases leave out NZDATA. The standard library finds their tables by name all the same.
-    unflagged = [
-        table
-        for table in extensions
-        if not table.is_image and {"Z_MID", "BIN1"} <= set(map(str.upper, table.columns.names))
-    ]
+    unflagged = list(filter(holds_distributions, extensions))
     marked = flagged(extensions, "NZDATA")
     offered, kernels = marked + unflagged, _shear_kernels(extensions)
     if choice == Choice() and not kernels & {_name(table).lower() for table in offered}:
@@ -250,10 +284,7 @@ def write_twopoint(
     if measurement.covariance is not None:
         order = np.concatenate(list(groups.values()))
         image = fits.ImageHDU(measurement.covariance[np.ix_(order, order)], name=COVARIANCE)
-        image.header["COVDATA"] = True
-        for n, name in enumerate(groups):
-            image.header[f"NAME_{n}"] = layout.file_name(name)
-            image.header[f"STRT_{n}"] = int(np.argmax(layout.statistic[order] == name))
+        label_covariance(image, {layout.file_name(name): len(groups[name]) for name in groups})
         extensions.append(image)
     samples = {"nz_source": bins, "nz_lens": lenses}
     extensions += [_nz_table(name, sample) for name, sample in samples.items() if sample]
@@ -265,7 +296,7 @@ def _nz_table(name: str, bins: RedshiftBins) -> Any:
     edges = np.concatenate([bins.z[:1], (bins.z[1:] + bins.z[:-1]) / 2, bins.z[-1:]])
     columns = {"Z_LOW": edges[:-1], "Z_MID": bins.z, "Z_HIGH": edges[1:]}
     columns |= {f"BIN{n}": density for n, density in enumerate(bins.n, start=1)}
-    return _table(columns, {"EXTNAME": name, "NZDATA": True})
+    return table_of(columns, {"EXTNAME": name, "NZDATA": True})
 
 
 def _statistic_table(name: str, layout: Layout, values: Array) -> Any:
@@ -301,13 +332,14 @@ def _statistic_table(name: str, layout: Layout, values: Array) -> Any:
             if "GP" in quantity
             else "cmb"
         )
-    table = _table(columns, header)
+    table = table_of(columns, header)
     for key in scales if kind.angular else ():
         table.columns[key].unit = "arcmin"
     return table
 
 
-def _table(columns: dict[str, Any], header: dict[str, Any]) -> Any:
+def table_of(columns: dict[str, Any], header: dict[str, Any]) -> Any:
+    """A binary table with these columns and keywords."""
     table = fits.BinTableHDU(np.rec.fromarrays(list(columns.values()), names=list(columns)))
     table.header.update(header)
     return table

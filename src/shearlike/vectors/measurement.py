@@ -146,6 +146,18 @@ class Measurement:
             self.blinded,
         )
 
+    def before_cuts(self) -> tuple[Layout, Mask]:
+        """The labels of the uncut data and which of them these are, as far as that is known."""
+        layout, rows = self.file_layout, self.file_rows
+        if (
+            layout
+            and rows is not None
+            and len(rows) == len(layout)
+            and layout[rows].same_as(self.layout)
+        ):
+            return layout, rows
+        return self.layout, np.ones(len(self.layout), dtype=bool)
+
     def without_masked(self) -> "Measurement":
         """The points that the file's own mask keeps."""
         return self if self.unmasked is None else self.select(self.unmasked)
