@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from shearlike.analysis.analysis import Analysis as Analysis
+    from shearlike.analysis.blinding import blind as blind
+    from shearlike.analysis.blinding import unblind as unblind
     from shearlike.errors import InputError as InputError
     from shearlike.formats.chains import read_chain as read_chain
     from shearlike.formats.covariances import read_covariance as read_covariance
@@ -46,6 +48,8 @@ __version__ = "0.2.0"
 
 _HOMES = {
     "Analysis": "analysis.analysis",
+    "blind": "analysis.blinding",
+    "unblind": "analysis.blinding",
     "InputError": "errors",
     "read_chain": "formats.chains",
     "read_covariance": "formats.covariances",

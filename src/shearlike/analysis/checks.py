@@ -33,6 +33,14 @@ SLOW_MODEL = 0.05  # seconds for one prediction
 MOST_STEPS = 20
 
 
+class InconsistentData(InputError):
+    """A refusal whose numbers describe the data's values, which blinding must not show."""
+
+    def __init__(self, finding: str) -> None:
+        super().__init__(finding)
+        self.finding = finding  # without the names of files that are put in front of it later
+
+
 def check_consistency(
     covariance: Covariance,
     first: Array,
@@ -47,12 +55,12 @@ def check_consistency(
     """
     comparison = _Comparison(covariance)
     if comparison.has_no_information(first, lambda: predict(limits @ [0.2, 0.8])):
-        raise InputError(f"{comparison.why_no_information()} {GO_ON}")
+        raise InconsistentData(f"{comparison.why_no_information()} {GO_ON}")
     if not np.isfinite(first).all() or not comparison.fault(first):
         return
     best, fitted = _search(comparison, first, predict, start, limits)
     if fault := comparison.fault(best, fitted=fitted):
-        raise InputError(f"{fault(first, best)} {GO_ON}")
+        raise InconsistentData(f"{fault(first, best)} {GO_ON}")
     if not fitted:
         say(
             "The start point is far from the data, and the model is too slow to be fitted here. "

@@ -3,6 +3,7 @@
 import typer
 
 from shearlike.cli.assess import assess, reproduce
+from shearlike.cli.blind import blind, unblind
 from shearlike.cli.check import check
 from shearlike.cli.covariance import covariance
 from shearlike.cli.fetch import fetch
@@ -25,5 +26,18 @@ def path() -> None:
     print(shipped_root() / "modules")
 
 
-for command in (init, fetch, covariance, mocks, measure, assess, plot, check, reproduce, path):
+for command in (
+    init,
+    fetch,
+    covariance,
+    blind,
+    unblind,
+    mocks,
+    measure,
+    assess,
+    plot,
+    check,
+    reproduce,
+    path,
+):
     app.command()(plain_errors()(command))

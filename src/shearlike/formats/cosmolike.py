@@ -73,7 +73,8 @@ def read_cosmolike(path: str | Path, *, covariance: bool = True) -> Measurement:
         matrix = None
         if covariance and dataset.keys.get("cov_file"):
             matrix = _covariance(dataset.file("cov_file"), layout, np.flatnonzero(unmasked))
-        return Measurement(layout, values, matrix, unmasked=unmasked)
+        blinded = dataset.keys.get("blinded", "").lower() in ("t", "true")
+        return Measurement(layout, values, matrix, unmasked=unmasked, blinded=blinded)
 
 
 def listed_distributions(path: str | Path, choice: Choice) -> tuple[Path, int]:

@@ -25,7 +25,7 @@ import numpy as np
 from pydantic import Field
 
 from shearlike.errors import InputError, blame
-from shearlike.formats.sources import published_bin_average
+from shearlike.formats.copies import survey_bin_average
 from shearlike.messages import say
 from shearlike.options import Numbers, Suffix, Words
 from shearlike.stages.data_file import DataFile
@@ -98,7 +98,7 @@ class XiStage(Stage[XiOptions]):
         if layout is None and options.data_file is not None and options.theta is None:
             layout = options.labels().layout
             if self._average is None and options.theta_edges is None and not layout.has_edges:
-                self._average = published_bin_average(options.data_file)
+                self._average = survey_bin_average(options.data_file)
         with self._blame_file():
             if layout is not None:
                 chosen = np.isin(layout.statistic, chosen_statistics(layout, options.data_sets))

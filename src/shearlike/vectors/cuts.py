@@ -35,12 +35,14 @@ def kept_points(
     NAME is the statistic's name in the layout or in its file, in any case. `cut_bins` and
     `cut_lens_bins` list redshift bins of the sources and the lenses to drop, as "1 2".
     """
-    layout = measurement.layout
-    chosen = np.isin(layout.statistic, chosen_statistics(layout, data_sets))
+    # Cuts may name points that are gone already, such as those that blinding dropped.
+    layout, (uncut, rows) = measurement.layout, measurement.before_cuts()
+    chosen = np.isin(uncut.statistic, chosen_statistics(layout, data_sets))
     kept = chosen.copy()
     for option in [option for option in cuts if option.lower() in BIN_CUTS]:
-        kept &= ~_of_bins(layout, chosen, option, cuts[option])
-    kept &= _within_cuts(layout, {o: text for o, text in cuts.items() if o.lower() not in BIN_CUTS})
+        kept &= ~_of_bins(uncut, chosen, option, cuts[option])
+    kept &= _within_cuts(uncut, {o: text for o, text in cuts.items() if o.lower() not in BIN_CUTS})
+    kept = kept[rows]
     if measurement.unmasked is not None:
         kept &= measurement.unmasked
     if cut_zeros:
