@@ -13,15 +13,19 @@ from scipy import stats
 from shearlike.errors import InputError
 from shearlike.inference.chains import hmc
 from shearlike.inference.climbing import Landscape
+from shearlike.inference.expansion import LikelihoodOfChi2
+from shearlike.inference.gaussians import Gaussians
 from shearlike.inference.options import HmcOptions
 from shearlike.inference.prior import Prior
 from shearlike.inference.problem import Problem, first_look
+from shearlike.inference.refit import refit
 from shearlike.inference.resuming import resumed_hmc, save_warm_up
 from shearlike.inference.sampling import on_all_cores, run_to_convergence, warmed_up_hmc
 from shearlike.inference.search import find_modes
 from shearlike.inference.terms import Terms
 from shearlike.jobs import team
 from shearlike.jobs.faults import stop
+from shearlike.jobs.scouting import is_scouting
 from shearlike.numerics.polynomial import Monomials
 from shearlike.stages.parameters import Uniform
 from support.posteriors import Mixture, Twisted
@@ -202,3 +206,52 @@ def test_workers_share_the_tasks_and_end_with_the_block(eager_workers):
 def test_a_fault_in_a_worker_stops_the_run(eager_workers, job, kind, words):
     with pytest.raises(kind, match=words), team.Cores(None) as cores:
         cores.map(job, [1, 2])
+
+
+def test_what_the_model_guesses_while_scouting_stays_out_of_the_chains():
+    guesses = []
+
+    def mean(point):
+        guesses.append(is_scouting())
+        return point + 0.5 * is_scouting()
+
+    problem = Problem.from_functions(mean, np.eye(2), Prior([[-8, 8]] * 2), [1, 1], data=[0, 0])
+    samples, ending = sample(problem)
+    assert sum(guesses) > 500
+    np.testing.assert_allclose(samples.mean(axis=0), 0, atol=0.1)
+    assert abs(ending["log_z"] - np.log(2 * np.pi / 16**2)) < 4 * ending["log_z_error"] < 0.2
+
+
+def test_a_curved_ridge_is_not_claimed_by_a_mode_far_away():
+    x = np.random.default_rng(0).standard_normal(1000)
+    ridge = np.column_stack([x, x + x**2 / 4, np.zeros(1000)])
+    narrow, tilted = (np.array([[1, c, 0], [c, 1, 0], [0, 0, 0.01]]) for c in (0.999, 0.9))
+    modes = Gaussians([[0, 0, 0], [0, 0, 1.5]], [narrow, tilted], [0, -6])
+    assert modes.log_parts(ridge).argmax(axis=1).any()
+    assert not modes.likeliest(ridge).any()
+
+
+def test_parallel_ridges_are_still_told_apart():
+    covariance = [[1, 0.9999], [0.9999, 1]]
+    modes = Gaussians([[0, 0], [1, 1.15]], [covariance] * 2, [0, 0])
+    u = np.random.default_rng(0).multivariate_normal([0, 0], covariance, 1000)
+    assert not modes.likeliest(u).any()
+    assert modes.likeliest(u + modes.means[1]).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_surrogate_has_no_false_mode_beyond_its_points(seed):
+    """An amplitude times a power of redshift, as in intrinsic alignments."""
+
+    def residuals(points):
+        return 8 * (points[:, :1] * np.array([0.6, 1, 1.6]) ** points[:, 1:] - [0.2, 1, 4])
+
+    def exact(points):
+        return -np.sum(residuals(points) ** 2, axis=1) / 2
+
+    random, prior = np.random.default_rng(seed), Prior([[-10, 10]] * 2)
+    seen = random.normal([1, 3], [0.1, 0.2], (200, 2))
+    noisy = residuals(seen) + random.normal(0, 0.02, (200, 3))
+    surrogate = refit(seen, noisy, exact(seen), prior, LikelihoodOfChi2(0.0, 0.0))
+    grid = np.stack(np.meshgrid(*[np.linspace(-10, 10, 400)] * 2), axis=-1).reshape(-1, 2)
+    assert exact(grid[surrogate(grid) > -8]).min() > -15

@@ -14,6 +14,7 @@ from shearlike.emulator.domain import Domain, Point
 from shearlike.emulator.shipped import runs, transfer
 from shearlike.emulator.shipped.model import ShippedSpectra, corrections
 from shearlike.errors import InputError
+from shearlike.jobs.scouting import scouting
 from shearlike.theory.camb_backend import Camb, Feedback, camb_parameters
 from shearlike.theory.cosmology import Cosmology
 from support.stand_in import replace_camb
@@ -81,6 +82,16 @@ def test_beyond_its_range_camb_is_run(name, changes, feedback, monkeypatch):
     cosmology = replace(USUAL, **changes)
     with pytest.warns(OutsideTrainingWarning, match=f"^{name} is outside"):
         assert EmulatedCamb(nonlinear="mead2020_feedback")(cosmology, feedback)[0] is cosmology
+
+
+def test_a_sampler_that_is_only_scouting_gets_a_guess_in_place_of_camb(monkeypatch):
+    monkeypatch.setattr(Camb, "__call__", lambda self, *point: point)
+    backend = EmulatedCamb()
+    edge, beyond = (replace(USUAL, h0=h0) for h0 in (0.5, 0.499))
+    with scouting():
+        np.testing.assert_allclose(backend(beyond).nonlinear.p, backend(edge).nonlinear.p, 0.03)
+    with pytest.warns(OutsideTrainingWarning):
+        assert backend(beyond)[0] is beyond
 
 
 @given(st.integers(0, 10**6), st.floats(-3, 1.3), st.floats(0.6, 1.4), st.floats(0, 1))

@@ -15,7 +15,8 @@ from shearlike.emulator.shipped import model as shipped
 from shearlike.emulator.spectra import Regressions, Spectra
 from shearlike.emulator.store import Store, cache_folder, trained
 from shearlike.emulator.training import Trainer, check_max_runs
-from shearlike.errors import InputError, check_choice, check_count
+from shearlike.errors import InputError, UnphysicalError, check_choice, check_count
+from shearlike.jobs.scouting import is_scouting
 from shearlike.theory.camb_backend import (
     DEFAULT_K_MAX,
     NO_FEEDBACK_GIVEN,
@@ -137,6 +138,10 @@ class EmulatedCamb:
             matter = self._model.predict(point)
         name = self._model.outside(point, matter)
         if name is None:
+            return matter
+        if is_scouting():
+            if not (np.isfinite(matter.nonlinear.p).all() and matter.nonlinear.p.min() > 0):
+                raise UnphysicalError(f"{name} is too far outside the emulator's range to guess.")
             return matter
         if name not in self._warned:
             self._warned.add(name)

@@ -15,6 +15,7 @@ from shearlike.inference.problem import Problem, first_look
 from shearlike.inference.search import MOST_MODES, SEARCHES, Modes, find_modes
 from shearlike.inference.trajectories import Dynamics, Proposal, acceptance, tuned
 from shearlike.inference.warm_up import Trial, warm_up
+from shearlike.jobs.scouting import scouting
 from shearlike.messages import say
 from shearlike.numerics.arrays import Array, Indices
 from shearlike.posterior.convergence import (
@@ -258,29 +259,17 @@ def hmc(
     searches: int = SEARCHES,
 ) -> Chains:
     """Chains on the exact posterior, in every mode that a search finds, and ready to run."""
-    random, prior = np.random.default_rng([seed, 0]), problem.prior
+    random = np.random.default_rng([seed, 0])
     first, varies = first_look(problem)
-    landscape = Landscape(problem, first)
-    modes = find_modes(landscape, searches, random)
-    say(_search_report(problem, modes, searches))
-    laplace, summits, trials = modes.gaussians(), prior.bounded(modes.summits), []
-    for number, peak in enumerate(modes.peaks):
-
-        def territory(points: Array, mode: int = number) -> Any:
-            return laplace.likeliest(prior.unbounded(points)) == mode
-
-        trials.append(
-            warm_up(
-                landscape,
-                peak,
-                random,
-                varies=varies,
-                summits=summits,
-                territory=territory,
-                order=order,
-                refits=refits and modes.complete,
-            )
-        )
+    # Nothing here enters the chains, and it strays to corners of the prior that they never will.
+    with scouting():
+        landscape = Landscape(problem, first)
+        modes = find_modes(landscape, searches, random)
+        say(_search_report(problem, modes, searches))
+        trials = [
+            warm_up(landscape, modes, mode, random, varies=varies, order=order, refits=refits)
+            for mode in range(len(modes.peaks))
+        ]
     gaussians, target = _shapes(trials, random), exact_target(problem)
     # Every mode starts with a chain, so one that cannot be left or entered does not go unnoticed.
     homes = np.append(

@@ -1,11 +1,15 @@
 """A weighted Gaussian for each mode of a posterior, in the prior's unbounded coordinates."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from shearlike.numerics.arrays import Array, Indices
+
+BLURS = (1.0, 0.3, 0.1, 0.03, 0.01)  # shares of each parameter's variance
+APART = 25.0  # a squared distance from one mode to another, in its widths
 
 
 class Gaussians:
@@ -40,18 +44,40 @@ class Gaussians:
         """Of the whole mixture, which is normalised."""
         return np.asarray(np.logaddexp.reduce(self.log_parts(u), axis=1))
 
+    def _squared_gaps(self) -> Array:
+        """[one, other] is the distance of the other's mean from the one's, in the one's widths."""
+        white = (self.means - self.means[:, None]) @ self._whitenings
+        return np.asarray(np.vecdot(white, white))
+
+    @cached_property
+    def _blurred(self) -> "Gaussians":
+        """The Gaussians that decide which mode a point belongs to.
+
+        A curved ridge soon leaves its own Gaussian across the narrow directions, and another mode
+        far away might then claim it. So those are widened, as far as leaves the modes apart.
+        """
+        needed = np.minimum(self._squared_gaps() / 2, APART)
+        for blur in BLURS:
+            wider = self.covariances * (1 + blur * np.eye(self.means.shape[1]))
+            if np.all(
+                (blurred := Gaussians(self.means, wider, self.log_weights))._squared_gaps()
+                >= needed
+            ):
+                return blurred
+        return self
+
     def log_shares(self, u: Array, modes: Indices) -> Array:
-        """ln of the share of the density at each point that is due to that point's mode."""
-        parts = self.log_parts(u)
+        """ln of the chance that `assign` gives each point this mode."""
+        parts = self._blurred.log_parts(u)
         return np.asarray(parts[np.arange(len(u)), modes] - np.logaddexp.reduce(parts, axis=1))
 
     def likeliest(self, u: Array) -> Indices:
         """The mode with the greatest share at each point."""
-        return np.asarray(self.log_parts(u).argmax(axis=1))
+        return np.asarray(self._blurred.log_parts(u).argmax(axis=1))
 
     def assign(self, u: Array, random: np.random.Generator) -> Indices:
         """A mode for each point, drawn by their shares there."""
-        parts = self.log_parts(u)
+        parts = self._blurred.log_parts(u)
         return np.asarray((parts + random.gumbel(size=parts.shape)).argmax(axis=1))
 
     def carried(self, u: Array, origins: Indices, destinations: Indices) -> Array:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from shearlike.errors import InputError
 from shearlike.inference.prior import Prior
+from shearlike.jobs.scouting import is_scouting, scouting
 from shearlike.jobs.team import Job, Team
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.matrices import inverse_cholesky, matrix_power
@@ -56,7 +57,8 @@ class Problem:
         if self.team is None or not len(points):
             return self.evaluate(points, matrices)
         tasks = self.team.size * -(-len(points) // (self.team.size * POINTS_PER_TASK))
-        shares = [(share, matrices) for share in np.array_split(points, min(tasks, len(points)))]
+        parts = np.array_split(points, min(tasks, len(points)))
+        shares = [(part, matrices, is_scouting()) for part in parts]
         return [outcome for share in self.share(_evaluated, shares) for outcome in share]
 
     def share(self, job: Job, tasks: Sequence[Any]) -> list[Any]:
@@ -94,8 +96,10 @@ class Problem:
         )
 
 
-def _evaluated(problem: Problem, task: tuple[Array, bool]) -> list[Outcome]:
-    return problem.evaluate(*task)
+def _evaluated(problem: Problem, task: tuple[Array, bool, bool]) -> list[Outcome]:
+    points, matrices, scouts = task
+    with scouting(scouts):
+        return problem.evaluate(points, matrices)
 
 
 def _whitening(covariance: ArrayLike) -> Array:

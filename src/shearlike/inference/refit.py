@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from shearlike.inference.agreement import bulk_depth
 from shearlike.inference.expansion import Expansion, LikelihoodOfChi2, moving_directions, offsets
@@ -18,6 +18,7 @@ TERM_COST = 4e-6  # the fall in the mean squared error that makes a term worth e
 POINTS_PER_TERM = 2.0  # more than 1, since a term that is picked from many flatters the fit
 RIDGE = 1e-9
 STIFFNESS = 100  # of the correction's higher terms, in proportion to its mean squared error
+DOUBTS, DISTRUST = 4, 10.0  # see `_doubts`
 
 Term = tuple[int, ...]  # a row of Terms.factors
 
@@ -92,12 +93,25 @@ def refit(
     normal = design @ design.T
     factor = cho_factor(normal + RIDGE * np.diag(np.diag(normal)))
     residual = cho_solve(factor, design @ (residuals * weights[:, None]))
+    residual = np.hstack([residual, _doubts(factor[0], choice.misfit, weights)])
     rest = log_likelihoods - of_chi2(np.sum((values.T @ residual) ** 2, axis=1))
     correction = _correction(values, rest, 1 / (1 + 2 * depths), factors)
     degree, extras = factors.shape[1], np.empty((len(factors), 0))
     return Expansion(
         centre, axes, degree, residual, of_chi2, correction, extras, logarithmic, factors
     )
+
+
+def _doubts(upper: Array, misfit: Array, weights: Array) -> Array:
+    """More directions of the residual, which hold ln L down wherever the fit is only a guess.
+
+    Far from its points, a polynomial may pass through the data by chance, and make a false mode.
+    Each of these is a random draw of the fit's error, given the Cholesky factor of its normal
+    matrix. So they are negligible among the points, and grow beyond them as fast as the fit does.
+    """
+    variance = DISTRUST * np.sum(misfit**2) / (weights @ weights)
+    draws = np.random.default_rng(0).standard_normal((len(upper), DOUBTS))
+    return np.asarray(solve_triangular(upper, draws) * np.sqrt(variance / DOUBTS))
 
 
 def _correction(values: Array, rest: Array, weights: Array, factors: Indices) -> Array:

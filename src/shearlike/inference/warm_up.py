@@ -14,9 +14,10 @@ from shearlike.inference.dali import ORDERS, UNSTEADY, NoExpansionError, expand_
 from shearlike.inference.expansion import Expansion, LikelihoodOfChi2
 from shearlike.inference.problem import Problem, Whitener
 from shearlike.inference.refit import refit
-from shearlike.inference.trajectories import Dynamics, Territory, tuned
+from shearlike.inference.search import Modes
+from shearlike.inference.trajectories import Dynamics, tuned
 from shearlike.messages import say
-from shearlike.numerics.arrays import Array
+from shearlike.numerics.arrays import Array, Mask
 
 FIRST_ROUND, GROWTH, CONFIRMING_ROUND, MOST_ROUNDS = 128, 1.6, 320, 14
 CALLS_PER_PARAMETER, FEWEST_CALLS = 400, 2000  # the most that all rounds may take
@@ -27,6 +28,7 @@ MISS_PENALTY = 10
 GOOD_ENOUGH = 0.95  # importance-sampling efficiency, less the penalties
 NEARLY_GOOD = 0.85
 FINE, USELESS = 0.1, 3.0  # rms errors in ln L. The first costs a twentieth of the trajectories
+LIGHT, ROUGH = 0.02, 0.7  # a mode with less of the weight than the first, and its rms error
 CALLS_LOST = 10_000  # by a typical run, for each unit of rms error: no round should cost more
 LOST = 0.8  # a fit is discarded if its draws survive this much less often than the best one's
 NOISY = 1e-5  # in ln L
@@ -83,31 +85,32 @@ class _Evaluations:
 
 def warm_up(
     landscape: Landscape,
-    peak: Peak,
+    modes: Modes,
+    mode: int,
     random: np.random.Generator,
     *,
     varies: bool,
-    summits: Array,
-    territory: Territory,
     order: int | None = None,
     refits: bool = True,
 ) -> Trial:
-    """The best surrogate that can be found for the mode around `peak`, within its `territory`.
+    """The best surrogate that can be found for one of the `modes`, which is number `mode`.
 
     Each round draws from the surrogate, evaluates the draws exactly, and fits it again to all the
-    rounds so far. The surrogate that did best on its own draws is kept. The `summits` are points
-    that it must not overlook.
+    rounds so far. The surrogate that did best on its own draws is kept.
     """
-    problem, prior, count = landscape.problem, landscape.prior, len(peak.u)
-    point = prior.bounded(peak.u)
+    problem, prior, peak = landscape.problem, landscape.prior, modes.peaks[mode]
+    count, point, laplace = len(peak.u), prior.bounded(peak.u), modes.gaussians()
     widths = np.sqrt(np.diag(np.linalg.inv(peak.curvature))) * prior.stretch(peak.u)
     centre = Centre(point, problem(point[None], matrices=True)[0], widths)
     record = _Evaluations(problem, Whitener(centre.outcome, varies=varies, forecast=False))
 
+    def territory(points: Array) -> Mask:
+        return np.asarray(laplace.likeliest(prior.unbounded(points)) == mode)
+
     def tried(surrogate: Expansion, size: int, starts: Array | None = None) -> Trial:
         dynamics, chains = tuned(surrogate, prior, random, starts, territory)
         drawn = random.permutation(np.unique(dynamics.draw(chains, size, random), axis=0))
-        probes = np.vstack([tail_probes(drawn, prior, random), summits])
+        probes = np.vstack([tail_probes(drawn, prior, random), prior.bounded(modes.summits)])
         points = np.vstack([drawn, probes[territory(probes)]])
         return _judged(problem, dynamics, drawn, points, record.add(points))
 
@@ -119,12 +122,14 @@ def warm_up(
     if len(trials) > 1 and trials[1].rms_error <= trials[0].rms_error / 10:
         record.batches = record.batches[-1:]  # the useless surrogate's draws would only mislead
     budget, fitted, stalled = max(CALLS_PER_PARAMETER * count, FEWEST_CALLS), None, 0
-    for _ in range(MOST_ROUNDS if refits and record.batches else 0):
+    for _ in range(MOST_ROUNDS if refits and modes.complete and record.batches else 0):
         best = max(trials, key=lambda trial: trial.merit)
         seen, residuals, logs = map(np.concatenate, zip(*record.batches, strict=True))
         size = max(min(round(size * GROWTH), budget // 5), FIRST_ROUND)
         is_good = best.score >= GOOD_ENOUGH
         is_fine = is_good and best.rms_error < max(FINE, size / CALLS_LOST)
+        # Few trajectories run in a light mode, so few calls can be lost there.
+        is_fine |= laplace.weights[mode] < LIGHT and best.rms_error < ROUGH
         if is_fine or len(seen) > budget or stalled + is_good >= PATIENCE:
             break
         if trials[-1].score > NEARLY_GOOD and best.rms_error < FINE:
