@@ -135,7 +135,9 @@ def labelled(table: Table, *, unit: str | None, recorded: str | None = None) -> 
     names = np.array([usual_name(kind) for kind in KINDS])[codes]
     layout = Layout(names, *bins_from_one(columns, len(values)), *_centres_and_edges(scales), kinds)
     layout.check_distinct()
-    return Measurement(layout.with_band_edges(), values)
+    # Without a multipole to evaluate it at, a spectrum can only be the average over its band.
+    layout = layout.with_band_edges() if "angle" in scales else layout.with_bands_averaged()
+    return Measurement(layout, values)
 
 
 def realisations(table: Table) -> dict[str, Table]:

@@ -8,12 +8,10 @@ import numpy as np
 from shearlike.errors import InputError
 from shearlike.formats.units import OPTION, radians_per
 from shearlike.numerics.arrays import Array
-from shearlike.numerics.quadrature import gauss_panels
 from shearlike.vectors.layout import Kind, Window
 
 LEAST_REACH = 10.0  # arcminutes: angles that all lie below this may be degrees or radians
 NORMALISED = 1e-3
-BAND_NODES = 32
 
 
 def scales_of(
@@ -53,9 +51,8 @@ def _window(point: Any, axis: str, factor: float) -> Window | None:
     if shape.endswith("TopHatWindow"):
         if axis == "theta":
             return None  # a bin of angle is averaged by area, from its edges
-        ell, weights = gauss_panels(np.array([window.min, window.max], dtype=float), BAND_NODES)
-        weights = weights / ell if shape.startswith("Log") else weights
-        return Window(ell, weights / weights.sum())
+        weight = np.reciprocal if shape.startswith("Log") else np.ones_like
+        return Window.over_band(window.min, window.max, weight)
     weights = window.weight if window.weight.ndim == 1 else window.weight[:, point["window_ind"]]
     return Window(np.array(window.values, dtype=float) * factor, np.array(weights, dtype=float))
 

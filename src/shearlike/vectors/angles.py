@@ -69,7 +69,7 @@ class Angles:
     @classmethod
     def points(cls, arcmin: Sequence[float] | Array) -> "Angles":
         """Single angles, given in arcminutes."""
-        return cls(frozen(np.multiply(arcmin, ARCMIN)))
+        return cls(frozen(np.ravel(arcmin) * ARCMIN))
 
     @classmethod
     def bins(cls, edges_arcmin: Sequence[float] | Array) -> "Angles":

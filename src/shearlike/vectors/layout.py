@@ -1,18 +1,20 @@
 """The labels of a data vector."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shearlike.errors import InputError
+from shearlike.errors import InputError, check_count
 from shearlike.numerics.arrays import Array, Indices, Mask
+from shearlike.numerics.quadrature import gauss_panels
 from shearlike.vectors.angles import SAME_ANGLE, Angles, edges_around
 from shearlike.vectors.spectra import ARCMIN, AngularRange, Pairs, all_pairs
 
 MAX_POINTS = 20_000
+BAND_NODES = 32
 
 
 class Kind(NamedTuple):
@@ -64,8 +66,13 @@ SAMPLES: dict[Kind, tuple[str, str]] = {
     **dict.fromkeys([CMB_CL, CMB_XI], ("cmb", "cmb")),
 }
 
-# Spectra with a shear field at one end or both, to which `Layout.spin_factor` applies.
 SHEAR_SPECTRA = (SHEAR_CL, SHEAR_CL_BB, GALAXY_SHEAR_CL, SHEAR_CMB_CL)
+# How many of a spectrum's two fields are shear. `Layout.spin_factor` applies once for each.
+SHEAR_FIELDS = {
+    variant: SAMPLES[kind].count("source")
+    for kind in SHEAR_SPECTRA
+    for variant in (kind, kind.of_two_samples())
+}
 
 # What each known statistic is called in layouts and cuts, whatever its file calls it.
 USUAL_NAMES = {XI_PLUS: "xip", XI_MINUS: "xim", GAMMA_T: "gammat", W_THETA: "wtheta"} | {
@@ -88,6 +95,13 @@ class Window(NamedTuple):
 
     x: Array
     weights: Array
+
+    @classmethod
+    def over_band(cls, lower: float, upper: float, weight: Callable[[Array], Array]) -> "Window":
+        """The average over the multipoles from `lower` to `upper`, each with this `weight`."""
+        ell, steps = gauss_panels(np.array([lower, upper], dtype=float), BAND_NODES)
+        weights = steps * weight(ell)
+        return cls(ell, weights / weights.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,6 +194,15 @@ class Layout:
                 lower[rows], upper[rows] = edges[above - 1], edges[above]
         return replace(self, lower=lower, upper=upper)
 
+    def with_bands_averaged(self) -> "Layout":
+        """The same points, with each C_ℓ an average over its band, weighted by 2ℓ + 1 modes."""
+        spectra = [n for n, k in self.kinds.items() if not (k.angular or k in FILTERED)]
+        windows = [
+            Window.over_band(lower, upper, lambda ell: 2 * ell + 1) if name in spectra else None
+            for name, lower, upper in zip(self.statistic, self.lower, self.upper, strict=True)
+        ]
+        return replace(self, windows=windows) if any(windows) else self
+
     def as_b_modes(self) -> "Layout":
         """The same points and names, with COSEBIs and band powers taken to be B modes."""
         swaps = dict([MODES, SHEAR_BANDS])
@@ -213,18 +236,21 @@ class Layout:
 
     def has_shear_spectra(self) -> bool:
         """Whether `spin_factor` matters to any of the points."""
-        spectra = {*SHEAR_SPECTRA, *(kind.of_two_samples() for kind in SHEAR_SPECTRA)}
-        return not spectra.isdisjoint(self.kinds.values())
+        return any(kind in SHEAR_FIELDS for kind in self.kinds.values())
 
     @property
     def has_edges(self) -> bool:
         """Whether every angle comes with the edges of its bin, or with a window."""
-        angular = np.isin(self.statistic, [name for name, k in self.kinds.items() if k.angular])
-        return bool(self.windows) or bool(np.isfinite(self.lower + self.upper)[angular].all())
+        windowed = np.array([window is not None for window in self.windows] or [False])
+        return bool((windowed | np.isfinite(self.lower + self.upper))[self._angular].all())
+
+    @property
+    def _angular(self) -> Mask:
+        return np.isin(self.statistic, [name for name, k in self.kinds.items() if k.angular])
 
     def rows_of(self, kind: Kind) -> Mask:
         """Which points belong to statistics of this kind."""
-        return np.isin(self.statistic, [name for name, own in self.kinds.items() if own == kind])
+        return np.isin(self.statistic, [name for name, k in self.kinds.items() if k == kind])
 
     def pairs(self) -> list[tuple[int, int]]:
         """The bins of each point, the lower first wherever their order is immaterial."""
@@ -235,8 +261,7 @@ class Layout:
 
     def scales(self) -> Array:
         """`x` in the units of ini files: arcminutes for angles."""
-        angular = np.isin(self.statistic, [name for name, k in self.kinds.items() if k.angular])
-        return np.where(angular, self.x / ARCMIN, self.x)
+        return np.where(self._angular, self.x / ARCMIN, self.x)
 
     def describe(self, row: int | np.integer) -> str:
         """One point's label, for messages."""
@@ -250,7 +275,7 @@ class Layout:
 
     def same_as(self, other: "Layout") -> bool:
         """Whether the two have the same points in the same order."""
-        mine, theirs = ((own.statistic, own.bin1, own.bin2) for own in (self, other))
+        mine, theirs = ((side.statistic, side.bin1, side.bin2) for side in (self, other))
         return all(map(np.array_equal, mine, theirs)) and np.allclose(
             self.x, other.x, SAME_ANGLE, 0
         )
@@ -334,11 +359,17 @@ class Layout:
     @classmethod
     def shear(cls, bins: int, *, plus: Angles | None, minus: Angles | None) -> "Layout":
         """`xip` and then `xim`, each for every pair of `bins` redshift bins."""
+        check_count("bins", bins, least=1)
         return cls.for_pairs(all_pairs(bins), plus=plus, minus=minus)
 
     @classmethod
     def for_pairs(cls, pairs: Pairs, *, plus: Angles | None, minus: Angles | None) -> "Layout":
         """`xip` and then `xim`, each for these pairs."""
+        given = [angles for angles in (plus, minus) if angles is not None]
+        if not given or not all(isinstance(angles, Angles) for angles in given):
+            raise InputError(
+                "give the angles of xi+, of xi- or of both, as plus=Angles.log_spaced(2, 200, 9)."
+            )
         rows = [
             (name, *pair, centre, *((np.nan,) * 2 if a.edges is None else a.edges[n : n + 2]))
             for name, a in (("xip", plus), ("xim", minus))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from shearlike.errors import InputError
+from shearlike.messages import say
 from shearlike.numerics.arrays import Array, Indices, Mask, Recent, frozen
 from shearlike.numerics.interpolation import local_stencil
 from shearlike.vectors.angles import (
@@ -16,10 +17,8 @@ from shearlike.vectors.angles import (
 from shearlike.vectors.layout import (
     FILTERED,
     GALAXY_CL,
-    GALAXY_SHEAR_CL,
     MODES,
-    SHEAR_CMB_CL,
-    SHEAR_SPECTRA,
+    SHEAR_FIELDS,
     W_THETA,
     Layout,
 )
@@ -89,10 +88,9 @@ class Matcher:
         self._point_pairs = layout.pairs()
         self.pairs: Pairs = tuple(sorted(set(self._point_pairs)))
         self._stencil = Recent(self._build)
-        # The theory is the convergence's spectrum, so each leg that is a shear needs its factor.
+        # The theory is the convergence's spectrum, so each shear field needs its factor.
         kind = layout.kinds[layout.statistic[0]]
-        sheared = layout.spin_factor and kind in SHEAR_SPECTRA
-        self._shear_legs = sheared * (1 if kind in (GALAXY_SHEAR_CL, SHEAR_CMB_CL) else 2)
+        self._shear_fields = SHEAR_FIELDS.get(kind, 0) if layout.spin_factor else 0
 
     def __call__(self, theory: PairSpectra) -> Array:
         entries, weights = self._stencil(theory.x, theory.edges, theory.pairs, theory.angular_range)
@@ -126,9 +124,15 @@ class Matcher:
         else:
             columns, weights = self._interpolated(x) if edges is None else self._averaged(edges)
             weights = weights * self._spin_factor(self._layout.x[:, None])
+            if edges is None and not kind.angular and np.isfinite(self._layout.lower).any():
+                say(
+                    f"{self._layout.statistic[0]} is compared with the theory at the listed "
+                    "multipoles, not with its average over each band. For averages, give window "
+                    "functions in a sacc file, or a table with ell_min and ell_max but no ell."
+                )
         entries = np.array([row_of[pair] for pair in self._point_pairs])[:, None] * len(x) + columns
         if np.all(np.count_nonzero(weights, axis=1) == 1) and not (
-            self._layout.windows or self._shear_legs
+            self._layout.windows or self._shear_fields
         ):
             entries = entries[weights != 0]
             if edges is not None and len(np.unique(entries)) < len(entries):
@@ -140,7 +144,7 @@ class Matcher:
         return entries, weights
 
     def _spin_factor(self, ell: Array) -> Array | float:
-        return spin_factor(ell).clip(0) ** (self._shear_legs / 2) if self._shear_legs else 1.0
+        return spin_factor(ell).clip(0) ** (self._shear_fields / 2) if self._shear_fields else 1.0
 
     def _identical(self, x: Array, edges: Array | None) -> tuple[Indices, Array]:
         layout = self._layout
@@ -178,7 +182,8 @@ class Matcher:
         matrix = np.zeros((len(layout), len(x)))
         for row, window in enumerate(layout.windows):
             wanted, shares = window or (layout.x[row : row + 1], np.ones(1))
-            wanted, shares = (own[(wanted >= lowest) & (shares != 0)] for own in (wanted, shares))
+            used = (wanted >= lowest) & (shares != 0)
+            wanted, shares = wanted[used], shares[used]
             columns, weights, unreachable = _interpolation(x, wanted)
             if not np.abs(shares[unreachable]).sum() < NEGLIGIBLE_WEIGHT * np.abs(shares).sum():
                 raise self._mismatch(np.intp(row), f"{len(x)} samples", x)
