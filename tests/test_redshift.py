@@ -6,7 +6,7 @@ from scipy import stats
 
 from shearlike.errors import InputError, UnphysicalError
 from shearlike.formats.redshifts import read_nz
-from shearlike.theory.redshift import from_cells, smail
+from shearlike.theory.redshift import check_distribution, from_cells, smail
 from shearlike.theory.tracers.redshift_errors import Shifter
 from support import distributions, files
 from support.pipelines import build
@@ -155,3 +155,20 @@ def test_correlated_shifts_have_the_covariance_of_their_file(tmp_path):
 def test_unusable_correlated_shifts_are_refused(tmp_path, table, names, message):
     with pytest.raises(InputError, match=message):
         correlated(tmp_path, table, dict.fromkeys(names, 0.0))
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"sigma_z": -0.05}, {"z0": -1}, {"beta": 0}, {"bins": 0}, {"bins": 2.5}]
+)
+def test_smail_refuses_what_an_ini_file_would(wrong):
+    with pytest.raises(InputError, match=next(iter(wrong))):
+        smail(**wrong)
+
+
+def test_a_number_of_bins_may_come_from_numpy():
+    np.testing.assert_array_equal(smail(bins=np.int64(3)).n, smail(bins=3).n)
+
+
+def test_a_single_bin_still_needs_its_row():
+    with pytest.raises(InputError, match="a row of n\\(z\\) for each bin"):
+        check_distribution(CENTRES, DENSITY)

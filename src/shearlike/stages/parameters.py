@@ -66,7 +66,8 @@ class Normal:
     def __init__(
         self, mean: float, sigma: float, limits: tuple[float, float] | None = None
     ) -> None:
-        low, high = limits or (mean - NORMAL_REACH * sigma, mean + NORMAL_REACH * sigma)
+        reach = NORMAL_REACH * sigma
+        low, high = (mean - reach, mean + reach) if limits is None else limits
         if not (0 < sigma < math.inf and math.isfinite(mean + low + high) and low < high):
             raise InputError(
                 f"Normal({mean}, {sigma}, limits={limits}) needs a finite mean, a positive "
@@ -202,7 +203,7 @@ def resolve(name: str, known: Mapping[str, Sequence[str]]) -> tuple[str, str]:
         choices = " or ".join(f"'{home}--{bare}'" for home in homes)
         raise InputError(f"'{name}' is the name of more than one parameter. Write {choices}.")
     if not homes:
-        hint = suggestion(bare, [own for names in known.values() for own in names])
+        hint = suggestion(bare, [other for names in known.values() for other in names])
         raise InputError(f"'{name}' is not a parameter of this model. {hint}")
     return homes[0], bare
 

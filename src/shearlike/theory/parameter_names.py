@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from shearlike.errors import UnphysicalError
+from shearlike.errors import InputError, UnphysicalError
 from shearlike.theory.cosmology import NEUTRINO_EV_PER_DENSITY, Cosmology
 
 # Each quantity is given under one of its names, the first of them preferred.
@@ -48,6 +48,8 @@ def cosmology_from(values: Mapping[str, float]) -> Cosmology:
         a_s = math.exp(min(values["log1e10as"], 100)) * 1e-10
     elif "a_s_1e9" in values:
         a_s = values["a_s_1e9"] * 1e-9
+    if (species := values.get("num_massive_neutrinos", 1)) % 1:
+        raise InputError(f"num_massive_neutrinos = {species:g}: fix it at 1, 2 or 3.")
     return Cosmology(
         omega_m=omega_m,
         omega_b=omega_b,
@@ -58,7 +60,7 @@ def cosmology_from(values: Mapping[str, float]) -> Cosmology:
         w=values.get("w", DEFAULTS["w"]),
         wa=values.get("wa", DEFAULTS["wa"]),
         mnu=mnu,
-        massive_neutrinos=int(values.get("num_massive_neutrinos", 1)),
+        massive_neutrinos=int(species),
         omega_k=curvature(values.get("omega_k", 0.0)),
     )
 

@@ -1,6 +1,7 @@
 """Redshift distributions: from a table or from a formula."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from shearlike.numerics.quadrature import subdivide
 
 MAX_BINS = 100
 MAX_ROWS = 100_000
+MAX_SMAIL_Z = 20
 MAX_NEGATIVE_SHARE = 0.2
 CELL_WIDTH = 0.005
 COARSE_STEPS = (0.02, 0.01, 0.005, 0.0025)
@@ -49,6 +51,11 @@ class RedshiftBins(NamedTuple):
 
 def check_distribution(z: Array, n: Array) -> None:
     """Refuse samples that cannot be a set of redshift distributions."""
+    if not (isinstance(z, np.ndarray) and isinstance(n, np.ndarray) and n.shape[1:] == z.shape):
+        raise InputError(
+            f"n(z) has the shape {np.shape(n)}, and its redshifts {np.shape(z)}. Give both as "
+            "NumPy arrays, with a row of n(z) for each bin and a column for each redshift."
+        )
     if len(z) < 2 or not 1 <= len(n) <= MAX_BINS or len(z) > MAX_ROWS:
         raise InputError(
             f"n(z) has {len(z)} redshifts and {len(n)} bins. Give 2 to {MAX_ROWS} rows, each with "
@@ -113,13 +120,21 @@ def smail(
     >>> smail(bins=[0.2, 0.6, 1.2]).means().round(2)
     array([0.42, 0.88])
     """
+    if not (alpha >= 0 and sigma_z >= 0 and min(beta, z0) > 0 and 0 < z_max <= MAX_SMAIL_Z):
+        raise InputError(
+            f"alpha = {alpha} and sigma_z = {sigma_z} must not be negative, beta = {beta} and "
+            f"z0 = {z0} must be positive, and z_max = {z_max} must be from 0 to {MAX_SMAIL_Z}."
+        )
+    count = len(bins) - 1 if isinstance(bins, Sized) else bins
+    if not (isinstance(count, Integral) and 1 <= int(count) <= MAX_BINS):
+        raise InputError(f"give a whole number of bins from 1 to {MAX_BINS}, or their edges.")
     fine = np.linspace(0, z_max, 20_001)
     counted = cumulative_trapezoid(fine**alpha * np.exp(-((fine / z0) ** beta)), fine, initial=0)
-    if isinstance(bins, int):
+    if not isinstance(bins, Sized):
         edges = np.interp(np.linspace(0, counted[-1], bins + 1), counted, fine)
     else:
         edges = np.asarray(bins, dtype=float)
-        if len(edges) < 2 or np.any(np.diff(edges) <= 0) or edges[0] < 0 or edges[-1] > z_max:
+        if not (np.all(np.diff(edges) > 0) and edges[0] >= 0 and edges[-1] <= z_max):
             raise InputError(f"give two or more bin edges that increase within 0 to {z_max:g}.")
 
     cells = subdivide(np.array([0, z_max]), CELL_WIDTH)

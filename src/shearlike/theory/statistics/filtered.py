@@ -89,7 +89,7 @@ class FilteredStatistic(ABC):
 
     def layout(self, bins: int | Pairs, *, b_modes: bool = False) -> Layout:
         """The labels of the E modes, and then of any B modes, for all pairs of `bins` bins."""
-        pairs = np.array(all_pairs(bins) if isinstance(bins, int) else bins)
+        pairs = np.array(bins if isinstance(bins, tuple | list) else all_pairs(bins))
         kinds = {usual_name(kind): kind for kind in self.kinds[: 1 + b_modes]}
         edges = np.full(len(self.x) + 1, np.nan) if self.edges is None else self.edges
         bin1, bin2 = np.tile(np.repeat(pairs.T, len(self.x), axis=1), len(kinds))
