@@ -1,12 +1,15 @@
 """`shearlike check`: a finished chain against exact CAMB."""
 
+import hashlib
+import json
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from shearlike.cli.outputs import RunModules
-from shearlike.cli.running import Mpi, Workers, plain_errors, ranks
+from shearlike.cli.running import Mpi, Workers, ranks
 from shearlike.errors import InputError, blame
 
 if TYPE_CHECKING:
@@ -31,21 +34,18 @@ def check(
 
     The exit status is 1 unless every shift is below 0.1 standard deviations.
     """
-    with plain_errors(), ranks(mpi) as world, blame(chain):
+    with ranks(mpi) as world, blame(chain):
         passed = _check(chain, samples, run_modules, workers, world)
     if not passed:
         raise typer.Exit(1)
 
 
 def _check(path: Path, count: int, run_modules: bool, workers: int | None, world: Any) -> bool:
-    from functools import partial
-
     import numpy as np
 
     from shearlike.emulator.shifts import mean_shifts, subsample
     from shearlike.emulator.store import cache_folder
     from shearlike.formats.chains import read_chain
-    from shearlike.jobs.parts import checksum
     from shearlike.jobs.sharing import SharedParts
     from shearlike.jobs.workers import affordable_workers
 
@@ -57,7 +57,9 @@ def _check(path: Path, count: int, run_modules: bool, workers: int | None, world
     drawn = chain.select(rows)
 
     first = not (world and world.rank)
-    parts = SharedParts(cache_folder() / "checks" / f"{checksum([path.expanduser()])}-{count}")
+    # A chain may be in several files, so an interrupted check is known by what it evaluates.
+    identity = drawn.samples.tobytes() + json.dumps(chain.settings, sort_keys=True).encode()
+    parts = SharedParts(cache_folder() / "checks" / hashlib.sha256(identity).hexdigest()[:16])
     parts.complete(
         partial(_exact_task, drawn, run_modules),
         range(count),

@@ -10,7 +10,6 @@ from typing import Annotated
 import typer
 
 from shearlike.cli.outputs import Overwrite, check_folder
-from shearlike.cli.running import plain_errors
 from shearlike.errors import InputError
 from shearlike.formats.sources import locate
 
@@ -57,18 +56,16 @@ def init(
     paths = {"data_file": data, "nz_file": nz, "mocks_file": mocks, "covariance_file": covariance}
     given = {name: str(locate(path).absolute()) for name, path in paths.items() if path}
     folder = folder.expanduser().resolve()
-    with plain_errors():
-        given |= dict(map(_option, options or ()))
-        forecast = forecast or survey is not None
-        if (data is not None) + (source is not None) + forecast != 1 or (source and given):
-            raise InputError(
-                "give either --data or --forecast, with any other files and options, or --from "
-                "alone."
-            )
-        given |= {"survey": survey} if survey else {}
-        check_folder(folder, FILES, overwrite=overwrite)
-        files, findings = _contents(source, given, folder, forecast=forecast)
-        check_folder(folder, list(files), overwrite=overwrite)
+    given |= dict(map(_option, options or ()))
+    forecast = forecast or survey is not None
+    if (data is not None) + (source is not None) + forecast != 1 or (source and given):
+        raise InputError(
+            "give either --data or --forecast, with any other files and options, or --from alone."
+        )
+    given |= {"survey": survey} if survey else {}
+    check_folder(folder, FILES, overwrite=overwrite)
+    files, findings = _contents(source, given, folder, forecast=forecast)
+    check_folder(folder, list(files), overwrite=overwrite)
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         with atomic(folder / name) as stream:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shearlike.cli.running import Mpi, Workers, plain_errors, ranks
+from shearlike.cli.running import Mpi, Workers, ranks
 from shearlike.errors import InputError, blame
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def mocks(
     from shearlike.cli.ensembles import build_ensemble, check_target
     from shearlike.jobs.workers import affordable_workers
 
-    with plain_errors(), ranks(mpi) as world:
+    with ranks(mpi) as world:
         plan = plan_from_pipeline(pipeline)
         check_target(out, count, len(plan.fiducial))
         workers = workers or affordable_workers(plan.survey.memory())

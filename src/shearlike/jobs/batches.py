@@ -1,6 +1,7 @@
 """Evaluating one function at many points, on all cores when that is quicker."""
 
 import multiprocessing
+import os
 import sys
 import time
 import warnings
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from shearlike.jobs.mpi import under_mpi
 from shearlike.jobs.threads import one_blas_thread
+from shearlike.jobs.workers import exit_with_parent
 from shearlike.numerics.arrays import Array
 
 Batch = Callable[[Array], Array]
@@ -60,16 +62,19 @@ def _on_workers(function: Batch, tasks: list[Array], count: int) -> list[Array]:
         # Both loky and Python warn of forking beside threads. Workers here never use those.
         warnings.filterwarnings("ignore", ".*fork")
         context = get_context(START_METHOD)
-        pool = ProcessPoolExecutor(count, context=context, initializer=_start, initargs=(function,))
+        pool = ProcessPoolExecutor(
+            count, context=context, initializer=_start, initargs=(function, os.getpid())
+        )
         try:
             return list(pool.map(_work, tasks))
         finally:
             pool.shutdown(wait=False, kill_workers=True)
 
 
-def _start(function: Batch) -> None:
+def _start(function: Batch, parent: int) -> None:
     global _function
     _function = function
+    exit_with_parent(parent)
     threadpool_limits(1)  # CAMB's OpenMP threads would not survive a fork
 
 

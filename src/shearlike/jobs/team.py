@@ -3,7 +3,6 @@
 import os
 import pickle
 import signal
-import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -104,7 +103,7 @@ def _start(held: Any, parent: int) -> None:
     global _held
     _held = held
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
-    threading.Thread(target=exit_with_parent, args=(parent,), daemon=True).start()
+    exit_with_parent(parent)
     threadpool_limits(1)  # CAMB's OpenMP threads would not survive a fork
 
 

@@ -87,7 +87,7 @@ def _run(task: Task, parts: Parts, number: int) -> None:
 def _start_worker(make_task: Callable[[], Task], parent: int) -> None:
     global _worker_task
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    threading.Thread(target=exit_with_parent, args=(parent,), daemon=True).start()
+    exit_with_parent(parent)
     # The first job makes the task, because an error raised here would not reach the parent.
     _worker_task = cache(lambda: _prepare(make_task))
 
@@ -97,6 +97,11 @@ def _run_in_worker(parts: Parts, number: int) -> None:
 
 
 def exit_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.02)
-    os._exit(1)
+    """From now on, end this worker as soon as the process that started it has gone."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.02)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

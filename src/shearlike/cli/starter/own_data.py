@@ -27,6 +27,7 @@ from shearlike.formats.series import is_pattern
 from shearlike.formats.sources import published_bin_average
 from shearlike.messages import listening, quiet
 from shearlike.plugin.pipelines import OpenPipeline, open_texts
+from shearlike.stages.data_file import DataFile
 from shearlike.stages.nz import NzOptions, NzStage
 from shearlike.stages.row import StageRow
 from shearlike.stages.survey import SurveyOptions
@@ -60,7 +61,7 @@ SECTIONS = {
     "survey": tuple(key for key in SurveyOptions.model_fields if key != "theta_edges"),
     "runtime": ("sampler",),
 }
-SHARED_WITH_XI = ("data_file", "angle_unit", "columns", "data_sets")
+SHARED_WITH_XI = (*DataFile.model_fields, "data_sets")
 FILTER_MODULES = {"cosebis": MODES, "band_powers": BANDS}
 # KiDS's band powers of γt reach scales on which a linear bias fails, so they must be asked for.
 USUAL_OF_LENSES = (GAMMA_T, W_THETA, GALAXY_SHEAR_CL, GALAXY_CL)
@@ -233,7 +234,8 @@ def _statistic_modules(
     modules = {"xi": xi} if any(kind.angular for kind in kinds) else {}
     for name, made in FILTER_MODULES.items():
         if kinds.intersection(made):
-            modules[name] = {"data_file": like["data_file"]} | filters
+            modules[name] = {key: like[key] for key in DataFile.model_fields if key in like}
+            modules[name] |= filters
     unused = [*(() if modules.keys() & FILTER_MODULES else filters)]
     unused += [] if "xi" in modules else [key for key in SECTIONS["xi"] if key in xi]
     if unused:
