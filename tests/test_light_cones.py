@@ -1,5 +1,7 @@
 """The simulator against TreeCorr, explicit galaxies, theory and exact cumulants."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -63,16 +65,27 @@ def test_pixel_scales_are_unbiased_and_as_noisy_as_galaxies_would_be():
     np.testing.assert_allclose((noisy - clean).var(axis=0), with_noise - without, rtol=0.25)
 
 
-@pytest.fixture(scope="module", params=[None, L_SHAPE], ids=["square", "masked"])
-def gaussian(request):
-    whole = plan(ONE_BIN, WIDE, FAR, lognormal=False, pixels=36, mask=request.param)
-    simulator = Simulator(small_surveys.in_one_shell(whole).shells, whole.survey, lognormal=False)
-    return whole, np.array([simulator.on_pixels(0, number) for number in range(4000)])
+@pytest.fixture(scope="module")
+def gaussian():
+    """By footprint, a plan and 4000 mocks. Both cover the same field, and share its shear maps."""
+    mocks, maps = {}, []
+    for name, mask, area in (("square", None, 25), ("masked", L_SHAPE, 25 * L_SHAPE.mean())):
+        whole = plan(ONE_BIN, WIDE, FAR, area=area, lognormal=False, pixels=36, mask=mask)
+        assert whole.survey.geometry.pixel == pytest.approx(np.radians(5) / 36)
+        shells = small_surveys.in_one_shell(whole).shells
+        simulator = Simulator(shells, whole.survey, lognormal=False)
+        maps = maps or [simulator.light_cone(np.random.default_rng([0, n])) for n in range(4000)]
+        simulator.light_cone = Mock(side_effect=(shear.copy() for shear in maps))
+        mocks[name] = whole, np.array([simulator.on_pixels(1, n) for n in range(len(maps))])
+    return mocks
 
 
+@pytest.mark.parametrize("footprint", ["square", "masked"])
 @pytest.mark.parametrize(("row", "sigma"), [(0, 0.29), (1, 0.0)], ids=["noisy", "noise-free"])
-def test_gaussian_mocks_have_the_exact_cumulants_of_the_windowed_estimator(gaussian, row, sigma):
-    whole, rows = gaussian
+def test_gaussian_mocks_have_the_exact_cumulants_of_the_windowed_estimator(
+    gaussian, footprint, row, sigma
+):
+    whole, rows = gaussian[footprint]
     mask, pixel = whole.survey.mask, whole.survey.geometry.pixel
     dense = accuracy.spectra_of(ONE_BIN, ell=brute_force.DENSE_ELL).values[0]
     noise = truncated_variance(sigma) * ARCMIN**2 / 2.6
@@ -86,7 +99,7 @@ def test_gaussian_mocks_have_the_exact_cumulants_of_the_windowed_estimator(gauss
     assert np.abs(errors_of_the_mean(residuals**3, third)).max() < 4
     assert stats.skew(residuals)[:3].min() > 0.4
 
-    survey = {"area": 25, "density": 2.6, "shape_noise": sigma, "mask": mask}
+    survey = {"area": whole.survey.area, "density": 2.6, "shape_noise": sigma, "mask": mask}
     layout = Layout.shear(1, plus=WIDE, minus=FAR)
     analytic = gaussian_moments(layout, accuracy.spectra_of(ONE_BIN), **survey)
     # Noise-free ξ− lives on scales that the reference's own pixels smooth by 5%.
@@ -95,8 +108,9 @@ def test_gaussian_mocks_have_the_exact_cumulants_of_the_windowed_estimator(gauss
     np.testing.assert_allclose(analytic.skewness, third / variance**1.5, atol=0.08)
 
 
-def test_long_waves_are_there_though_the_field_is_small(gaussian):
-    whole, rows = gaussian
+@pytest.mark.parametrize("footprint", ["square", "masked"])
+def test_long_waves_are_there_though_the_field_is_small(gaussian, footprint):
+    whole, rows = gaussian[footprint]
     # The narrow bins at 100′, in which the footprint hardly reweighs the pairs.
     assert np.abs(errors_of_the_mean(rows[:, 1, 2:], whole.fiducial[2:])).max() < 4
 

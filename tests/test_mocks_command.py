@@ -17,6 +17,7 @@ from shearlike.formats.mocks import read_mocks
 from support import files, pipelines
 
 BIN = Path(sys.executable).parent
+COUNT = 16  # mocks in the reference ensemble
 
 
 def shearlike(*arguments):
@@ -25,7 +26,10 @@ def shearlike(*arguments):
 
 
 def pipeline(folder, name="small.ini", **mocks):
-    """Three bins on 16 deg², from 12′ up, and with a mocks_file that does not exist yet."""
+    """Three bins from 12′ up, with a mocks_file that does not exist yet.
+
+    A wide field is the cheaper one here, since it lets the 80° box around it have large pixels.
+    """
     data = folder / "survey.fits" if (folder / "survey.fits").exists() else files.written(folder)
     like = {"data_file": data, "mocks_file": folder / "mocks.npz", "components": 2}
     like |= {"angle_range_xip": "12 200", "angle_range_xim": "30 200", "covariance": "mocks"}
@@ -33,7 +37,7 @@ def pipeline(folder, name="small.ini", **mocks):
         nz={"nbin": 3},
         xi={"data_file": data},
         like=like,
-        mocks={"area": 16, "subdivide": 2} | mocks,
+        mocks={"area": 324, "subdivide": 2} | mocks,
     )
     with (folder / name).open("w") as stream:
         ini.write(stream)
@@ -44,7 +48,7 @@ def pipeline(folder, name="small.ini", **mocks):
 def reference(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mocks")
     code, _ = shearlike(
-        "mocks", pipeline(folder), "--count", 40, "--out", folder / "mocks.npz", "--workers", 1
+        "mocks", pipeline(folder), "--count", COUNT, "--out", folder / "mocks.npz", "--workers", 1
     )
     assert code == 0
     return folder, read_mocks(folder / "mocks.npz")
@@ -52,8 +56,8 @@ def reference(tmp_path_factory):
 
 def test_the_file_holds_labels_settings_and_theory_and_feeds_the_pipeline(reference):
     folder, ensemble = reference
-    assert ensemble.mocks.shape == ensemble.noise_free.shape == (40, 6 * 2 * (3 + 2))
-    assert (ensemble.area, ensemble.settings["seed"]) == (16, 2019)
+    assert ensemble.mocks.shape == ensemble.noise_free.shape == (COUNT, 6 * 2 * (3 + 2))
+    assert (ensemble.area, ensemble.settings["seed"]) == (324, 2019)
     assert ensemble.cosmology["sigma_8"] == 0.826
     assert not list(folder.glob("*.parts"))
     truth = files.survey(noisy=False)
@@ -64,7 +68,7 @@ def test_the_file_holds_labels_settings_and_theory_and_feeds_the_pipeline(refere
     )
     command = [BIN / "cosmosis", folder / "small.ini", "-p", "runtime.sampler=test"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert "N = 40 realisations, p = 2 principal components of 30 points" in printed
+    assert f"N = {COUNT} realisations, p = 2 principal components of 30 points" in printed
 
 
 def test_a_killed_run_resumes_and_any_number_of_workers_agree(reference, tmp_path):
@@ -86,14 +90,18 @@ def test_a_killed_run_resumes_and_any_number_of_workers_agree(reference, tmp_pat
     time.sleep(1)
     kept = len(list(tmp_path.glob("*.parts/*.npy")))
     time.sleep(0.5)
-    assert 3 <= kept == len(list(tmp_path.glob("*.parts/*.npy"))) < 40, "workers outlived the run"
+    assert 3 <= kept == len(list(tmp_path.glob("*.parts/*.npy"))) < COUNT, (
+        "workers outlived the run"
+    )
 
     code, message = shearlike(
-        "mocks", pipeline(tmp_path, "other.ini", seed=1), "--count", 40, "--out", out
+        "mocks", pipeline(tmp_path, "other.ini", seed=1), "--count", COUNT, "--out", out
     )
     assert (code, "other settings: seed" in message) == (1, True)
-    progress = subprocess.run([*command, "40"], capture_output=True, text=True, check=True).stderr
-    assert f"{kept}/40" in progress
+    progress = subprocess.run(
+        [*command, str(COUNT)], capture_output=True, text=True, check=True
+    ).stderr
+    assert f"{kept}/{COUNT}" in progress
     np.testing.assert_array_equal(read_mocks(out).mocks, reference[1].mocks)
 
 
