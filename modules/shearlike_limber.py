@@ -1,4 +1,4 @@
-"""Convergence spectra for all pairs of bins, with intrinsic alignments (Eqs. 8–9).
+"""Convergence spectra for all pairs of bins, with intrinsic alignments, by Limber's integral.
 
 Its options and parameters are listed in the manual's docs/modules.md.
 """

@@ -1,4 +1,4 @@
-"""Source redshift distributions, from a file or from Lin et al.'s Eq. 1.
+"""The redshift distribution n(z) of each tomographic bin, from a file or from a formula.
 
 Its options and parameters are listed in the manual's docs/modules.md.
 """

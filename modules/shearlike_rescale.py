@@ -1,4 +1,4 @@
-"""Eq. 7 and its safer forms: reconcile mocks with the theory at the mocks' own cosmology.
+"""Reconcile simulated mocks with the theory at the mocks' own cosmology.
 
 Its options and parameters are listed in the manual's docs/modules.md.
 """

@@ -1,4 +1,4 @@
-"""ξ± from the convergence spectra, on the flat sky (Eq. 10) or the curved one.
+"""ξ±, γt and w from the angular spectra, on the curved sky or the flat one.
 
 Its options and parameters are listed in the manual's docs/modules.md.
 """

@@ -163,7 +163,7 @@ def test_finer_theory_bins_are_merged_by_area(path):
     ],
 )
 def test_theory_at_other_angles_is_never_a_silent_zero(path, xi):
-    with pytest.raises(InputError, match=r"xip \(1, 1\) at 3.17 arcmin cannot be had"):
+    with pytest.raises(InputError, match=r"xip \(1, 1\) at 3.17 arcmin does not match"):
         files.fit(path, xi=xi)
 
 

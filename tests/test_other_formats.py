@@ -348,7 +348,7 @@ def test_band_powers_are_sums_over_their_windows(tmp_path):
         np.testing.assert_allclose(Matcher(data.layout)(theory), summed / factors, rtol=1e-5)
     again = read_data(as_sacc(tmp_path, data=data)).layout
     np.testing.assert_allclose(Matcher(again[np.array([1])])(theory), summed[1] / 0.9, rtol=1e-5)
-    with pytest.raises(InputError, match="cannot be had"):
+    with pytest.raises(InputError, match="does not match the theory"):
         Matcher(again)(PairSpectra(grid[:80], theory.values[:, :80], theory.pairs))
     with pytest.raises(InputError, match="write sacc"):
         write_twopoint(tmp_path / "no.fits", data)

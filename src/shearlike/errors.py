@@ -8,7 +8,10 @@ from typing import Any, get_args
 
 
 class InputError(ValueError):
-    """A file, option or parameter is unusable. The message gives the cause and the remedy.
+    """Raised when a file, an option or a parameter cannot be used.
+
+    The message names the file or the section of the ini file, says what is wrong, and says how to
+    put it right. It is a kind of `ValueError`.
 
     Examples
     --------

@@ -30,7 +30,9 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 def quiet() -> AbstractContextManager[None]:
-    """Drop the messages of everything inside the `with` block. Errors are still raised.
+    """Silence, inside a `with` block, the messages that say what was read and chosen at set-up.
+
+    Errors are still raised.
 
     Examples
     --------

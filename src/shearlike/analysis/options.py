@@ -22,13 +22,14 @@ class FittedFile(DataFile):
 
     normalise_windows: bool | None = Field(
         None,
-        description="Divide [window functions](files.md#sacc) by their sums; asked for if those "
-        "are not 1",
+        description="Divide each [window function](files.md#sacc) by its sum. Set-up asks for "
+        "this if the sums are not 1",
     )
     spin_factor: bool | None = Field(
         None,
-        description="Whether measured shear spectra are those of the E and B modes, so that the "
-        "theory gets [the spin-2 factor](methods.md#conventions); by default, only sacc's are",
+        description="`T` if the measured spectra are those of the shear's E and B modes, so that "
+        "the theory needs [the spin-2 factor](methods.md#conventions); `F` if they "
+        "are those of the convergence. By default it is `T` only for sacc files",
     )
     b_modes: bool = Field(
         False,
@@ -37,8 +38,9 @@ class FittedFile(DataFile):
     )
     suffixes: Suffixes = Field(
         [],
-        description="For [one of several surveys](migration.md#several-surveys): the ending of the "
-        "theory's sections, or one for each statistic in use, with `none` for no ending",
+        description="For [one of several surveys](migration.md#several-surveys): the `suffix` of "
+        "the modules that make its theory. Give one for all statistics, or one for "
+        "each in the file's order, with `none` for no suffix",
     )
 
 
@@ -46,10 +48,14 @@ class MockOptions(Options):
     """The part of a module's options that says where its ensemble is."""
 
     mocks_file: str | None = Field(
-        None, description="[Mocks in any format](mocks.md#bring-your-own)"
+        None,
+        description="Simulated data vectors, in [any format](mocks.md#bring-your-own), from which "
+        "the covariance and the likelihood's shape are estimated",
     )
     mocks_angle_unit: AngleUnit | None = Field(
-        None, description="`arcsec`, `arcmin`, `deg` or `rad`, for mocks that do not record it"
+        None,
+        description="The unit of the mocks' angles, if their files do not record one: `arcsec`, "
+        "`arcmin`, `deg` or `rad`",
     )
     mocks_columns: Words | None = Field(
         None,
@@ -57,9 +63,13 @@ class MockOptions(Options):
     )
     mocks_order: Words | None = Field(
         None,
-        description="The [order](files.md#the-order-of-a-file-without-labels) of bare columns",
+        description="The [order of the points](files.md#the-order-of-a-file-without-labels) in a "
+        "table of mocks that has no labels; by default, the data's",
     )
-    allow_gaps: bool = Field(False, description="Accept a series with missing numbers")
+    allow_gaps: bool = Field(
+        False,
+        description="Accept a numbered series of mock files in which some numbers are missing",
+    )
 
 
 class DataOptions(MockOptions, FittedFile):
@@ -67,17 +77,23 @@ class DataOptions(MockOptions, FittedFile):
 
     theory_vector: Annotated[str, Field(pattern=r"^\w+/\w+$")] | None = Field(
         None,
-        description="`section/name` of one array in the data's order, in place of the standard "
-        "sections",
+        description="For a model of your own: the `section/name` of one array in the datablock "
+        "that holds the theory for every point, in the data's order",
     )
     use_mock: PositiveInt | Literal["mean"] | None = Field(
-        None, description="Fit `mean`, or the mock of this number, which then leaves the ensemble"
+        None,
+        description="Fit mocks in place of the data: their `mean`, or the mock of this number "
+        "(from 1), which is then left out of the covariance",
     )
     data_sets: Words | None = Field(
-        None, description="Which of the file's statistics; by default, all"
+        None,
+        description="The statistics to fit, such as `xip xim`; by default, all those in the data "
+        "file",
     )
     cut_zeros: bool = Field(False, description="Drop points whose value is 0")
-    cut_cross: bool = Field(False, description="Drop pairs of two different bins")
+    cut_cross: bool = Field(
+        False, description="Drop the cross-correlations between different redshift bins"
+    )
     cuts: Mapping[str, str] = Field(
         {},
         description="Not one option but a family. `angle_range_NAME_i_j` is the lowest and highest "
@@ -88,8 +104,10 @@ class DataOptions(MockOptions, FittedFile):
     )
     covariance: Literal["mocks", "file", "analytic"] | None = Field(
         None,
-        description="`mocks`, the default if there are any; `file`; or `analytic`, which is "
-        "[computed at set-up](covariance.md). With the last two, mocks give only the shape",
+        description="Where the covariance comes from: the `mocks` (the default if there are any), "
+        "a `file`, or an `analytic` model that is [computed at "
+        "set-up](covariance.md). With the last two, any mocks give only the shape of "
+        "a non-Gaussian density",
     )
     covariance_file: str | None = Field(
         None, description="A [covariance](files.md#covariances) in place of the data file's own"
@@ -100,22 +118,31 @@ class DataOptions(MockOptions, FittedFile):
         "`covariance_file` or `extra_covariance` that has no labels; by default, the data's",
     )
     jackknife: bool = Field(
-        False, description="`covariance_file` holds a jackknife's leave-one-out rows"
+        False,
+        description="`covariance_file` is not a matrix, but has a row for each patch of a "
+        "jackknife: the data vector measured without that patch",
     )
-    covmat_name: str = Field(COVARIANCE, description="Which of a twopoint file's covariances")
+    covmat_name: str = Field(
+        COVARIANCE, description="The name of the covariance's extension in a twopoint FITS file"
+    )
     covariance_realizations: PositiveInt | None = Field(
-        None, description="N, if the file's covariance was estimated from mocks"
+        None,
+        description="The number of mocks that a file's covariance was estimated from, so that its "
+        "noise can be allowed for. Leave it out for an analytic covariance",
     )
     extra_covariance: str | None = Field(
-        None, description="A [covariance](files.md#covariances) to add"
+        None,
+        description="A file with a further [covariance](files.md#covariances), such as that of a "
+        "systematic error, to add to the first",
     )
     survey_area: PositiveFloat | None = Field(
         None,
-        description="Square degrees to "
-        "[scale the mocks to](mocks.md#fitting-an-ensemble-to-an-analysis)",
+        description="The survey's area in square degrees, if it differs from the mocks'. Their "
+        "covariance is then [scaled to "
+        "it](mocks.md#fitting-an-ensemble-to-an-analysis)",
     )
     mocks_area: PositiveFloat | None = Field(
-        None, description="The mocks' own square degrees, if their file does not record them"
+        None, description="The area of one mock in square degrees, if their file does not record it"
     )
 
     replaced: ClassVar[Mapping[str, str]] = {
@@ -147,63 +174,86 @@ class LikeOptions(DataOptions):
     """The section of shearlike_like.py."""
 
     like_name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")] = Field(
-        "shear", description="The name in the outputs"
+        "shear",
+        description="The likelihood's name in the datablock, as in `likelihoods/NAME_like`. Each "
+        "likelihood of a pipeline needs its own",
     )
     compression: Literal["none", "pca", "moped"] = Field(
-        "none", description="Which [combinations of points](likelihood.md#compression) are kept"
+        "none",
+        description="How the data vector is [compressed](likelihood.md#compression) before it is "
+        "fitted",
     )
     components: PositiveInt | None = Field(
-        None, description="How many principal components; by default, all"
+        None, description="With `pca`: the number of principal components to keep; by default, all"
     )
     variance_fraction: Annotated[float, Field(gt=0, le=1)] | None = Field(
-        None, description="Or enough of them to hold this share of the variance, such as 0.999"
+        None,
+        description="In place of `components`: keep enough of them to hold this fraction of the "
+        "variance, such as 0.999",
     )
     standardise: bool | None = Field(
         None,
-        description="Divide each point by its standard deviation before PCA; by default, when "
-        "scales differ",
+        description="With `pca`: divide each point by its standard deviation first. By default "
+        "that is done if the points' errors differ greatly in size",
     )
     moped_target: Literal["auto", "diagonal"] = Field(
         "auto",
-        description="What the mocks' covariance is shrunk toward for MOPED's weights. `auto` is "
-        "the data file's covariance, or else the Gaussian one of an ensemble from "
-        "`shearlike mocks`, or else the diagonal",
+        description="With `moped`: the matrix that the mocks' noisy covariance is shrunk toward "
+        "when the weights are chosen. `auto` takes the data file's covariance, or "
+        "else an analytic one for mocks from `shearlike mocks`, or else the "
+        "`diagonal`",
     )
-    density: DensityName = Field("gaussian", description="The [shape](likelihood.md#density)")
-    edgeworth_order: Literal[2, 4] = Field(2, description="The order of the Edgeworth series")
+    density: DensityName = Field(
+        "gaussian",
+        description="The [shape of the likelihood](likelihood.md#density), which is learned from "
+        "mocks unless it is Gaussian",
+    )
+    edgeworth_order: Literal[2, 4] = Field(
+        2,
+        description="With `density = edgeworth`: `2` uses the mocks' skewness and kurtosis, and "
+        "`4` adds the next two cumulants",
+    )
     correction: CorrectionName = Field(
-        "auto", description="For [an estimated covariance](likelihood.md#correction)"
+        "auto",
+        description="How to allow for [the noise in a covariance that was estimated from "
+        "mocks](likelihood.md#correction)",
     )
     noiseless: bool | None = Field(
         None,
-        description="Whether the data are [pure theory](likelihood.md#noiseless-data); by "
-        "default, found out",
+        description="Whether the data are [pure theory](likelihood.md#noiseless-data), as in a "
+        "forecast. By default, set-up decides from how well the model fits them",
     )
     parameters: NonNegativeInt | None = Field(
         None,
-        description="The number of fitted parameters that the correction assumes; by default, "
-        "those varied",
+        description="The number of fitted parameters that the correction assumes; by default, the "
+        "number that the pipeline varies",
     )
     do_pm_marg: bool = Field(
         False, description="Marginalise over a [point mass](3x2pt.md#the-point-mass) in γt"
     )
     do_pm_sigcritinv: bool = Field(
         False,
-        description="One point mass for each lens bin, as DES has it, and not one for each pair of "
-        "lens and source bins",
+        description="Use one point mass for each lens bin, as DES does, in place of one for each "
+        "pair of lens and source bins",
     )
     sigma_a: float = Field(
         -1.0,
-        description="The width of their Gaussian prior; if it is not positive, the prior is flat",
+        description="The width of the Gaussian prior on each point mass. If it is not positive, "
+        "the prior is flat",
     )
     no_det_fac: bool = Field(
-        False, description="Either value does the same, since ln L has no constant terms"
+        False,
+        description="Accepted so that the standard library's ini files work. It changes nothing, "
+        "because ln L has no constant terms here",
     )
     gammat_name: str | None = Field(
-        None, description="Which statistic has point masses; by default, every one that is γt"
+        None,
+        description="The name of the statistic that has point masses; by default, every one that "
+        "is γt",
     )
     check_inputs: bool = Field(
         True,
-        description="Stop if the data, covariance, mocks and theory [cannot belong together]"
-        "(checks.md#inputs-that-cannot-belong-together). `F` goes on regardless",
+        description="Stop at set-up if the data, covariance, mocks and theory [cannot belong "
+        "together](checks.md#inputs-that-cannot-belong-together). `F` goes on "
+        "regardless",
     )

@@ -1,16 +1,18 @@
-"""Eq. 7 and its safer forms: reconcile mocks with the theory at the mocks' own cosmology.
+"""Reconcile simulated mocks with the theory at the mocks' own cosmology.
 
-Simulations never quite match the theory. Lin et al.'s Eq. 7 multiplies their mocks by
-theory / ⟨mock⟩ at the mocks' cosmology. This module reconciles the two in one of three ways. It
-goes just before the likelihood, whose files and suffixes it takes unless it is given its own.
-**It never changes observed data, or the theory that they are compared with.**
+Simulations never quite match the theory. Lin et al. (arXiv:1905.03779, Eq. 7) therefore multiply
+their mocks by theory / ⟨mock⟩, the ratio of the theory to the mocks' mean. This module offers that
+and two safer methods. It goes just before the likelihood, whose files and suffixes it takes unless
+it is given its own. **It never changes observed data, or the theory that they are compared with.**
 
-- `signal` multiplies the mocks' noise-free part by theory / its mean, and leaves their shape noise
-  alone, so that the covariance gets the right signal. It needs noise-free twins, and
-  `shearlike_like`.
-- `shift` adds ⟨mock⟩ − theory to the theory. With observed data, nothing changes.
-- `ratio` multiplies the theory by ⟨mock⟩ / theory. The χ² is that of Eq. 7, which also rescales
-  shape noise and is itself noisy. With observed data, it is refused.
+- `signal` multiplies the noise-free part of each mock by the ratio of the theory to the mean of
+  those parts, and leaves the shape noise alone. The covariance then has the right signal. This
+  needs `shearlike_like`, and mocks that were also measured without noise, as those of `shearlike
+  mocks` are.
+- `shift` adds ⟨mock⟩ − theory to the theory when a mock is fitted. With observed data, nothing
+  changes.
+- `ratio` multiplies the theory by ⟨mock⟩ / theory, which gives the χ² of Lin et al. That ratio also
+  rescales the shape noise, and is itself noisy. With observed data, it is refused.
 
 The data count as a mock if `use_mock` chose them, if they equal one of the mocks or their mean, or
 if `data_is_mock` says so. The mocks' cosmology is the one that an ensemble file records, or else
@@ -42,14 +44,19 @@ ASSIGNMENT = r"(\w+)\s*[=:]\s*([-+]?\d*\.?\d+(?:[eE][-+]?\d+)?)"
 
 class RescaleOptions(MockOptions, FittedFile):
     method: Literal["auto", "signal", "shift", "ratio"] = Field(
-        "auto", description="`auto` is `signal` where that is possible, and otherwise `shift`"
+        "auto",
+        description="One of the methods above. `auto` is `signal` where that is possible, and "
+        "otherwise `shift`",
     )
     cosmology: Annotated[str, Field(pattern=rf"^({ASSIGNMENT}[\s,]*)+$")] | None = Field(
         None,
-        description="The mocks' own, as `omega_m=0.29 sigma_8=0.83`, in the values file's names",
+        description="The cosmology that the mocks were simulated in, under the values file's "
+        "names, as `omega_m=0.29 sigma_8=0.83`",
     )
     data_is_mock: bool = Field(
-        False, description="The data are a further realisation of the same simulations"
+        False,
+        description="The data file is one more realisation of the same simulations, and not an "
+        "observation",
     )
 
 
@@ -58,7 +65,7 @@ class RescaleStage(Stage[RescaleOptions]):
 
     def prepare(self, state: State, context: Context) -> None:
         if not context.row.has_priors:
-            raise InputError("this module needs a pipeline.")
+            raise InputError("this module cannot run on its own. List it in a pipeline.")
         fitted, teaches_likelihood = self._fitted_data(context)
         fitted.meet(state)
         self._adjustments: list[tuple[Placement, Array, Array]] = []
@@ -70,11 +77,11 @@ class RescaleStage(Stage[RescaleOptions]):
         fits_a_mock = chooses_a_mock or file_is_mock
         method = self._method(fitted, can_scale and not file_is_mock, fits_a_mock)
         if method == "shift" and not fits_a_mock:
-            say("The data are not a mock, and a shift leaves the covariance: nothing changes.")
+            say("The data are not a mock, and a shift keeps the covariance, so nothing changes.")
             return
         cosmology = mocks_cosmology(fitted.ensemble, context, self.options.cosmology or "")
         if (fiducial := context.run_earlier(cosmology)) is None:
-            raise InputError("the pipeline must evaluate at its start and at the mocks' cosmology.")
+            raise InputError("the pipeline fails at the mocks' cosmology. Check that cosmology.")
         theory, mean = fitted.theory(fiducial), mocks.mean(axis=0)
         gap = np.abs(mean - theory) / mocks.std(axis=0)
         say(f"method = {method}; mocks and theory differed by up to {gap.max():.2g} sigma")
@@ -121,8 +128,9 @@ class RescaleStage(Stage[RescaleOptions]):
         method = self.options.method
         if method == "signal" and not can_scale:
             raise InputError(
-                "method = signal needs mocks with noise-free twins, which shearlike_like then "
-                "uses, and data that are observed or chosen by use_mock. Use method = shift."
+                "method = signal needs mocks that were also measured without noise (noise-free "
+                "twins), a later shearlike_like that uses the same mocks, and data that are "
+                "observed or chosen by use_mock. Use method = shift."
             )
         if method == "ratio" and not fits_a_mock:
             raise InputError(

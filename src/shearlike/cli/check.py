@@ -25,14 +25,18 @@ WORKER_BYTES = 5e8
 
 def check(
     chain: Annotated[Path, typer.Argument(help="A chain that CosmoSIS wrote.")],
-    samples: Annotated[int, typer.Option(min=10, help="How many points CAMB is run at.")] = 100,
+    samples: Annotated[
+        int, typer.Option(min=10, help="The number of the chain's samples at which to run CAMB.")
+    ] = 100,
     run_modules: RunModules = False,
     workers: Workers = None,
     mpi: Mpi = False,
 ) -> None:
-    """Rerun some of a chain's points with exact CAMB, and print each parameter's shift.
+    """Test whether the emulator or the analytic power spectrum has biased a chain.
 
-    The exit status is 1 unless every shift is below 0.1 standard deviations.
+    This runs the chain's pipeline with exact CAMB at some of its samples, and prints how far each
+    parameter's mean would move. The exit status is 1 unless every shift is below 0.1 standard
+    deviations.
     """
     with ranks(mpi) as world, blame(chain):
         passed = _check(chain, samples, run_modules, workers, world)
@@ -142,14 +146,17 @@ def _report(chain: "Chain", shifts: "Shifts", log_ratio: "Array") -> bool:
     remedy = "Sample again with backend = camb_emulated and a tolerance below 0.001, or with camb."
     if shifts.effective_samples < FEWEST_EFFECTIVE * count:
         print(
-            f"FAILED: the posteriors differ so much that only {shifts.effective_samples:.1f} "
-            f"points count, and the shifts above cannot be trusted. {remedy} Check too that no "
-            "data file has changed."
+            "FAILED: the posteriors differ so much that reweighting leaves only "
+            f"{shifts.effective_samples:.1f} effective samples, and the shifts above cannot be "
+            f"trusted. {remedy} Check too that no data file has changed."
         )
     elif largest >= NEGLIGIBLE_SHIFT:
         print(f"FAILED: a mean moves by {largest:.2f} standard deviations. {remedy}")
     elif bound >= NEGLIGIBLE_SHIFT:
-        print(f"UNDECIDED: a shift of {bound:.2f} standard deviations fits. Raise --samples.")
+        print(
+            f"UNDECIDED: a shift of {bound:.2f} standard deviations cannot be ruled out with so "
+            "few samples. Raise --samples."
+        )
     else:
         print(f"Passed: no mean moves by more than {bound:.2g} standard deviations.")
         return True

@@ -14,13 +14,23 @@ TIMEOUT = 60  # seconds of silence
 
 def fetch(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="NAME...", help="Without any, they are listed.")
+        list[str] | None,
+        typer.Argument(
+            metavar="NAME...",
+            help="The surveys or pipelines whose files are wanted. Without any, the choices "
+            "are listed.",
+        ),
     ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace files that differ from the published ones.")
     ] = False,
     mirror: Annotated[
-        str, typer.Option(metavar="URL", help="A server that holds OWNER/REPOSITORY/COMMIT/PATH.")
+        str,
+        typer.Option(
+            metavar="URL",
+            help="Download from this server, which must hold the files as "
+            "OWNER/REPOSITORY/COMMIT/PATH.",
+        ),
     ] = GITHUB,
 ) -> None:
     """Download a survey's public files into $SHEARLIKE_DATA, or else the user's cache."""
@@ -38,9 +48,9 @@ def fetch(
     for name in dict.fromkeys(source for given in names for source in known[given.lower()]):
         source = SOURCES[name]
         print(f"{source.summary}, from {source.repository}")
-        for own_name, file in source.files.items():
+        for file_name, file in source.files.items():
             url = "/".join([mirror.rstrip("/"), source.repository, source.commit, file.path])
-            target = data_folder() / name / own_name
+            target = data_folder() / name / file_name
             print(f"  {target}: {_obtain(url, file, target, overwrite=overwrite)}")
 
 

@@ -17,40 +17,70 @@ FILES = ("pipeline.ini", "values.ini", "priors.ini")
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the three files.")],
+    folder: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DIR",
+            help="The folder in which to write pipeline.ini, values.ini and priors.ini.",
+        ),
+    ],
     data: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Two-point functions or spectra.")
+        str | None,
+        typer.Option(metavar="FILE", help="The measured two-point functions or spectra."),
     ] = None,
     nz: Annotated[
-        str | None, typer.Option(metavar="FILE", help="n(z), if the data file lacks it.")
+        str | None,
+        typer.Option(metavar="FILE", help="The sources' n(z), if the data file does not hold it."),
     ] = None,
     mocks: Annotated[
-        str | None, typer.Option(metavar="FILE", help="An ensemble, or a quoted pattern.")
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="Simulated data vectors to estimate the covariance from: one file, or a "
+            "quoted pattern such as 'sims/xi_*.txt'.",
+        ),
     ] = None,
     covariance: Annotated[
-        str | None, typer.Option(metavar="FILE", help="If the data file lacks one.")
+        str | None,
+        typer.Option(
+            metavar="FILE", help="The data's covariance, if the data file does not hold one."
+        ),
     ] = None,
     options: Annotated[
         list[str] | None,
         typer.Option(
             "--set",
             metavar="NAME=VALUE",
-            help="A module's option, such as angle_unit=deg; repeatable.",
+            help="Set an option of any module, such as angle_unit=deg. It may be repeated.",
         ),
     ] = None,
     source: Annotated[
-        str | None, typer.Option("--from", metavar="NAME", help="Copy a shipped pipeline instead.")
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="NAME",
+            help="Copy one of the pipelines that come with shearlike, such as kids1000, in "
+            "place of --data.",
+        ),
     ] = None,
     forecast: Annotated[
-        bool, typer.Option("--forecast", help="Simulate the data, from --survey or from --set.")
+        bool,
+        typer.Option(
+            "--forecast",
+            help="Simulate the data and their covariance, for a survey that --survey names or "
+            "--set describes.",
+        ),
     ] = False,
     survey: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="For a forecast: lsst_y1, lsst_y10, euclid or roman."),
+        typer.Option(
+            metavar="NAME",
+            help="The planned survey to forecast: lsst_y1, lsst_y10, euclid or roman.",
+        ),
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Look at your files, and write a pipeline for them that runs from any directory."""
+    """Write a CosmoSIS pipeline for your own data or for a forecast, and check that it fits."""
     from shearlike.jobs.parts import atomic
 
     paths = {"data_file": data, "nz_file": nz, "mocks_file": mocks, "covariance_file": covariance}
@@ -76,9 +106,9 @@ def init(
 
 
 def _option(text: str) -> tuple[str, str]:
-    if not (found := re.fullmatch(r"\s*(\w+)\s*=\s*(\S.*?)\s*", text)):
+    if not (match := re.fullmatch(r"\s*(\w+)\s*=\s*(\S.*?)\s*", text)):
         raise InputError(f"--set {text}: write it as NAME=VALUE.")
-    name, value = found[1].lower(), found[2]
+    name, value = match[1].lower(), match[2]
     is_path = name.endswith("_file") or name == "extra_covariance"
     return name, str(locate(value).absolute()) if is_path else value
 

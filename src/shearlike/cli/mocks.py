@@ -13,17 +13,24 @@ if TYPE_CHECKING:
     from shearlike.mocks.plan import Plan
     from shearlike.theory.statistics.filtered import FilteredStatistic
 
-Out = Annotated[Path, typer.Option(help="The ensemble file, NAME.npz.")]
+Out = Annotated[Path, typer.Option(help="The ensemble file to write or extend, NAME.npz.")]
 
 
 def mocks(
-    pipeline: Annotated[Path, typer.Argument(help="A pipeline with a [mocks] section.")],
+    pipeline: Annotated[
+        Path,
+        typer.Argument(help="A pipeline whose [mocks] or [survey] section describes the survey."),
+    ],
     count: Annotated[int, typer.Option(min=1, help="How many realisations the file should hold.")],
     out: Out,
     workers: Workers = None,
     mpi: Mpi = False,
 ) -> None:
-    """Simulate xi+, xi-, gamma_t and w in light cones. Run it again to resume or extend."""
+    """Simulate mock data vectors for a pipeline, from lognormal or Gaussian light cones.
+
+    The mocks have the statistics, redshift bins and angles that the pipeline fits, and the
+    cosmology of its start point. Run the command again to resume it, or to add more mocks.
+    """
     from shearlike.cli.ensembles import build_ensemble, check_target
     from shearlike.jobs.workers import affordable_workers
 
@@ -57,7 +64,9 @@ def measure(
     catalogues: Annotated[
         list[Path],
         typer.Argument(
-            exists=True, dir_okay=False, help="FITS, HDF5 or text, one per realisation."
+            exists=True,
+            dir_okay=False,
+            help="The shear catalogues, in FITS, HDF5 or text: one file for each realisation.",
         ),
     ],
     out: Out,
@@ -65,53 +74,86 @@ def measure(
         tuple[float, float, int],
         typer.Option(
             metavar="MIN MAX BINS",
-            help="Log-spaced bins, in arcmin. COSEBIs and band powers are integrated over them.",
+            help="The smallest and largest angle in arcminutes, and the number of log-spaced "
+            "bins. COSEBIs and band powers are integrated over these bins.",
         ),
     ],
-    shear: Annotated[tuple[str, str], typer.Option(metavar="G1 G2", help="The shear columns.")],
+    shear: Annotated[
+        tuple[str, str], typer.Option(metavar="G1 G2", help="The names of the two shear columns.")
+    ],
     cosebis: Annotated[
-        int | None, typer.Option(metavar="MODES", help="Keep this many COSEBIs in place of xi.")
+        int | None,
+        typer.Option(metavar="MODES", help="Save this many COSEBI modes in place of xi+ and xi-."),
     ] = None,
     band_powers: Annotated[
         tuple[float, float, int] | None,
-        typer.Option(metavar="ELL_MIN ELL_MAX BANDS", help="Keep band powers in place of xi."),
+        typer.Option(
+            metavar="ELL_MIN ELL_MAX BANDS",
+            help="Save band powers, in these log-spaced bands, in place of xi+ and xi-.",
+        ),
     ] = None,
     apodisation: Annotated[
-        float | None, typer.Option(help="Of band powers, in ln theta; by default KiDS's 0.5.")
+        float | None,
+        typer.Option(
+            help="The width in ln theta over which band powers fade xi out at each end; by "
+            "default 0.5, as in KiDS."
+        ),
     ] = None,
     position: Annotated[
-        tuple[str, str], typer.Option(metavar="RA DEC", help="The position columns.")
+        tuple[str, str],
+        typer.Option(metavar="RA DEC", help="The names of the two position columns."),
     ] = ("ra", "dec"),
     unit: Annotated[
-        str, typer.Option(help="Of the positions: deg, rad, arcmin or arcsec.")
+        str, typer.Option(help="The unit of the positions: deg, rad, arcmin or arcsec.")
     ] = "deg",
     flat: Annotated[
         bool, typer.Option("--flat", help="The positions are x and y on a plane.")
     ] = False,
     flip_g1: Annotated[bool, typer.Option("--flip-g1", help="Change the sign of G1.")] = False,
     flip_g2: Annotated[bool, typer.Option("--flip-g2", help="Change the sign of G2.")] = False,
-    weight: Annotated[str | None, typer.Option(help="A column of weights.")] = None,
+    weight: Annotated[str | None, typer.Option(help="The name of a column of weights.")] = None,
     tomography: Annotated[
-        str | None, typer.Option(help="A column of redshifts or bin numbers.")
+        str | None,
+        typer.Option(
+            help="The name of a column of redshifts or bin numbers, which --edges divides into "
+            "tomographic bins."
+        ),
     ] = None,
     edges: Annotated[
-        str, typer.Option(help="Its bin edges, as 0.1,0.5,1.2; lower edges are included.")
+        str,
+        typer.Option(
+            help="The edges of the tomographic bins, as 0.1,0.5,1.2. Each bin includes its "
+            "lower edge."
+        ),
     ] = "",
     table: Annotated[
-        str | None, typer.Option(help="Its name or number, if a file has several such tables.")
+        str | None,
+        typer.Option(
+            help="The name or number of the table to read, if a file has several with these "
+            "columns."
+        ),
     ] = None,
     lenses: Annotated[
         str | None,
         typer.Option(
-            help="Also measure gamma_t and w of these lenses, as lenses/{name} or {stem}_lens.fits."
+            help="Also measure gamma_t and w, with these lens catalogues. Name them after each "
+            "shear catalogue, as lenses/{name} or {stem}_lens.fits."
         ),
     ] = None,
     randoms: Annotated[
-        str | None, typer.Option(help="Their random points: one file, or named likewise.")
+        str | None,
+        typer.Option(
+            help="The lenses' random points: one file for all realisations, or a name like "
+            "that of --lenses."
+        ),
     ] = None,
     lens_position: Annotated[
         tuple[str, str] | None,
-        typer.Option(metavar="RA DEC", help="Of lenses and randoms; by default --position."),
+        typer.Option(
+            metavar="RA DEC",
+            help="The position columns of the lenses and the randoms; by default those of "
+            "--position.",
+        ),
     ] = None,
     lens_weight: Annotated[str | None, typer.Option(help="As --weight, for the lenses.")] = None,
     lens_tomography: Annotated[
@@ -123,18 +165,33 @@ def measure(
     random_tomography: Annotated[
         str | None,
         typer.Option(
-            help="A column that --lens-edges divides; by default all bins share the randoms."
+            help="A column of the randoms that --lens-edges divides into bins; by default all "
+            "bins share the randoms."
         ),
     ] = None,
     random_table: Annotated[str | None, typer.Option(help="As --table, for the randoms.")] = None,
-    bin_slop: Annotated[float, typer.Option(min=0, help="TreeCorr's; 0 is exact.")] = 0.05,
+    bin_slop: Annotated[
+        float,
+        typer.Option(
+            min=0, help="TreeCorr's bin_slop, which trades accuracy for speed. 0 is exact."
+        ),
+    ] = 0.05,
     area: Annotated[
-        float | None, typer.Option(min=0, help="Square degrees, recorded for survey_area.")
+        float | None,
+        typer.Option(
+            min=0,
+            help="The area of one catalogue in square degrees. It is recorded, so that "
+            "survey_area can scale the mocks' covariance.",
+        ),
     ] = None,
     workers: Workers = None,
     mpi: Mpi = False,
 ) -> None:
-    """Measure catalogues' xi+, xi-, gamma_t and w, COSEBIs or band powers. Run again to resume."""
+    """Measure mock data vectors from your own galaxy catalogues, with TreeCorr.
+
+    It measures xi+ and xi-, with gamma_t and w if there are lenses, or else COSEBIs or band powers.
+    Run the command again to resume it, or to add more catalogues.
+    """
     from shearlike.cli.ensembles import build_ensemble, check_target
     from shearlike.formats.ensemble_file import read_npz
     from shearlike.jobs.workers import affordable_workers

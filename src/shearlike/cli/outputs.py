@@ -13,7 +13,9 @@ Overwrite = Annotated[bool, typer.Option(help="Replace files that are already th
 RunModules = Annotated[
     bool,
     typer.Option(
-        "--run-modules", help="Run modules that the chain names, although they are not ours."
+        "--run-modules",
+        help="Also run the modules in the chain's header that are not shearlike's. Use this "
+        "only if you trust that code.",
     ),
 ]
 

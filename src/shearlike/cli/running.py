@@ -9,7 +9,9 @@ import typer
 from shearlike.jobs.faults import exit_now, user_message
 from shearlike.jobs.mpi import communicator, running_world
 
-Workers = Annotated[int | None, typer.Option(min=1, help="Processes; by default, all cores.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="The number of processes; by default, one for each core.")
+]
 Mpi = Annotated[bool, typer.Option("--mpi", help="Share the work among MPI ranks.")]
 
 

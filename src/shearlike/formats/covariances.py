@@ -13,7 +13,7 @@ from shearlike.formats.detection import format_of
 from shearlike.formats.ensemble_file import read_npz
 from shearlike.formats.fits_files import read_image
 from shearlike.formats.labelled import KINDS, bins_from_one, statistics_of
-from shearlike.formats.mocks import refuse_strangers
+from shearlike.formats.mocks import refuse_outlying_rows
 from shearlike.formats.numbered import BLOCK, are_counts, from_entries, is_entry_list
 from shearlike.formats.series import find_series, is_pattern
 from shearlike.formats.tables import read_table
@@ -47,23 +47,23 @@ def read_covariance(
 
     Parameters
     ----------
-    path
+    path : str or Path
         A twopoint, sacc, CosmoLike or TreeCorr file, or a list of entries with the bins, statistic
         and angle of both points: these are matched to the data by label. Or a square table, a
         flattened one, or a list of `i j value`, with all the data's points or only those kept.
         TreeCorr's patch results for several pairs of bins are a pattern, as `xi_{i}_{j}.txt`.
-    layout
+    layout : Layout
         The labels of the data's p points, as `read_data(...).layout` gives them.
-    kept
-        Which of those points are wanted, as p booleans. By default, all.
-    order
+    kept : (p,) array of bool, optional
+        Which of those points are wanted. By default, all of them.
+    order : str, optional
         The order of a file without labels: `data` for the data's own, or three words from the
         label that changes most slowly to the fastest. `statistic pair angle` has all ξ+ and then
         all ξ−, and `pair statistic angle` has ξ+ and then ξ− within each pair of bins. `xim_first`
         may stand for `statistic`, and `lower_triangle`, `autos_first` or `diagonals` for `pair`.
         By default it is the data's order, unless the matrix fits another far better, which is an
         error that names that order.
-    jackknife
+    jackknife : bool, optional
         Whether the file is a table of N rows, each the data vector without one of N patches. The
         covariance is then (N − 1)/N times the sum of the rows' outer products about their mean.
 
@@ -71,7 +71,7 @@ def read_covariance(
     -------
     numpy.ndarray
         The covariance of the kept points in the data's order, of shape (kept, kept) and in the
-        square of the data's unit. `load_covariance` also gives a jackknife's N.
+        square of the data's unit.
 
     Raises
     ------
@@ -167,7 +167,7 @@ def _from_jackknife_rows(
 ) -> LoadedCovariance:
     if rows.shape[0] == rows.shape[1] and np.allclose(rows[0], rows[:, 0], rtol=1e-3, atol=0):
         raise InputError("it is symmetric, as a covariance is. Remove jackknife.")
-    refuse_strangers(rows)
+    refuse_outlying_rows(rows)
     return jackknife_covariance(rows[:, Ensemble(rows).columns_for(layout, kept, order, option)])
 
 
@@ -184,14 +184,14 @@ def _from_treecorr(path: str | Path, wanted: Layout, jackknife: bool) -> LoadedC
                 f"{path} does not record how many patches its covariance came from. Set "
                 "covariance_realizations to that number, so that its noise is allowed for."
             )
-    elif any(own is None for own in rows) or len({own.shape for own in rows}) > 1:
+    elif any(patches is None for patches in rows) or len({patches.shape for patches in rows}) > 1:
         raise InputError(
             "it has no usable covariance. Measure with the same patches for every pair of bins, "
             "and write with write_patch_results=True. For a single pair, write_cov=True will do, "
             "with any var_method but 'shot', which leaves out cosmic variance."
         )
     else:
-        plus, minus = zip(*(np.split(own, 2, axis=1) for own in rows), strict=True)
+        plus, minus = zip(*(np.split(patches, 2, axis=1) for patches in rows), strict=True)
         covariance = jackknife_covariance(np.hstack([*plus, *minus]))
         say(f"The covariance is a jackknife of the {len(rows[0])} patches in {path}.")
     if covariance.matrix.shape != (len(layout), len(layout)):

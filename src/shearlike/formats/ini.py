@@ -11,9 +11,9 @@ NOT_LITERAL = re.compile(r"[^\S ]|(^| )[;#]|\$[\w{]|^ | $")
 
 def ini_value(text: object) -> str:
     """What to write so that CosmoSIS reads back exactly this text."""
-    if found := NOT_LITERAL.search(str(text)):
+    if match := NOT_LITERAL.search(str(text)):
         raise InputError(
-            f"{str(text)!r} cannot be written in an ini file, where {found[0]!r} has a meaning of "
+            f"{str(text)!r} cannot be written in an ini file, where {match[0]!r} has a meaning of "
             "its own. Rename it, or link to it under a plainer name."
         )
     return str(text).replace("%", "%%")

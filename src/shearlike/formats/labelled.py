@@ -101,9 +101,9 @@ def labelled(table: Table, *, unit: str | None, recorded: str | None = None) -> 
 
     `recorded` is the unit of angle, if the file gives it outside the columns' names.
     """
-    found = _roles(table.names or [])
-    columns = {role: table.values[:, n] for role, n in found.items()}
-    wide = [role for role in found if role in map(usual_name, KINDS)]
+    column_of = _roles(table.names or [])
+    columns = {role: table.values[:, n] for role, n in column_of.items()}
+    wide = [role for role in column_of if role in map(usual_name, KINDS)]
     if "mock" in columns and np.ptp(columns["mock"]):
         raise InputError("it holds several mocks. Give it as mocks_file, with use_mock.")
     if {"statistic", "value"} <= set(columns) and not wide:
@@ -121,16 +121,16 @@ def labelled(table: Table, *, unit: str | None, recorded: str | None = None) -> 
     kinds = {usual_name(KINDS[code]): KINDS[code] for code in dict.fromkeys(codes.tolist())}
     angular = np.array([kind.angular for kind in KINDS])[codes]
     scales = {}
-    for role in {"angle", "angle_min", "angle_max"} & set(found):
-        name = (table.names or [])[found[role]]
+    for role in {"angle", "angle_min", "angle_max"} & set(column_of):
+        name = (table.names or [])[column_of[role]]
         _check_scale(name, kinds.values())
-        own = (
+        stated_unit = (
             _unit_in(name)
             or recorded
             or next(filter(None, map(_unit_in, _scale_names(table))), None)
         )
-        factor = np.where(angular, settled_unit(own, unit) if angular.any() else 1, 1)
-        listed = "angle_min" in found or role != "angle"
+        factor = np.where(angular, settled_unit(stated_unit, unit) if angular.any() else 1, 1)
+        listed = "angle_min" in column_of or role != "angle"
         scales[role] = factor * (columns[role] if listed else _evened(columns[role], codes))
     names = np.array([usual_name(kind) for kind in KINDS])[codes]
     layout = Layout(names, *bins_from_one(columns, len(values)), *_centres_and_edges(scales), kinds)
@@ -155,16 +155,18 @@ def realisations(table: Table) -> dict[str, Table]:
 
 
 def _roles(names: list[str]) -> dict[str, int]:
-    found: dict[str, int] = {}
+    column_of: dict[str, int] = {}
     for n, name in enumerate(names):
-        if (role := role_of(name)) and found.setdefault(role, n) != n:
-            raise InputError(f"'{names[found[role]]}' and '{name}' both mean {role}. Rename one.")
+        if (role := role_of(name)) and column_of.setdefault(role, n) != n:
+            raise InputError(
+                f"'{names[column_of[role]]}' and '{name}' both mean {role}. Rename one."
+            )
     if len(unnumbered := [n for n, name in enumerate(names) if _spelling(name) == "bin"]) == 2:
-        found = dict(zip(("bin1", "bin2"), unnumbered, strict=True)) | found
+        column_of = dict(zip(("bin1", "bin2"), unnumbered, strict=True)) | column_of
     for pair in ({"bin1", "bin2"}, {"angle_min", "angle_max"}):
-        if len(lacking := pair - set(found)) == 1:
+        if len(lacking := pair - set(column_of)) == 1:
             raise InputError(f"it needs a column '{lacking.pop()}' as well. Add or rename one.")
-    return found
+    return column_of
 
 
 def _scale_names(table: Table) -> list[str]:
@@ -172,13 +174,16 @@ def _scale_names(table: Table) -> list[str]:
 
 
 def _unit_in(name: str) -> str | None:
-    return found[1] if (found := UNIT.search(name)) else None
+    return match[1] if (match := UNIT.search(name)) else None
 
 
 def _check_scale(name: str, kinds: Iterable[Kind]) -> None:
     needed = {"theta" if k.angular else "mode" if k in labels.MODES else "ell" for k in kinds}
     if any(_spelling(name).startswith(s) and needed != {s} for s in ("theta", "ell", "mode")):
-        raise InputError(f"'{name}' is not the scale of all its statistics. Call it 'angle'.")
+        raise InputError(
+            f"the column '{name}' is not the scale of all its statistics, which may be an angle, a "
+            "multipole or a mode number. Call it 'angle', which can stand for any of those."
+        )
 
 
 def bins_from_one(columns: Mapping[str, Array], size: int) -> tuple[Indices, Indices]:

@@ -22,7 +22,7 @@ from shearlike.vectors.layout import UNLABELLED
 from shearlike.vectors.measurement import Measurement
 
 SAMPLED_POINTS = 200
-STRANGER = 10.0  # times as far from the median as the mocks that scatter most
+OUTLYING = 10.0  # times as far from the median as the mocks that scatter most
 
 
 def read_mocks(
@@ -36,16 +36,16 @@ def read_mocks(
 
     Parameters
     ----------
-    source
+    source : str or Path
         An ensemble file from `shearlike mocks` or `shearlike measure`; a table with a row for each
         realisation (`.npy`, `.npz` or text); a table with labels and a column `mock`; or a pattern
         of any files that `read_data` takes. In a pattern, `*` and `?` match what tells realisations
         apart, and `{i}` and `{j}` the two redshift bins: `sims/xi_*_{i}_{j}.txt`.
-    angle_unit
+    angle_unit : str, optional
         `arcsec`, `arcmin`, `deg` or `rad`, for files that do not record the unit of their angles.
-    allow_gaps
+    allow_gaps : bool, optional
         Whether to accept a numbered series in which some realisations are missing.
-    columns
+    columns : sequence of str, optional
         A name for each column of tables that have no header, as `["angle", "xip", "xim"]`.
 
     Returns
@@ -86,11 +86,11 @@ def read_mocks(
             _check_order((table.names or [])[numbered:])
             ensemble = Ensemble(table.values[:, numbered:])
         if ensemble.layout is None:
-            refuse_strangers(ensemble.mocks)
+            refuse_outlying_rows(ensemble.mocks)
     return ensemble
 
 
-def refuse_strangers(mocks: Array) -> None:
+def refuse_outlying_rows(mocks: Array) -> None:
     """Refuse a row that is far from all the others in most columns, as a header of angles is."""
     sample = mocks[:, :: -(-mocks.shape[1] // SAMPLED_POINTS)]
     rows = np.flatnonzero(np.isfinite(sample).all(axis=1))
@@ -101,9 +101,9 @@ def refuse_strangers(mocks: Array) -> None:
     if not scale.any():
         return
     distances = np.median(deviations[:, scale > 0] / scale[scale > 0], axis=1)
-    # A few rows may be strangers together, and a few mocks say little of how far another may lie.
+    # A few rows may be outliers together, and a few mocks say little of how far another may lie.
     usual = max(np.sort(distances)[-min(4, (len(rows) + 1) // 2)], 1.0)
-    if distances.max() > STRANGER * usual * (1 + 1000 / len(rows) ** 2):
+    if distances.max() > OUTLYING * usual * (1 + 1000 / len(rows) ** 2):
         row = rows[np.argmax(distances)]
         raise InputError(
             f"row {row + 1} of its numbers ({mocks[row, 0]:.4g}, {mocks[row, 1]:.4g}, …) lies "
@@ -114,7 +114,7 @@ def refuse_strangers(mocks: Array) -> None:
 
 
 def _check_order(names: list[str]) -> None:
-    parts = [found.groups() for name in names if (found := re.fullmatch(r"(\D*)(\d+)", name))]
+    parts = [match.groups() for name in names if (match := re.fullmatch(r"(\D*)(\d+)", name))]
     if len(parts) == len(names) and len({stem for stem, _ in parts}) == 1:
         numbers = [int(number) for _, number in parts]
         if numbers != sorted(numbers):
@@ -130,28 +130,28 @@ def _stacked(names: list[str], measurements: Iterator[Measurement]) -> Ensemble:
         with quiet() if rows else nullcontext():  # the first file speaks for all
             data = next(measurements)
         bare = UNLABELLED in data.layout.kinds.values()
-        own = Ensemble(data.values[None], None if bare else data.layout, weights=data.weights)
+        mock = Ensemble(data.values[None], None if bare else data.layout, weights=data.weights)
         if not rows:
             with blame(f"the series that starts with {name}"):
-                check_bytes(own.mocks.nbytes * len(names))
+                check_bytes(mock.mocks.nbytes * len(names))
         else:
             with blame(f"{name} does not match {names[0]}"):
-                own = _like(own, rows[0])
-            own = Ensemble(own.mocks, weights=own.weights)
-        rows.append(own)
-    weights = [own.weights for own in rows if own.weights is not None]
+                mock = _in_order_of(mock, rows[0])
+            mock = Ensemble(mock.mocks, weights=mock.weights)
+        rows.append(mock)
+    weights = [mock.weights for mock in rows if mock.weights is not None]
     return Ensemble(
-        np.concatenate([own.mocks for own in rows]),
+        np.concatenate([mock.mocks for mock in rows]),
         rows[0].layout,
         weights=np.mean(weights, axis=0) if weights else None,
         names=names,
     )
 
 
-def _like(own: Ensemble, first: Ensemble) -> Ensemble:
+def _in_order_of(mock: Ensemble, first: Ensemble) -> Ensemble:
     """One realisation in the order of the first."""
-    if own.mocks.shape != first.mocks.shape or (own.layout is None) != (first.layout is None):
-        raise InputError(f"it has {own.mocks.size} points, not {first.mocks.size}. Remove it.")
-    if own.layout is None or first.layout is None or own.layout.same_as(first.layout):
-        return own
-    return own.relabelled(first.layout)
+    if mock.mocks.shape != first.mocks.shape or (mock.layout is None) != (first.layout is None):
+        raise InputError(f"it has {mock.mocks.size} points, not {first.mocks.size}. Remove it.")
+    if mock.layout is None or first.layout is None or mock.layout.same_as(first.layout):
+        return mock
+    return mock.relabelled(first.layout)

@@ -44,16 +44,16 @@ def read_nz(
 
     Parameters
     ----------
-    path
+    path : str or Path
         A twopoint or sacc file, a CosmoLike `.dataset`, or a table with a column of redshifts and
         a column of densities for each bin. A pattern such as `nz_{i}.txt` or `Nz_z*.asc` reads one
         two-column table for each bin, in the order of the numbers that the wildcard matches.
-    name
+    name : str, optional
         Which of a file's sets of n(z), if it has several.
-    z_column
+    z_column : {"centres", "lower_edges"}, optional
         Whether a table's redshifts are the `centres` of its cells (or samples of a smooth curve),
         or their `lower_edges`. It is needed only if neither the header nor the values show it.
-    sample
+    sample : str, optional
         Without `name`, the galaxies whose n(z) is wanted: `source` takes the set that the shear
         was measured on, and any other word, such as `lens`, the set of that name.
 

@@ -88,12 +88,15 @@ def read_shift_prior(
 def on_one_grid(bins: list[RedshiftBins]) -> RedshiftBins:
     """Single bins, each on redshifts of its own, as one set."""
     z: Array = bins[0].z
-    if all(np.array_equal(own.z, z) for own in bins):
-        return RedshiftBins(z, frozen([own.n[0] for own in bins]))
-    top, step = max(own.z[-1] for own in bins), min(np.median(np.diff(own.z)) for own in bins) / 4
+    if all(np.array_equal(single.z, z) for single in bins):
+        return RedshiftBins(z, frozen([single.n[0] for single in bins]))
+    top, step = (
+        max(single.z[-1] for single in bins),
+        min(np.median(np.diff(single.z)) for single in bins) / 4,
+    )
     z = np.linspace(0, top, min(round(top / step), MAX_ROWS // 10) + 1)
-    splines = (np.append(own.n, curvatures(own.z, own.n)) for own in bins)
+    splines = (np.append(single.n, curvatures(single.z, single.n)) for single in bins)
     densities = [
-        density_matrix(own.z, z) @ spline for own, spline in zip(bins, splines, strict=True)
+        density_matrix(single.z, z) @ spline for single, spline in zip(bins, splines, strict=True)
     ]
     return from_cells(z, np.array(densities))

@@ -19,7 +19,7 @@ def scales_of(
 ) -> tuple[Array, Array, Array, list[Window | None]]:
     """Each point's scale and two edges, and its window if any point has one."""
     angular = np.array([kind.angular for kind in kinds])
-    axes = ["theta" if own else "ell" for own in angular]
+    axes = ["theta" if is_angular else "ell" for is_angular in angular]
     x = np.array(
         [p.tags.get(axis, n) for n, (p, axis) in enumerate(zip(points, axes, strict=True), 1)]
     )

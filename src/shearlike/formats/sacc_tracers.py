@@ -126,9 +126,9 @@ class Tracers:
             for name, (sample, number) in places.items()
             if sizes[sample] == 1 and (number is None or re.search(r"\d", sample))
         }
-        found: dict[str, tuple[str, float | None]] = {}
+        placed: dict[str, tuple[str, float | None]] = {}
         for role, playing in roles.items():
-            names = (free & playing & self.galaxies) - found.keys()
+            names = (free & playing & self.galaxies) - placed.keys()
             if len(names) < 2:
                 continue
             taken = any(places[name][0] == role for name in places.keys() - names)
@@ -136,9 +136,9 @@ class Tracers:
                 z, n = self._tracers[name].z, self._tracers[name].nz
                 with np.errstate(invalid="ignore"):
                     mean = float(np.trapezoid(z * n, z) / np.trapezoid(n, z))
-                found[name] = (f"other_{role}" if taken else role), mean
+                placed[name] = (f"other_{role}" if taken else role), mean
                 self._written_numbers[name] = None
-        return found
+        return placed
 
 
 def _lens_is_first(point: Any, one: str, two: str, playing: dict[str, set[str]]) -> bool:
@@ -151,7 +151,7 @@ def _lens_is_first(point: Any, one: str, two: str, playing: dict[str, set[str]])
 
 def _sample_and_number(tracer: str) -> tuple[str, float | None]:
     """The name without its last whole number, and that number. A redshift such as 0.9 is none."""
-    found = re.fullmatch(r"(.*?)_*(\d+)(\D*)", tracer)
-    if not found or re.search(r"\d[.p]$", found[1]):
+    match = re.fullmatch(r"(.*?)_*(\d+)(\D*)", tracer)
+    if not match or re.search(r"\d[.p]$", match[1]):
         return tracer, None
-    return found[1] + found[3], int(found[2])
+    return match[1] + match[3], int(match[2])

@@ -23,21 +23,23 @@ class Choice(NamedTuple):
         """
 
         def called(name: str) -> list[str]:
-            return [own for own in offered if own.lower() in (name.lower(), f"nz_{name.lower()}")]
+            return [
+                label for label in offered if label.lower() in (name.lower(), f"nz_{name.lower()}")
+            ]
 
         if self.name is not None:
-            found = called(self.name)
+            fitting = called(self.name)
         elif len(offered) == 1:
-            found = list(offered)
-            if self.sample.lower() == LENS and found[0] in shear:
+            fitting = list(offered)
+            if self.sample.lower() == LENS and fitting[0] in shear:
                 raise InputError(
-                    f"its only n(z), {found[0]}, is the sources'. Point nz_file to the lenses'. If "
-                    f"the two samples have the same n(z), set nz_name = {found[0]}."
+                    f"its only n(z), {fitting[0]}, is the sources'. Point nz_file to the lenses'. "
+                    f"If the two samples have the same n(z), set nz_name = {fitting[0]}."
                 )
         elif self.sample.lower() != SOURCE:
-            found = called(self.sample) or list(lenses if self.sample.lower() == LENS else ())
+            fitting = called(self.sample) or list(lenses if self.sample.lower() == LENS else ())
         else:
-            found = list(shear)
-        if len(found) != 1 or found[0] not in offered:
+            fitting = list(shear)
+        if len(fitting) != 1 or fitting[0] not in offered:
             raise InputError(f"set nz_name to one of its sets of n(z): {', '.join(offered)}.")
-        return found[0]
+        return fitting[0]

@@ -26,27 +26,27 @@ def find_series(pattern: str | Path, *, allow_gaps: bool = False) -> list[dict[P
     """
     if [str(pattern).count(bin_number) for bin_number in ("{i}", "{j}")] not in ([0, 0], [1, 1]):
         raise InputError("write {i} and {j} once each, for the two redshift bins.")
-    found: dict[str, dict[Pair, Path]] = {}
+    series: dict[str, dict[Pair, Path]] = {}
     for match in _matches(pattern):
         bins, file = set(match.re.groupindex.values()), Path(match[0])
         key = " ".join(part for n, part in enumerate(match.groups(), start=1) if n not in bins)
         i, j = sorted(int(match[n]) for n in bins) if bins else (1, 1)
-        if (other := found.setdefault(key, {}).setdefault((i, j), file)) != file:
+        if (other := series.setdefault(key, {}).setdefault((i, j), file)) != file:
             raise InputError(f"{other} and {file} are the same pair of bins. Remove one.")
 
-    ordered = sorted(found, key=lambda key: (_numbers(key), key))
-    pairs = {pair for files in found.values() for pair in files}
+    ordered = sorted(series, key=lambda key: (_numbers(key), key))
+    pairs = {pair for files in series.values() for pair in files}
     for key in ordered:
-        if lacking := pairs - set(found[key]):
+        if lacking := pairs - set(series[key]):
             raise InputError(
-                f"the file for bins {min(lacking)} is missing beside {min(found[key].values())}. "
+                f"the file for bins {min(lacking)} is missing beside {min(series[key].values())}. "
                 "Restore it, or remove that realisation's other files."
             )
     if not allow_gaps:
-        _refuse_gaps({key: min(found[key].values()) for key in ordered})
+        _refuse_gaps({key: min(series[key].values()) for key in ordered})
     offset = int(min(pairs)[0] == 0)
     return [
-        {(i + offset, j + offset): found[key][i, j] for i, j in sorted(pairs)} for key in ordered
+        {(i + offset, j + offset): series[key][i, j] for i, j in sorted(pairs)} for key in ordered
     ]
 
 
@@ -99,7 +99,7 @@ def _numbers(key: str) -> list[int]:
 
 def _refuse_gaps(files: dict[str, Path]) -> None:
     numbers = [_numbers(key) for key in files]
-    if any(len(set(own)) != 1 for own in numbers):
+    if any(len(set(in_name)) != 1 for in_name in numbers):
         return
     paths = list(files.values())
     for n in range(1, len(paths)):

@@ -247,8 +247,8 @@ def data_folder() -> Path:
 
 def locate(path: str | Path) -> Path:
     """The path with ~ expanded, and the ${SHEARLIKE_DATA} that CosmoSIS leaves when it is unset."""
-    if found := PLACEHOLDER.match(str(path)):
-        return data_folder() / str(path)[found.end() :]
+    if match := PLACEHOLDER.match(str(path)):
+        return data_folder() / str(path)[match.end() :]
     return Path(path).expanduser()
 
 

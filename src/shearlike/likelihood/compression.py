@@ -25,10 +25,18 @@ SHRINKAGES = np.append(np.geomspace(1e-6, 100, 17), 1e6)  # the target's weight 
 
 
 class Compressed(NamedTuple):
-    """The (m, p) matrix that turns p points into m numbers of unit covariance, and their name.
+    """The result of a compression.
 
-    If their covariance was measured on mocks that had no part in choosing them, `held_out` counts
-    the directions in which that was done in full: those along which the parameters move the model.
+    Attributes
+    ----------
+    whitening : (m, p) array
+        The matrix that turns the p points into m uncorrelated numbers of unit variance.
+    description : str
+        What those numbers are, in words.
+    held_out : int or None
+        Set if their covariance was measured on mocks that had no part in choosing them. It is the
+        number of directions in which that was done in full: those along which the parameters move
+        the model.
     """
 
     whitening: Array
@@ -52,27 +60,33 @@ class Compression(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Pca:
-    """Principal component analysis: keep the covariance's leading eigenvectors.
+    """Principal component analysis: fit only the covariance's leading eigenvectors.
 
-    This is Eq. 14 of Lin et al. (2019). With neither `components` nor `variance_fraction`, every
-    component is kept, and a Gaussian likelihood is the same as without compression.
+    Fewer numbers need fewer mocks to estimate their covariance, at the price of some information.
+    This is the compression of Lin et al. (arXiv:1905.03779, Eq. 14). With neither `components` nor
+    `variance_fraction`, every component is kept, and a Gaussian likelihood is the same as without
+    compression.
 
-    Args:
-        components: How many to keep, from 1 to the number of points.
-        variance_fraction: Or keep enough to hold this share of the total variance, such as 0.999.
-        standardise: Whether to divide each point by its standard deviation first, which gives the
-            components of the correlation matrix. By default that is done if two statistics' typical
-            errors differ by more than a factor of 2, or any two points' by more than 1000.
+    Parameters
+    ----------
+    components : int, optional
+        How many components to keep, from 1 to the number of points.
+    variance_fraction : float, optional
+        In place of `components`: keep enough to hold this fraction of the total variance, such as
+        0.999.
+    standardise : bool, optional
+        Whether to divide each point by its standard deviation first, which gives the components of
+        the correlation matrix. By default that is done if two statistics' typical errors differ by
+        more than a factor of 2, or any two points' by more than 1000.
 
-    Example:
-        >>> import numpy as np
-        >>> from shearlike.likelihood.model import Likelihood
-        >>> from shearlike.vectors.layout import Layout
-        >>> from shearlike.vectors.measurement import Measurement
-        >>> data = Measurement(Layout.unlabelled(3), np.zeros(3), np.diag([4.0, 1.0, 0.25]))
-        >>> likelihood = Likelihood(data, compression=Pca(components=2))
-        >>> likelihood(np.array([2.0, 1.0, 5.0])).chi2  # the last point has been dropped
-        2.0
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from shearlike import Layout, Likelihood, Measurement
+    >>> data = Measurement(Layout.unlabelled(3), np.zeros(3), np.diag([4.0, 1.0, 0.25]))
+    >>> likelihood = Likelihood(data, compression=Pca(components=2))
+    >>> likelihood(np.array([2.0, 1.0, 5.0])).chi2  # the last point has been dropped
+    2.0
     """
 
     components: int | None = None
@@ -129,6 +143,7 @@ class Pca:
     def compress(
         self, covariance: Covariance, jacobian: Array | None, correction: CorrectionName
     ) -> Compressed:
+        """Build the compression matrix for this covariance. `Likelihood` calls this at set-up."""
         axes, points = self.axes(covariance), covariance.points
         count = self.count(axes.variances)
         resolve(correction, covariance.realizations, count)
@@ -144,30 +159,35 @@ class Pca:
 
 @dataclass(frozen=True, eq=False)
 class Moped:
-    """MOPED: keep one number for each parameter (Heavens, Jimenez and Lahav, astro-ph/9911102).
+    """MOPED: compress the data to one number for each parameter.
 
-    The weights are C⁻¹ times the model's derivatives, which `Likelihood` takes as `slopes`. For a
-    linear model and an exact covariance C, these numbers keep all the information.
+    The method is that of Heavens, Jimenez and Lahav (astro-ph/9911102). The weights are C⁻¹ times
+    the derivatives of the model by its parameters. `Analysis` computes that Jacobian itself, and
+    `Likelihood` takes it as `slopes`. For a linear model and an exact covariance C, the compressed
+    numbers keep all the information.
 
-    A covariance estimated from mocks is first shrunk toward a target, by the amount that gives
-    held-out mocks the tightest fits. So it works with fewer mocks than points. Poor weights lose
-    information but bias nothing, since the numbers' covariance is then measured on those mocks.
+    A covariance that was estimated from mocks is first shrunk toward a target matrix, so MOPED
+    works even with fewer mocks than points. The amount of shrinkage is the one that gives the
+    tightest fits to mocks that were left out of the estimate. Poor weights lose information but
+    cause no bias, because the covariance of the compressed numbers is measured on those left-out
+    mocks.
 
-    Args:
-        target: An analytic covariance of shape (p, p), whose normalisation does not matter. For
-            masked data it may cover all the points or the unmasked ones. By default the target is
-            the diagonal of the mocks' covariance.
+    Parameters
+    ----------
+    target : (p, p) array, optional
+        An analytic covariance to shrink toward. Its normalisation does not matter. For masked data
+        it may cover all the points or the unmasked ones. By default the target is the diagonal of
+        the mocks' covariance.
 
-    Example:
-        >>> import numpy as np
-        >>> from shearlike.likelihood.model import Likelihood
-        >>> from shearlike.vectors.layout import Layout
-        >>> from shearlike.vectors.measurement import Measurement
-        >>> mocks = np.random.default_rng(0).normal(size=(100, 500))
-        >>> data = Measurement(Layout.unlabelled(500), mocks[0], mocks=mocks[1:])
-        >>> line = np.array([np.ones(500), np.linspace(-1, 1, 500)])  # derivatives of a + b x
-        >>> Likelihood(data, compression=Moped(), slopes=line).whitening.shape
-        (2, 500)
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from shearlike import Layout, Likelihood, Measurement
+    >>> mocks = np.random.default_rng(0).normal(size=(100, 500))
+    >>> data = Measurement(Layout.unlabelled(500), mocks[0], mocks=mocks[1:])
+    >>> jacobian = np.array([np.ones(500), np.linspace(-1, 1, 500)])  # of the model a + b x
+    >>> Likelihood(data, compression=Moped(), slopes=jacobian).whitening.shape
+    (2, 500)
     """
 
     target: Array | None = None
@@ -175,10 +195,11 @@ class Moped:
     def compress(
         self, covariance: Covariance, jacobian: Array | None, correction: CorrectionName
     ) -> Compressed:
+        """Build the compression matrix for this covariance. `Likelihood` calls this at set-up."""
         if jacobian is None or not np.any(jacobian):
             raise InputError(
                 "compression = moped needs the model's derivatives. Vary a parameter that moves "
-                "the theory; from Python, pass them as slopes."
+                "the theory. With Likelihood in Python, pass the Jacobian as slopes."
             )
         key = (self, jacobian.tobytes())
         if key not in covariance.decompositions:

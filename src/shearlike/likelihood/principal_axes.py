@@ -56,7 +56,7 @@ class PrincipalAxes:
         self._share = self._mocks / (self._mocks - 1) ** 2
 
     def can_hold_out(self, count: int) -> bool:
-        """Whether there are mocks enough to judge this many components."""
+        """Whether there are enough mocks for a leave-one-out test of this many components."""
         return self._mocks >= FEWEST_TO_HOLD_OUT and count <= min(self.rank, self._mocks - 5)
 
     def held_out_variances(self, count: int) -> Array:

@@ -16,11 +16,11 @@ def curvatures(x: Array, rows: Array, *, padding: int = 0) -> Array:
     Straight lines would blur a coarse table of a smooth density, while a spline through a step or
     a spike swings below zero. Swings in the last `padding` cells are allowed.
     """
-    slowness, share, bow, bands = _spline_system(x)
+    inverse_widths, share, bow, bands = _spline_system(x)
     near, far = rows[:, :-1], rows[:, 1:]
-    slopes = (far - near) * slowness
+    gradients = (far - near) * inverse_widths
     jumps = np.zeros(rows.shape)
-    np.multiply(slopes[:, 1:] - slopes[:, :-1], share, out=jumps[:, 1:-1])
+    np.multiply(gradients[:, 1:] - gradients[:, :-1], share, out=jumps[:, 1:-1])
     second = dgtsv(*bands, jumps.T, overwrite_b=True)[3].T
 
     middle = (near + far) * 0.5 - bow * (second[:, 1:] + second[:, :-1])
@@ -35,7 +35,7 @@ def curvatures(x: Array, rows: Array, *, padding: int = 0) -> Array:
 
 @Recent
 def _spline_system(x: Array) -> tuple[Array, Array, Array, tuple[Array, Array, Array]]:
-    """What `curvatures` needs of the grid, ending with the three diagonals of its equations."""
+    """The parts of the spline's tridiagonal equations that depend only on the grid."""
     widths = np.diff(x)
     before, after = widths[:-1], widths[1:]
     joined = (before < UNEVEN * after) & (after < UNEVEN * before)

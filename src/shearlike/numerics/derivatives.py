@@ -17,6 +17,10 @@ Batch = Callable[[Array], Array]
 STEPS = 0.03 / 3.0 ** np.arange(8)  # as shares of each parameter's scale
 REACH = 0.1  # the share of the scale at which two estimates are compared
 AGREEMENT = 1e-3
+FAILS_NEARBY = (
+    "the model fails beside the expansion point, so its derivatives cannot be taken. Move that "
+    "point away from the edge of the physical region."
+)
 
 
 class Taylor(NamedTuple):
@@ -46,7 +50,10 @@ def secants(function: Batch, centre: Array, limits: Array, step: float = 5e-3) -
         if turned.any():
             jacobian[turned] = (values[0] - function(centre - moves[turned])) / shares[turned, None]
     if not np.isfinite(jacobian).all():
-        raise InputError("the model fails right beside the start point. Start further inside.")
+        raise InputError(
+            "the model fails right beside the start point, so its derivatives cannot be taken. "
+            "Move the start point away from the edge of the physical region."
+        )
     return np.asarray(jacobian)
 
 
@@ -76,7 +83,7 @@ def taylor(
         offsets = nodes[np.arange(len(centre)), powers[mixed]]
         rest = function(centre + offsets) - value
         if not np.isfinite(rest).all():
-            raise InputError("the model fails beside the expansion point. Move it further inside.")
+            raise InputError(FAILS_NEARBY)
         for power in range(order + 1):
             rest -= offsets ** (power + 1) @ pure[:, power]
         unit = np.abs(nodes[:, 1])
@@ -132,7 +139,7 @@ def _along_axes(
         if not active:
             break
     if np.isinf(errors).any():
-        raise InputError("the model fails beside the expansion point. Move it further inside.")
+        raise InputError(FAILS_NEARBY)
     return nodes, pure, errors
 
 

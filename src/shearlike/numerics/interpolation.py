@@ -14,10 +14,10 @@ def local_stencil(x: Array, targets: Array, points: int) -> tuple[Indices, Array
     indices = first[:, None] + np.arange(points)
     nodes = x[indices]
     weights = np.ones(indices.shape)
-    for own in range(points):
+    for node in range(points):
         for other in range(points):
-            if other != own:
-                weights[:, own] *= (targets - nodes[:, other]) / (nodes[:, own] - nodes[:, other])
+            if other != node:
+                weights[:, node] *= (targets - nodes[:, other]) / (nodes[:, node] - nodes[:, other])
     return indices, weights
 
 

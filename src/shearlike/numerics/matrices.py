@@ -34,8 +34,9 @@ def _upper_factor(covariance: Array, *, overwrite: bool) -> Array:
     if failed_at:
         raise InputError(
             f"the covariance is not positive definite: entry {failed_at} of {len(covariance)} has "
-            "no variance of its own. Check the order of its points, cut redundant ones, or use "
-            "compression = pca with fewer components."
+            "no variance left once its correlations with the earlier ones are allowed for. Check "
+            "the order of its points, cut redundant ones, or use compression = pca with fewer "
+            "components."
         )
     return np.asarray(factor)
 

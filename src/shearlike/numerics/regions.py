@@ -8,9 +8,9 @@ LEVELS = (0.6827, 0.9545)
 
 
 def mass_above(density: Array, cells: Array | float = 1.0) -> Array:
-    """For each cell, of these areas, the probability in cells that are denser.
+    """For each cell of a grid, the total probability of the cells with a higher density.
 
-    The region at any level is where this is below that level.
+    `cells` holds their areas. The 68% credible region is where the result is below 0.68.
     """
     order = np.argsort(density, axis=None)[::-1]
     masses = (density * cells).ravel()[order]

@@ -88,10 +88,10 @@ def read_rows(block: DataBlock, section: str, names: Sequence[str]) -> Array:
     pointer, place = block._ptr, section.encode()
     width = lib.c_datablock_get_array_length(pointer, place, names[0].encode())
     if width > 0:
-        table, found = np.empty((len(names), width)), c_int()
-        address, size = table.ctypes.data, addressof(found)
+        table, length = np.empty((len(names), width)), c_int()
+        address, size = table.ctypes.data, addressof(length)
         for name in names:
-            if _get(pointer, place, name.encode(), address, size, width) or found.value != width:
+            if _get(pointer, place, name.encode(), address, size, width) or length.value != width:
                 break
             address += 8 * width
         else:

@@ -40,11 +40,13 @@ SAVE_OPTIONS = {
 
 
 class ProjectOptions(Options):
-    """An optional section, for all the modules."""
+    """An optional section, whose options apply to all of shearlike's modules."""
 
     pack: bool = Field(
         True,
-        description="Let modules [hand arrays over directly](architecture.md#packing) if they can",
+        description="Let shearlike's modules [hand arrays to each other "
+        "directly](architecture.md#packing) when nothing else reads them, which is "
+        "quicker. `F` always writes them to the datablock",
     )
 
 

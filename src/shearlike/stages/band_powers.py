@@ -25,14 +25,17 @@ BANDS = ("ell_min", "ell_max", "n_bands")
 
 class BandPowersOptions(FilterOptions):
     apodisation: NonNegativeFloat = Field(
-        APODISATION, description="The width in ln θ over which ξ± fades out at each end"
+        APODISATION,
+        description="The width in ln θ over which ξ± is faded out at each end of the range; 0 "
+        "cuts it off sharply",
     )
     ell_min: PositiveFloat = Field(
-        100, description="The lower edge of the first band, unless `data_file` gives the bands"
+        100,
+        description="The lowest multipole of the first band, unless `data_file` gives the bands",
     )
-    ell_max: PositiveFloat = Field(1500, description="The upper edge of the last")
+    ell_max: PositiveFloat = Field(1500, description="The highest multipole of the last band")
     n_bands: Annotated[int, Field(ge=1, le=MAX_BANDS)] = Field(
-        8, description="Their number; they are evenly spaced in ln ℓ"
+        8, description="The number of bands, which are evenly spaced in ln ℓ"
     )
 
     replaced = {

@@ -1,6 +1,7 @@
 """Multiplicative and additive shear bias, applied to every shear statistic in the block.
 
-The parameters are `m1`, `m2`, … or a shared `m0`, and `delta_c`. Either part may be left out.
+The multiplicative biases are `m1`, `m2`, …, or one `m0` for all bins. The additive bias is
+`delta_c`. Either kind may be left out.
 
 | Statistic | Becomes |
 |---|---|
@@ -25,7 +26,9 @@ MULTIPLICATIVE, ADDITIVE = "m", "delta_c"
 
 
 class CalibrationOptions(Options):
-    cal_section: str = Field(CALIBRATION, description="Where the parameters are")
+    cal_section: str = Field(
+        CALIBRATION, description="The section of the values file that holds the parameters"
+    )
     suffix: Suffix = Field(
         "",
         description="For [one of several surveys](migration.md#several-surveys): calibrate the "

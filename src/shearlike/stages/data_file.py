@@ -12,9 +12,13 @@ from shearlike.vectors.measurement import Measurement
 class DataFile(Options):
     """What it takes to read a file's labels."""
 
-    data_file: str | None = Field(None, description="The data, in [any format](files.md#data)")
+    data_file: str | None = Field(
+        None, description="The measured data vector, in [any format](files.md#data)"
+    )
     angle_unit: AngleUnit | None = Field(
-        None, description="`arcsec`, `arcmin`, `deg` or `rad`, if the data file does not record it"
+        None,
+        description="The unit of the data file's angles, if it does not record one: `arcsec`, "
+        "`arcmin`, `deg` or `rad`",
     )
     columns: Words | None = Field(
         None,

@@ -22,12 +22,20 @@ FilterOptionsT = TypeVar("FilterOptionsT", bound="FilterOptions")
 
 class FilterOptions(DataFile):
     data_file: str | None = Field(
-        None, description="A [file](files.md#data) from which to take whatever it records of these"
+        None,
+        description="A [data file](files.md#data) from which to take the modes or bands, and the "
+        "range of angles if it records one",
     )
     theta_min: PositiveFloat | None = Field(
-        None, description="The smallest angle; needed unless `data_file` records it"
+        None,
+        description="The smallest angle of the ξ± that the statistic integrates, in arcminutes. "
+        "It is needed unless `data_file` records it",
     )
-    theta_max: PositiveFloat | None = Field(None, description="The largest angle, likewise")
+    theta_max: PositiveFloat | None = Field(
+        None,
+        description="The largest angle of that ξ±, in arcminutes. It too is needed unless "
+        "`data_file` records it",
+    )
     suffix: Suffix = Field(
         "",
         description="For [one of several surveys](migration.md#several-surveys): read "
@@ -36,7 +44,7 @@ class FilterOptions(DataFile):
 
 
 class FilteredStage(Stage[FilterOptionsT]):
-    """`layout` takes the place of `data_file`."""
+    """Makes COSEBIs or band powers from C_ℓ. From Python, `layout` replaces `data_file`."""
 
     kinds: ClassVar[tuple[Kind, ...]]  # the E modes, the B modes, and any others that it makes
     title: ClassVar[str]

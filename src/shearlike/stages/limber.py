@@ -1,4 +1,4 @@
-"""Convergence spectra for all pairs of bins, with intrinsic alignments (Eqs. 8–9).
+"""Convergence spectra C_ℓ for all pairs of bins, with intrinsic alignments, by Limber's integral.
 
 Writes `shear_cl`: lensing plus alignments. The geometry is curved if `omega_k` is not 0, with
 distances from a module that allows that.
@@ -76,45 +76,67 @@ def _alignment_model(name: str) -> str:
 
 
 class LimberOptions(Options):
-    sample: str = Field("source", description="Which n(z): the section `nz_` plus this")
+    sample: str = Field("source", description="The source galaxies, as the `nz` module names them")
     suffix: Suffix = Field(
         "",
         description="For [one of several surveys](migration.md#several-surveys): write "
         "`shear_cl_SUFFIX`",
     )
     ia: Annotated[str, AfterValidator(_alignment_model)] = Field(
-        "none", description="The alignment model: `nla`, `nla_mass`, `tatt` or `spectra`"
+        "none",
+        description="The model of intrinsic alignments: `nla`, `nla_mass`, `tatt` or `spectra`, "
+        "as described above",
     )
-    ia_section: str = Field(ALIGNMENT, description="Where the model's parameters are")
+    ia_section: str = Field(
+        ALIGNMENT, description="The section of the values file that holds the alignment parameters"
+    )
     ia_suffix: Suffix = Field(
-        "", description="With `spectra`: read `intrinsic_power_SUFFIX` and so on"
+        "",
+        description="With `ia = spectra`: read `intrinsic_power_SUFFIX`, and the other alignment "
+        "spectra likewise",
     )
     add_intrinsic: bool = Field(
         True,
-        description="With `spectra`: `F` writes lensing alone to `shear_cl`, and leaves "
-        "`shear_cl_gi` and `shear_cl_ii` for the standard library's `add_intrinsic`",
+        description="With `ia = spectra`: `F` writes lensing alone to `shear_cl`, and leaves "
+        "`shear_cl_gi` and `shear_cl_ii` for the standard library's `add_intrinsic` "
+        "to add",
     )
     lenses: Annotated[str, Field(pattern=r"^\w+$")] | None = Field(
         None,
-        description="Which n(z) the lenses have, as for `sample`. It may be the sources' own",
+        description="The lens galaxies, as their `nz` module names them. They may be the same "
+        "sample as the sources",
     )
-    non_limber: bool = Field(True, description="`F` uses Limber's approximation for the lenses too")
+    non_limber: bool = Field(
+        True,
+        description="Compute the lenses' spectra without Limber's approximation at low "
+        "multipoles. `F` uses that approximation throughout",
+    )
     rsd: bool = Field(
-        True, description="The lenses' redshift-space distortions, which need `non_limber`"
+        True,
+        description="Include the lenses' redshift-space distortions. They need `non_limber = T`",
     )
     cmb_lensing: bool = Field(
         False,
-        description="Also write `shear_cmbkappa_cl` and, with `lenses`, `galaxy_cmbkappa_cl`",
+        description="Also write the cross-spectra with CMB lensing: `shear_cmbkappa_cl` and, with "
+        "`lenses`, `galaxy_cmbkappa_cl`",
     )
-    ell_min: PositiveFloat = Field(ELL_MIN, description="The first of the log-spaced multipoles")
-    ell_max: Annotated[float, Field(gt=0, le=1e9)] = Field(ELL_MAX, description="The last")
+    ell_min: PositiveFloat = Field(
+        ELL_MIN,
+        description="The lowest of the log-spaced multipoles at which the spectra are computed",
+    )
+    ell_max: Annotated[float, Field(gt=0, le=1e9)] = Field(
+        ELL_MAX, description="The highest of those multipoles"
+    )
     n_ell: Annotated[int, Field(ge=2, le=10_000)] = Field(
         ELL_STEPS + 1,
-        description="Their number. Setting any of these three fixes the grid, which otherwise "
-        "[follows the cosmology](methods.md#grids)",
+        description="The number of those multipoles. Setting any of these three options fixes the "
+        "grid, which otherwise [is refined where the cosmology needs "
+        "it](methods.md#grids)",
     )
     accuracy: Annotated[float, Field(ge=1, le=8)] = Field(
-        1.0, description="Multiplies the number of redshifts, and of default multipoles"
+        1.0,
+        description="A factor on the number of redshifts in the line-of-sight integral, and on "
+        "the number of multipoles unless those are set. Raise it to test convergence",
     )
 
     any_case = ("ia",)
@@ -140,7 +162,10 @@ class LimberOptions(Options):
 
 
 class LimberStage(Stage[LimberOptions]):
-    """`layout` names the points that are wanted, where no likelihood follows to say so."""
+    """Projects the matter power spectrum to the angular spectra of sources and any lenses.
+
+    `layout` names the points that are wanted, where no likelihood follows to say so.
+    """
 
     options_type = LimberOptions
 
@@ -187,7 +212,7 @@ class LimberStage(Stage[LimberOptions]):
             if any(name.startswith(INTRINSIC_POWER) for name in state.sections()):
                 raise InputError(
                     "an earlier module made alignment spectra, which would be left out. Set "
-                    "ia = spectra to project them, or ia = none to pass them over."
+                    "ia = spectra to project them, or ia = none to leave them out."
                 )
         elif options.ia == "none":
             # Someone who writes ia = none means fixed alignment parameters to be passed over.

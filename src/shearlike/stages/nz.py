@@ -1,8 +1,9 @@
-"""Source redshift distributions, from a file or from Lin et al.'s Eq. 1.
+"""The redshift distribution n(z) of each tomographic bin, from a file or from a formula.
 
-Writes `nz_source`, from `nz_file` or from n(z) ∝ z^α exp[−(z/z0)^β]. For a second sample, list the
-module again under another section name. A file with needlessly fine rows is put on a coarser
-grid, if a spline through that follows every bin to 0.2% (rms).
+Writes `nz_source`, from `nz_file` or from Smail's form n(z) ∝ z^α exp[−(z/z0)^β]. For a second
+sample, such as the lenses, list the module again under another section name, with another `sample`.
+A table with needlessly fine rows is put on a coarser grid, which is quicker, if a spline through
+that grid follows every bin to 0.2% (rms).
 """
 
 from typing import Annotated, Literal
@@ -23,28 +24,46 @@ SMAIL_OPTIONS = ("alpha", "beta", "z0", "z_max", "sigma_z")
 
 
 class NzOptions(Options):
-    sample: str = Field("source", description="The section written is `nz_` plus this")
+    sample: str = Field(
+        "source",
+        description="A name for this sample of galaxies. Its n(z) is written to the section "
+        "`nz_SAMPLE`",
+    )
     nz_file: str | None = Field(
-        None, description="n(z) in [any format](files.md#redshift-distributions)"
+        None,
+        description="A file with the n(z) of each bin, in [any "
+        "format](files.md#redshift-distributions)",
     )
     nz_name: str | None = Field(
         None,
-        description="Which of the file's sets of n(z); by default the only one, or the shear's",
+        description="Which n(z) to read, if the file holds several sets; by default, the one that "
+        "belongs to `sample`",
     )
     z_column: ZColumn | None = Field(
-        None, description="`centres` or `lower_edges`; asked for if a table does not say"
+        None,
+        description="Whether a table's redshifts are the `centres` or the `lower_edges` of its "
+        "cells. Set-up asks for this if the table does not show it",
     )
-    model: Literal["smail"] | None = Field(None, description="`smail`, in place of `nz_file`")
-    alpha: Annotated[float, Field(ge=0, le=20)] = Field(1.21, description="Its α")
-    beta: Annotated[float, Field(gt=0, le=20)] = Field(1.0, description="Its β")
-    z0: PositiveFloat = Field(0.5, description="Its z0")
-    z_max: Annotated[float, Field(ge=0.05, le=20)] = Field(3.0, description="Where it stops")
+    model: Literal["smail"] | None = Field(
+        None, description="`smail` uses the formula above, in place of `nz_file`"
+    )
+    alpha: Annotated[float, Field(ge=0, le=20)] = Field(1.21, description="α in that formula")
+    beta: Annotated[float, Field(gt=0, le=20)] = Field(1.0, description="β in that formula")
+    z0: PositiveFloat = Field(0.5, description="z0 in that formula")
+    z_max: Annotated[float, Field(ge=0.05, le=20)] = Field(
+        3.0, description="The redshift at which that distribution is cut off"
+    )
     nbin: Annotated[int, Field(ge=1, le=MAX_BINS)] = Field(
-        10, description=f"Equally populated bins, up to {MAX_BINS}"
+        10,
+        description=f"The number of equally populated bins that it is split into, up to {MAX_BINS}",
     )
-    z_edges: Numbers | None = Field(None, description="Bin edges, in place of `nbin`")
+    z_edges: Numbers | None = Field(
+        None, description="The redshifts of the bins' edges, in place of `nbin`"
+    )
     sigma_z: Annotated[float, Field(ge=0, le=1)] = Field(
-        0.02, description="Each bin is convolved with a Gaussian of width `sigma_z` (1 + z)"
+        0.02,
+        description="The photometric redshift error: each bin is convolved with a Gaussian of "
+        "width `sigma_z` (1 + z)",
     )
 
     replaced = dict.fromkeys(
@@ -54,7 +73,7 @@ class NzOptions(Options):
 
 
 class NzStage(Stage[NzOptions]):
-    """`bins` takes the place of the options that would make them."""
+    """Provides one sample's n(z). From Python, `bins` replaces the options that would make it."""
 
     options_type = NzOptions
 

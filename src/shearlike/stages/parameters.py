@@ -32,7 +32,7 @@ class Distribution(Protocol):
         """The logarithm of the normalised density, which is −∞ outside the limits."""
 
     def quantile(self, probability: float) -> float:
-        """The value below which this share of the prior lies."""
+        """The value below which the prior has this probability."""
 
 
 class Uniform:
@@ -84,13 +84,13 @@ class Normal:
         return f"Normal({self.mean}, {self.sigma}, limits={self.limits})"
 
     def log_density(self, value: float) -> float:
-        """The logarithm of the normalised density, which is −∞ outside the limits."""
+        """The logarithm of the normalised density at `value`, or −∞ outside the limits."""
         if not self.limits[0] <= value <= self.limits[1]:
             return -math.inf
         return self._peak - ((value - self.mean) / self.sigma) ** 2 / 2
 
     def quantile(self, probability: float) -> float:
-        """The value below which this share of the prior lies."""
+        """The value below which the prior has this probability. At 0.5 it is the median."""
         value = self.mean + self.sigma * float(ndtri(self._below + probability * self._inside))
         return min(max(value, self.limits[0]), self.limits[1])
 
@@ -104,8 +104,9 @@ class MultivariateNormal:
     Parameters
     ----------
     mean : (n,) array
+        The parameters' means, in the order in which their names are listed.
     covariance : (n, n) array
-        Both are in the parameters' own units.
+        Their covariance matrix, in the same order and in the parameters' own units.
 
     Attributes
     ----------
@@ -164,7 +165,7 @@ class Parameter:
         return self.prior is not None
 
     def quantiles(self, probabilities: Iterable[float]) -> list[float]:
-        """The values below which these shares of the prior lie."""
+        """The values below which the prior has these probabilities."""
         prior = self.prior
         return [self.start if prior is None else float(prior.quantile(q)) for q in probabilities]
 
@@ -194,18 +195,18 @@ def resolve(name: str, known: Mapping[str, Sequence[str]]) -> tuple[str, str]:
     `known` lists the names in each section.
     """
     section, _, bare = name.rpartition("--")
-    homes = [
-        home
-        for home, names in known.items()
-        if bare.lower() in map(str.lower, names) and section.lower() in ("", home)
+    sections = [
+        candidate
+        for candidate, names in known.items()
+        if bare.lower() in map(str.lower, names) and section.lower() in ("", candidate)
     ]
-    if len(homes) > 1:
-        choices = " or ".join(f"'{home}--{bare}'" for home in homes)
+    if len(sections) > 1:
+        choices = " or ".join(f"'{candidate}--{bare}'" for candidate in sections)
         raise InputError(f"'{name}' is the name of more than one parameter. Write {choices}.")
-    if not homes:
+    if not sections:
         hint = suggestion(bare, [other for names in known.values() for other in names])
         raise InputError(f"'{name}' is not a parameter of this model. {hint}")
-    return homes[0], bare
+    return sections[0], bare
 
 
 def short_names(parameters: Sequence[Parameter]) -> list[str]:

@@ -1,7 +1,7 @@
 """Photometric redshift errors: n(z) → n(z − `bias_i`).
 
-A positive bias raises the mean, and `bias_0` shifts every bin alike. Shifts may reach ±0.5. The
-result is on a finer and longer z grid than the input.
+A positive `bias_i` raises bin i's mean redshift, and `bias_0` shifts every bin alike. Shifts may
+reach ±0.5. The result is on a finer and longer z grid than the input.
 
 If there are `width_i` (or a shared `width_0`), each bin is first stretched about its mean by that
 factor, which may be from 0.1 to 3. The shifts may then be left out.
@@ -35,19 +35,26 @@ SHIFT, UNCORRELATED, WIDTH, MODE = "bias_", "uncorr_bias_", "width_", "u_"
 
 
 class PhotozOptions(Options):
-    sample: str = Field("source", description="Which n(z)")
-    bias_section: str = Field(PHOTOZ, description="Where the parameters are")
+    sample: str = Field(
+        "source", description="The sample whose n(z) is changed, as the `nz` module names it"
+    )
+    bias_section: str = Field(
+        PHOTOZ, description="The section of the values file that holds the parameters"
+    )
     bias_covariance_file: str | None = Field(
         None,
         description="A [table](files.md#tables) of the shifts' covariance, with a row and a column "
         "for each bin. The parameters are then `uncorr_bias_i`",
     )
     modes_file: str | None = Field(
-        None, description="An `.npz` file with the modes `U[mode, bin, z]` and their redshifts `z`"
+        None,
+        description="An `.npz` file with the modes of variation of the n(z), as the array "
+        "`U[mode, bin, z]`, and their redshifts as `z`",
     )
     modes_z: Annotated[Numbers, Field(min_length=2, max_length=2)] | None = Field(
         None,
-        description="For a file without `z`: the first and last of its evenly spaced redshifts",
+        description="For a `modes_file` without `z`: the first and last of its evenly spaced "
+        "redshifts",
     )
 
     replaced = {"mode": "Shifts are always additive.", "per_bin": "Use bias_0 for a shared shift."}

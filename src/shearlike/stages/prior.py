@@ -27,14 +27,19 @@ from shearlike.stages.state import State
 
 class PriorOptions(Options):
     parameters: Words = Field(
-        description="Their names, in the order of the mean and covariance. One that is not in "
-        "`section` is written `section--name`"
+        description="The names of the parameters, in the order of the mean and the covariance. "
+        "One that is not in `section` is written `section--name`"
     )
-    section: str | None = Field(None, description="The section of the values file they belong to")
-    mean: Numbers | None = Field(None, description="A number for each parameter")
-    mean_file: str | None = Field(None, description="Or a file with those, in one row or column")
+    section: str | None = Field(
+        None, description="The section of the values file that the parameters would be in"
+    )
+    mean: Numbers | None = Field(None, description="The mean of each parameter")
+    mean_file: str | None = Field(
+        None, description="In place of `mean`: a file with the means in one row or column"
+    )
     covariance_file: str = Field(
-        description="A [table](files.md#tables) with a row and a column for each parameter"
+        description="A [table](files.md#tables) of the parameters' covariance, with a row and a "
+        "column for each"
     )
 
 

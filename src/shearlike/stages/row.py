@@ -202,11 +202,11 @@ class Context(NamedTuple):
                 continue
             if (section := parameter.key[0]) in READERS:
                 matters = parameter.is_varied or (not self.others_precede and parameter.start != 0)
-                remedy = f"Remove it or fix it at 0, or use {READERS[section]}."
+                remedy = f"Remove it, set it to 0, or use {READERS[section]}."
             else:
                 matters = parameter.is_varied and not self.others_precede
                 hint = suggestion(section, sorted({name for name, _ in read}))
-                remedy = f"Fix it, or correct the name of its section. {hint}"
+                remedy = f"Give it one value, or correct the name of its section. {hint}"
             if matters:
                 raise InputError(
                     f"[{section}] '{parameter.name}' has no effect, because no module reads it. "

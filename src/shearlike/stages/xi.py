@@ -1,4 +1,4 @@
-"""ξ±, γt and w from the angular spectra, on the flat sky (Eq. 10) or the curved one.
+"""ξ±, γt and w from the angular spectra, on the curved sky or the flat one.
 
 Writes `shear_xi_plus` and `shear_xi_minus`, and also `galaxy_shear_xi` (γt) and `galaxy_xi` (w) if
 an earlier module made their spectra. The angles come from `theta`, `theta_edges` or `data_file`;
@@ -54,18 +54,32 @@ OF_LENSES: dict[Kind, tuple[Statistic, Iterable[str]]] = {
 
 class XiOptions(DataFile):
     data_file: str | None = Field(
-        None, description="A [file with labels](files.md#data) to take the angles from"
+        None,
+        description="A [data file](files.md#data) from which to take the statistics and their "
+        "angles",
     )
     data_sets: Words | None = Field(
-        None, description="Which of its statistics, if it has several of a kind; by default, all"
+        None,
+        description="Which of that file's statistics to predict, if it has several of a kind; by "
+        "default, all",
     )
-    theta: Numbers | None = Field(None, description="Angles to predict at")
+    theta: Numbers | None = Field(
+        None, description="Angles at which to predict, in arcminutes, in place of `data_file`"
+    )
     theta_edges: Numbers | None = Field(
-        None, description="Edges of bins to average over: alone, or for a `data_file` that has none"
+        None,
+        description="The edges, in arcminutes, of the bins to average over. Give them in place of "
+        "`data_file`, or beside one that lists no edges",
     )
-    sky: Sky = Field("curved", description="Or `flat`")
+    sky: Sky = Field(
+        "curved",
+        description="`curved` sums over multipoles on the sphere, and `flat` uses the Hankel "
+        "transform of the flat sky",
+    )
     bin_average: bool | None = Field(
-        None, description="Average over each bin, by area; by default, if edges are given"
+        None,
+        description="Average the theory over each angular bin, weighted by area. By default that "
+        "is done if the edges are known",
     )
     suffix: Suffix = Field(
         "",
@@ -88,7 +102,10 @@ class XiOptions(DataFile):
 
 
 class XiStage(Stage[XiOptions]):
-    """`layout` takes the place of `data_file`. `angles` has those of ξ+ and ξ−."""
+    """Transforms C_ℓ to correlation functions. `angles` holds those of ξ+ and ξ−.
+
+    From Python, `layout` gives the points in place of `data_file`.
+    """
 
     options_type = XiOptions
 

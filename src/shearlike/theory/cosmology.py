@@ -16,24 +16,35 @@ NEUTRINO_EV_PER_DENSITY: float = 94.06410581 / (NEUTRINO_SPECIES / 3) ** 0.75  #
 
 @dataclass(slots=True, kw_only=True)
 class Cosmology:
-    """A universe whose dark energy has w(a) = w + wa (1 − a).
+    """The parameters of a w0waCDM universe, whose dark energy has w(a) = w + wa (1 − a).
+
+    All arguments are keywords. Pass the result to a `ShearModel` in place of separate parameters.
 
     Parameters
     ----------
     omega_m, omega_b : float
-        Today's densities of all matter, massive neutrinos included, and of baryons.
+        Ωm and Ωb: today's densities of all matter, massive neutrinos included, and of baryons, as
+        fractions of the critical density.
     h0 : float
         The Hubble constant, in units of 100 km/s/Mpc.
     n_s : float
-        The slope of the primordial spectrum.
+        The spectral index of the primordial power spectrum.
     sigma_8, a_s : float
-        The amplitude today, or the primordial one at 0.05/Mpc. Give exactly one.
-    w, wa : float
-        By default, a cosmological constant.
-    mnu : float
-        The summed mass of the neutrinos in eV, shared equally by `massive_neutrinos` species.
-    omega_k : float
-        The curvature, positive in an open universe. Dark energy makes up the rest.
+        The amplitude: σ8 of all matter today, or A_s at the pivot scale 0.05/Mpc. Give exactly one.
+    w, wa : float, optional
+        The equation of state of dark energy. The defaults, −1 and 0, are a cosmological constant.
+    mnu : float, optional
+        The summed mass of the neutrinos, in eV. The default is 0.
+    massive_neutrinos : int, optional
+        How many species share that mass equally: 1 (the default), 2 or 3.
+    omega_k : float, optional
+        Ωk, which is positive in an open universe and 0 by default. Dark energy makes up the rest of
+        the critical density.
+
+    Raises
+    ------
+    InputError
+        If no such universe exists, as when Ωb exceeds Ωm.
 
     Examples
     --------
@@ -63,7 +74,7 @@ class Cosmology:
         if not (self.omega_b > 0 and self.mnu >= 0 and self.omega_c > 0 and self.omega_m <= 1):
             raise UnphysicalError(
                 f"omega_m = {self.omega_m:g}, omega_b = {self.omega_b:g} and mnu = {self.mnu:g} "
-                "make a density negative. Keep 0 < omega_b < omega_m <= 1 and mnu >= 0."
+                "are not possible together. Keep 0 < omega_b < omega_m <= 1 and mnu >= 0."
             )
         if not (abs(self.omega_k) <= LARGEST_CURVATURE and self.omega_lambda > -1e-12):
             raise UnphysicalError(
@@ -86,30 +97,30 @@ class Cosmology:
 
     @property
     def omega_nu(self) -> float:
-        """Massive neutrinos."""
+        """Ων, today's density of massive neutrinos."""
         return self.mnu / NEUTRINO_EV_PER_DENSITY / self.h0**2
 
     @property
     def omega_c(self) -> float:
-        """Cold dark matter."""
+        """Ωc, today's density of cold dark matter."""
         return self.omega_m - self.omega_b - self.omega_nu
 
     @property
     def omega_lambda(self) -> float:
-        """Dark energy, with the 10⁻⁴ of radiation counted in it."""
+        """Today's density of dark energy, 1 − Ωm − Ωk. Radiation, about 10⁻⁴, is counted in it."""
         return 1 - self.omega_m - self.omega_k
 
     def dark_energy_over_matter(self, a: float) -> float:
-        """The ratio of their densities at this scale factor."""
+        """The density of dark energy divided by that of matter, at the scale factor `a`."""
         exponent = -3 * (self.w + self.wa) * math.log(a) - 3 * (1 - a) * self.wa
         return max(self.omega_lambda, 0) / self.omega_m * math.exp(exponent)
 
     @property
     def early_dark_energy(self) -> float:
-        """The density of dark energy over that of matter, near recombination."""
+        """The density of dark energy divided by that of matter, near recombination (a = 0.001)."""
         return self.dark_energy_over_matter(0.001)
 
     @property
     def omega_r(self) -> float:
-        """Photons, and neutrinos as if they were massless."""
+        """Ωr, today's density of photons, and of neutrinos as if they were massless."""
         return 2.47298e-5 * (1 + NEUTRINOS_PER_PHOTONS) / self.h0**2

@@ -71,36 +71,50 @@ FINE_TABLE = 2000  # rows of n(z), beyond which shifting it would dominate the c
 
 
 class ShearModel:
-    """Predicts ξ±, COSEBIs, band powers, γt, w or C_ℓ from a cosmology and nuisance parameters.
+    """The theory for a data vector, as a function of the cosmology and the nuisance parameters.
 
-    It runs the stages that the CosmoSIS modules wrap, so it gives the same numbers as a pipeline.
+    It predicts ξ±, COSEBIs, band powers, γt, w and their spectra C_ℓ. It runs the same code as the
+    CosmoSIS modules, so it gives the same numbers as a pipeline. Call it with parameters for one
+    prediction, or give it to an `Analysis` to fit data.
 
     Parameters
     ----------
     bins : RedshiftBins
-        The sources' n(z), from `read_nz` or `smail`.
+        The n(z) of the source galaxies, from `read_nz` or `smail`.
     layout : Layout
         The points to predict, such as `data.layout`.
     lenses : RedshiftBins or "source", optional
-        The lens galaxies' n(z), which γt and w need, or "source" if they are the sources. Their
-        parameters are `b1`, `b2`, … and, for magnification, `alpha_1`, `alpha_2`, …. Each sample
-        has its own shifts, as `wl_photoz_errors--bias_1` and `lens_photoz_errors--bias_1`.
+        The n(z) of the lens galaxies, which γt and w need, or "source" if they are the sources
+        themselves. Their parameters are the linear biases `b1`, `b2`, … and, for magnification,
+        `alpha_1`, `alpha_2`, …. Each sample has its own redshift shifts, as
+        `wl_photoz_errors--bias_1` and `lens_photoz_errors--bias_1`.
     backend : str or callable, optional
-        "camb_emulated" (the default: an emulator of CAMB that comes trained), "camb", or
-        "eisenstein_hu" (good only to a few per cent). Or an object such as `Camb()`.
+        What computes the matter power spectrum: "camb_emulated" (the default, an emulator of CAMB
+        that comes trained), "camb", or "eisenstein_hu" (good only to a few per cent). Or an object
+        such as `Camb()`.
     **options
-        The other options of the modules, under their names in an ini file: `nonlinear`, `k_max`
-        and the rest of [power]; `ia` ("none", "nla", "nla_mass" or "tatt") and `accuracy`; `sky`
-        ("curved" or "flat"), `bin_average` and `theta_edges` (arcminutes); `non_limber` and `rsd`;
-        `bias_covariance_file`; and `modes_file` and `modes_z`, which for the lenses are
-        `lens_modes_file` and `lens_modes_z`. COSEBIs and band powers need `theta_min` and
-        `theta_max` (arcminutes), unless the layout records them.
+        The other options of the modules, under their names in an ini file:
+
+        - `nonlinear`, `k_max` and the other options of the matter power spectrum;
+        - `ia`, the model of intrinsic alignments: "none" (the default), "nla", "nla_mass" or
+          "tatt";
+        - `bin_average` and `theta_edges` (arcminutes), which say how to average over angular bins
+          if the layout has no edges, and `sky`, which is "curved" (the default) or "flat";
+        - `theta_min` and `theta_max` (arcminutes), the range that COSEBIs or band powers were
+          measured over, unless the layout records it, and the band powers' `apodisation`;
+        - `non_limber` and `rsd`, for the lenses, which are both on by default;
+        - `bias_covariance_file`, for correlated redshift shifts;
+        - `modes_file` and `modes_z`, for modes of variation of the n(z), which for the lenses are
+          `lens_modes_file` and `lens_modes_z`;
+        - `accuracy`, which refines the numerical integrals.
 
     Notes
     -----
-    Parameters have the names of a values file, in any case: `omega_m`, `S_8`, `h0`, `A`, `bias_1`,
-    `m1` and so on. `parameters` lists them. Where two share a name, write `section--name`, as in
-    `halo_model_parameters--A`. A bin's shift or m that is left out is 0, and its width is 1.
+    Parameters have the names of a CosmoSIS values file, in upper or lower case: `omega_m`, `S_8`,
+    `h0`, the alignment amplitude `A`, the redshift shifts `bias_1`, `bias_2`, …, the multiplicative
+    shear biases `m1`, `m2`, …, and so on. `parameters` lists them all. Where two share a name,
+    write `section--name`, as in `halo_model_parameters--A`. A bin's shift or shear bias that is
+    left out is 0, and its `width_i` is 1.
 
     Examples
     --------
@@ -167,24 +181,46 @@ class ShearModel:
 
     @property
     def parameters(self) -> dict[str, list[str]]:
-        """By section of a values file, the names that this model accepts."""
+        """The names of the parameters that this model accepts, by section of a values file."""
         return {section: list(names) for section, names in self._names.items() if names}
 
     def __call__(
         self, values: Cosmology | Mapping[str, float] | None = None, /, **more: float
     ) -> Array:
-        """The (p,) prediction for the points of `layout`.
+        """Predict the data vector.
 
-        The parameters are keywords, a dict, or a `Cosmology` with any others as keywords.
+        Parameters
+        ----------
+        values : dict or Cosmology, optional
+            The parameters by name, or the cosmological ones as a `Cosmology`.
+        **more : float
+            Any or all of the parameters, as keywords.
+
+        Returns
+        -------
+        (p,) array
+            The theory for each point of `layout`, in its order.
+
+        Raises
+        ------
+        InputError
+            If a parameter is missing or unknown, or the model does not exist at these values.
         """
         return self._reader(self._run(values, more)[1])
 
     def spectra(
         self, values: Cosmology | Mapping[str, float] | None = None, /, **more: float
     ) -> PairSpectra:
-        """The convergence spectra of all pairs of bins, with any alignments and calibration.
+        """Predict the convergence power spectra C_ℓ of all pairs of source bins.
 
-        The result has the multipoles `x`, and `pair(i, j)` for bins counted from 1.
+        They include any intrinsic alignments and multiplicative shear bias. The parameters are
+        given as for a prediction.
+
+        Returns
+        -------
+        PairSpectra
+            Its `x` holds the multipoles, and `pair(i, j)` gives the spectrum of bins i and j, which
+            count from 1.
         """
         return self._run(values, more)[1].spectra(SHEAR_CL)
 
@@ -196,19 +232,24 @@ class ShearModel:
         terms: str | Sequence[str] | None = None,
         **survey: Any,
     ) -> Array:
-        """The analytic (p, p) covariance of the points of `layout`, at these parameters.
+        """Compute the analytic covariance of the data vector, at these parameters.
 
         Parameters
         ----------
         values : dict or Cosmology
             The parameters, as for a prediction.
         terms : str or sequence of str, optional
-            Those to add up, of "cosmic_variance", "mixed", "noise", "super_sample", "connected"
-            and "calibration". By default, all.
+            The terms to add up, from "cosmic_variance", "mixed", "noise", "super_sample",
+            "connected" and "calibration". By default, all of them.
         **survey
             The options of an ini file's [survey] section: `area` (square degrees), `density` (per
             square arcminute) and `shape_noise` (per component), and perhaps `lens_density`,
             `mask_file` or `m_error`.
+
+        Returns
+        -------
+        (p, p) array
+            The covariance, in the order of `layout`.
         """
         options, (row, state) = SurveyOptions.parse(survey), self._run(values, {})
         return CovarianceModel(row, state)(self.layout, options, terms)

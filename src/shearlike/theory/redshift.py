@@ -45,7 +45,7 @@ class RedshiftBins(NamedTuple):
     n: Array
 
     def means(self) -> Array:
-        """The mean redshift of each bin."""
+        """The mean redshift of each bin, as a (bins,) array."""
         return np.asarray(np.trapezoid(self.n * self.z, self.z) / np.trapezoid(self.n, self.z))
 
 
@@ -102,7 +102,9 @@ def smail(
     bins: int | Sequence[float] = 10,
     sigma_z: float = 0.02,
 ) -> RedshiftBins:
-    """n(z) ∝ z^α exp[−(z / z0)^β], split into tomographic bins. The defaults are Lin et al.'s.
+    """n(z) ∝ z^α exp[−(z / z0)^β], split into tomographic bins.
+
+    The defaults are the LSST-like sample of Lin et al. (arXiv:1905.03779).
 
     Parameters
     ----------
@@ -111,9 +113,14 @@ def smail(
     z_max : float
         The redshift at which it stops.
     bins : int or sequence of float
-        A number of equally populated bins, or their edges.
+        The number of equally populated bins, or the edges of the bins in redshift.
     sigma_z : float
         Each bin is smoothed by a Gaussian of width `sigma_z` (1 + z), for photometric errors.
+
+    Returns
+    -------
+    RedshiftBins
+        Each bin's n(z), normalised to integrate to 1.
 
     Examples
     --------

@@ -54,7 +54,7 @@ class Angles:
 
     @property
     def limits(self) -> tuple[float, float]:
-        """The smallest and largest angle involved."""
+        """The smallest and the largest angle or bin edge, in radians."""
         given = self.centres if self.edges is None else self.edges
         return float(given[0]), float(given[-1])
 
@@ -68,18 +68,40 @@ class Angles:
 
     @classmethod
     def points(cls, arcmin: Sequence[float] | Array) -> "Angles":
-        """Single angles, given in arcminutes."""
+        """Angles at which a correlation function is evaluated, with no averaging.
+
+        Parameters
+        ----------
+        arcmin : sequence of float
+            The angles in arcminutes, in increasing order.
+        """
         return cls(frozen(np.ravel(arcmin) * ARCMIN))
 
     @classmethod
     def bins(cls, edges_arcmin: Sequence[float] | Array) -> "Angles":
-        """Adjacent bins with these edges in arcminutes, labelled by their geometric centres."""
+        """Adjacent bins, over each of which a correlation function is averaged by area.
+
+        Each bin is labelled by the geometric mean of its edges.
+
+        Parameters
+        ----------
+        edges_arcmin : sequence of float
+            The n + 1 edges of n bins, in arcminutes and in increasing order.
+        """
         edges = frozen(np.multiply(edges_arcmin, ARCMIN))
         return cls(frozen(np.sqrt(np.abs(edges[1:] * edges[:-1]))), edges)
 
     @classmethod
     def log_spaced(cls, smallest: float, largest: float, count: int) -> "Angles":
-        """`count` bins between these angles in arcminutes."""
+        """Adjacent bins that are evenly spaced in ln θ.
+
+        Parameters
+        ----------
+        smallest, largest : float
+            The lower edge of the first bin and the upper edge of the last, in arcminutes.
+        count : int
+            The number of bins.
+        """
         if not (0 < smallest < largest and 0 < count <= MAX_ANGLES):
             raise InputError(f"give a smallest and a larger angle, and 1 to {MAX_ANGLES} bins.")
         return cls.bins(np.geomspace(smallest, largest, count + 1))

@@ -188,10 +188,10 @@ def _range(option: str, text: str) -> tuple[float, float]:
 
 
 def _rows_of_pairs(option: str, text: str, rows: Mapping[str, list[int]]) -> list[int]:
-    found = []
+    listed = []
     for pair in re.sub(r"\s*,\s*", ",", text).split():
         key = f"angle_range_{option.removeprefix('cut_')}_{pair.strip('()').replace(',', '_')}"
         if key not in rows:
             raise InputError(f"{option}: '{pair}' is not a pair of bins in the data, such as 1,2.")
-        found += rows[key]
-    return found
+        listed += rows[key]
+    return listed

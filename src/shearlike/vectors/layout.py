@@ -134,8 +134,8 @@ class Layout:
         What the data file calls a statistic, where that differs: {"xip": "xiP"} for KiDS.
         Cuts accept either name.
     renumbered : mapping from str to tuple of str, optional
-        For "source" or "lens", the file's names for bins 1, 2, …, if those names do not show that
-        no bin is missing. See `check_bin_count`.
+        For "source" or "lens", what a sacc file calls bins 1, 2, …, if its tracers are not simply
+        numbered from 0. The n(z) must then have exactly that many bins.
     angular_ranges : mapping from str to AngularRange, optional
         For COSEBIs and band powers, the angles that they were measured over, if those are known.
 
@@ -181,7 +181,7 @@ class Layout:
         )
 
     def renamed(self, kind: Kind) -> "Layout":
-        """The same bins and scales, as one statistic of this kind."""
+        """The same redshift bins and scales, with every point labelled as this statistic."""
         name = usual_name(kind)
         return replace(self, statistic=np.full(len(self), name), kinds={name: kind}, file_names={})
 
@@ -204,7 +204,7 @@ class Layout:
         return replace(self, windows=windows) if any(windows) else self
 
     def as_b_modes(self) -> "Layout":
-        """The same points and names, with COSEBIs and band powers taken to be B modes."""
+        """The same points, with COSEBIs and band powers taken to be B modes in place of E modes."""
         swaps = dict([MODES, SHEAR_BANDS])
         if swaps.keys().isdisjoint(self.kinds.values()):
             raise InputError("b_modes has no effect without COSEBIs or band powers. Remove it.")
@@ -240,7 +240,7 @@ class Layout:
 
     @property
     def has_edges(self) -> bool:
-        """Whether every angle comes with the edges of its bin, or with a window."""
+        """Whether every angle comes with the edges of its bin, or with a window function."""
         windowed = np.array([window is not None for window in self.windows] or [False])
         return bool((windowed | np.isfinite(self.lower + self.upper))[self._angular].all())
 
@@ -249,22 +249,26 @@ class Layout:
         return np.isin(self.statistic, [name for name, k in self.kinds.items() if k.angular])
 
     def rows_of(self, kind: Kind) -> Mask:
-        """Which points belong to statistics of this kind."""
+        """A (p,) mask of the points that measure this kind of statistic."""
         return np.isin(self.statistic, [name for name, k in self.kinds.items() if k == kind])
 
     def pairs(self) -> list[tuple[int, int]]:
-        """The bins of each point, the lower first wherever their order is immaterial."""
+        """The pair of redshift bins of each point, as a list of (i, j).
+
+        Where the order makes no difference, as in ξ±, the lower bin is first. In galaxy–galaxy
+        lensing the lens is first.
+        """
         symmetric = np.isin(self.statistic, [name for name, k in self.kinds.items() if k.symmetric])
         swap = symmetric & (self.bin1 > self.bin2)
         first, second = np.where(swap, self.bin2, self.bin1), np.where(swap, self.bin1, self.bin2)
         return list(zip(first.tolist(), second.tolist(), strict=True))
 
     def scales(self) -> Array:
-        """`x` in the units of ini files: arcminutes for angles."""
+        """Each point's scale as cuts give it: arcminutes, a multipole or a mode number."""
         return np.where(self._angular, self.x / ARCMIN, self.x)
 
     def describe(self, row: int | np.integer) -> str:
-        """One point's label, for messages."""
+        """The label of the point in this row, in words, such as `xip (1, 2) at 5.3 arcmin`."""
         name, scale = self.statistic[row], self.scales()[row]
         if self.kinds[name] == UNLABELLED:
             return f"point {scale:g}"
@@ -274,7 +278,7 @@ class Layout:
         return f"{name} ({self.bin1[row]}, {self.bin2[row]}) at {scale:.4g}{unit}"
 
     def same_as(self, other: "Layout") -> bool:
-        """Whether the two have the same points in the same order."""
+        """Whether the other layout has the same points in the same order."""
         mine, theirs = ((side.statistic, side.bin1, side.bin2) for side in (self, other))
         return all(map(np.array_equal, mine, theirs)) and np.allclose(
             self.x, other.x, SAME_ANGLE, 0
@@ -329,7 +333,7 @@ class Layout:
 
     @classmethod
     def joined(cls, parts: Sequence["Layout"]) -> "Layout":
-        """These layouts, one after another."""
+        """One layout with the points of all of `parts`, one part after another."""
         conventions = {part.spin_factor for part in parts if part.has_shear_spectra()}
         if len(conventions) > 1:
             raise InputError(
@@ -351,20 +355,43 @@ class Layout:
 
     @classmethod
     def unlabelled(cls, size: int) -> "Layout":
-        """A bare vector: one statistic called `vector`, whose scale counts the points from 1."""
+        """The layout of a plain vector of `size` numbers, for a model of your own.
+
+        It has one statistic, called `vector`, whose scale is the number of the point, counted from
+        1.
+        """
         ones, unknown = np.ones(size, dtype=np.intp), np.full(size, np.nan)
         names, kinds = np.full(size, UNLABELLED.name), {UNLABELLED.name: UNLABELLED}
         return cls(names, ones, ones, np.arange(1.0, size + 1), unknown, unknown, kinds)
 
     @classmethod
     def shear(cls, bins: int, *, plus: Angles | None, minus: Angles | None) -> "Layout":
-        """`xip` and then `xim`, each for every pair of `bins` redshift bins."""
+        """The layout of tomographic ξ+ and ξ−, for all pairs of redshift bins.
+
+        All of ξ+ (`xip`) comes first, and then all of ξ− (`xim`). Within each, the pairs run (1,
+        1), (1, 2), …, (2, 2), …, and the angle changes fastest.
+
+        Parameters
+        ----------
+        bins : int
+            The number of redshift bins.
+        plus, minus : Angles or None
+            The angles of ξ+ and of ξ−. None leaves that statistic out.
+        """
         check_count("bins", bins, least=1)
         return cls.for_pairs(all_pairs(bins), plus=plus, minus=minus)
 
     @classmethod
     def for_pairs(cls, pairs: Pairs, *, plus: Angles | None, minus: Angles | None) -> "Layout":
-        """`xip` and then `xim`, each for these pairs."""
+        """The layout of ξ+ and then ξ−, for chosen pairs of redshift bins.
+
+        Parameters
+        ----------
+        pairs : sequence of (int, int)
+            The pairs, with bins counted from 1.
+        plus, minus : Angles or None
+            The angles of ξ+ and of ξ−. None leaves that statistic out.
+        """
         given = [angles for angles in (plus, minus) if angles is not None]
         if not given or not all(isinstance(angles, Angles) for angles in given):
             raise InputError(

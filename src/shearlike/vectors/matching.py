@@ -215,6 +215,6 @@ class Matcher:
         angular = self._layout.kinds[self._layout.statistic[row]].angular
         low, high = grid[[0, -1]] / (ARCMIN if angular else 1)
         return InputError(
-            f"{self._layout.describe(row)} cannot be had from the theory's {offered} over "
+            f"{self._layout.describe(row)} does not match the theory, which has {offered} over "
             f"{low:.4g} to {high:.4g}. Give the theory module the same data_file, or cut the point."
         )

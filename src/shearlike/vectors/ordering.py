@@ -136,13 +136,17 @@ def compare_orders(layout: Layout, covariances: Covariances) -> dict[str, float]
         return np.asarray(np.clip(np.nan_to_num(entries / scale), -1, 1))
 
     log_variance = np.log(variances)[all_rows]
-    bends = points.bends(log_variance)
-    noise = float(np.sqrt(np.mean(bends**2, axis=0).min())) if len(bends) else 1.0
+    second_differences = points.second_differences(log_variance)
+    noise = (
+        float(np.sqrt(np.mean(second_differences**2, axis=0).min()))
+        if len(second_differences)
+        else 1.0
+    )
     evidence = np.zeros(len(orders))
     for misfits, count, floor in points.misfits(log_variance, correlations, noise):
         if count > 0:
-            scatter = np.log(np.sum(misfits**2, axis=0) / count + floor**2)
-            evidence += min(count, MOST_INDEPENDENT) / 2 * (scatter[0] - scatter)
+            log_mean_square = np.log(np.sum(misfits**2, axis=0) / count + floor**2)
+            evidence += min(count, MOST_INDEPENDENT) / 2 * (log_mean_square[0] - log_mean_square)
     evidence[1:][~points.fall_with_angle(log_variance, noise)[1:]] = -np.inf
     return dict(zip(orders, (evidence / (1 + noise)).tolist(), strict=True))
 
@@ -218,28 +222,28 @@ class _Labels:
         by_chance = 2 * noise * np.sqrt(len(np.unique(self.series[before])))
         return np.asarray(fall >= LEAST_FALL * span + by_chance)
 
-    def bends(self, log_variance: Array) -> Array:
+    def second_differences(self, log_variance: Array) -> Array:
         """Second differences along the angles of each statistic and pair."""
-        slopes = log_variance[self.after] - log_variance[self.before]
-        return np.asarray(np.diff(slopes, axis=0)[self.after[:-1] == self.before[1:]])
+        changes = log_variance[self.after] - log_variance[self.before]
+        return np.asarray(np.diff(changes, axis=0)[self.after[:-1] == self.before[1:]])
 
     def misfits(
         self, log_variance: Array, correlations: Covariances, noise: float
     ) -> Iterator[tuple[Array, int, float]]:
         """Each kind of irregularity: its values (any × orders), degrees of freedom, and floor.
 
-        `noise` is the size of `bends` in the smoothest order. Smaller misfits are luck.
+        `noise` is the rms second difference in the smoothest order. Smaller misfits are luck.
         """
         floor = np.hypot(VARIANCE_FLOOR, noise)
 
         # A variance is smooth in angle.
-        bends = self.bends(log_variance)
-        yield bends, len(bends), floor
+        second_differences = self.second_differences(log_variance)
+        yield second_differences, len(second_differences), floor
 
         # It changes with angle in much the same way for every pair.
-        slopes = log_variance[self.after] - log_variance[self.before]
+        changes = log_variance[self.after] - log_variance[self.before]
         steps = _numbered(self.statistic[self.before], self.angle[self.before])
-        yield *_about_means(slopes, steps), np.hypot(VARIANCE_FLOOR, noise / 2)
+        yield *_about_means(changes, steps), np.hypot(VARIANCE_FLOOR, noise / 2)
 
         # ξ+ and ξ− of one pair share their shape noise, and ξ+ has more cosmic variance.
         plus, minus = self._twins()

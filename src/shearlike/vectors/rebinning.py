@@ -40,13 +40,13 @@ def rebinning_matrix(source: Layout, target: Layout, weights: Array | None) -> s
         target.check_angular_range(name, ends, "the mocks or covariance are")
     for row, (name, pair) in enumerate(zip(target.statistic, target.pairs(), strict=True)):
         candidates = np.array(groups.get((partners[name], pair), []), dtype=np.intp)
-        own = (_identical if target.kinds[name] in FILTERED else _members)(
+        members = (_identical if target.kinds[name] in FILTERED else _members)(
             log_x[candidates],
             source_ends[:, candidates],
             np.log(target.x[row]),
             target_ends[:, row],
         )
-        if len(own) == 0 or not weights[candidates[own]].sum() > 0:
+        if len(members) == 0 or not weights[candidates[members]].sum() > 0:
             scales = source.scales()[candidates]
             offered = "nothing for that statistic and pair"
             if len(scales):
@@ -58,8 +58,8 @@ def rebinning_matrix(source: Layout, target: Layout, weights: Array | None) -> s
                 "the mocks in the data's bins, or for xi+ and xi- in finer ones that tile them, or "
                 "cut that point."
             )
-        columns.append(candidates[own])
-    shares = np.concatenate([weights[own] / weights[own].sum() for own in columns])
+        columns.append(candidates[members])
+    shares = np.concatenate([weights[members] / weights[members].sum() for members in columns])
     starts = np.cumsum([0, *map(len, columns)])
     matrix = sparse.csr_array((shares, np.concatenate(columns), starts), (len(target), len(source)))
     matrix.eliminate_zeros()
@@ -70,7 +70,7 @@ def _partners(source: Layout, target: Layout) -> dict[str, str | None]:
     """For each of the target's statistics, the source's."""
     partners: dict[str, str | None] = {}
     for name, kind in target.kinds.items():
-        alike = [other for other, own in source.kinds.items() if own == kind]
+        alike = [other for other, k in source.kinds.items() if k == kind]
         if len(alike) > 1 or list(target.kinds.values()).count(kind) > 1:
             wanted = target.file_name(name).lower()
             alike = [other for other in alike if source.file_name(other).lower() == wanted]
@@ -99,17 +99,17 @@ def _members(log_x: Array, ends: Array, centre: float, wanted: Array) -> Indices
     """Which of one pair's points make up the target point: none, if they do not fit it."""
     nothing = np.empty(0, dtype=np.intp)
     if np.isnan(wanted).any():
-        found = np.flatnonzero(np.abs(log_x - centre) < ANGLE_TOLERANCE)
+        inside = np.flatnonzero(np.abs(log_x - centre) < ANGLE_TOLERANCE)
         if not np.isnan(ends).any():
-            found = np.flatnonzero((ends[0] <= centre) & (centre < ends[1]))
-        return found if len(found) == 1 else nothing
-    found = np.flatnonzero((log_x > wanted[0]) & (log_x < wanted[1]))
-    if len(found) == 0 or np.isnan(ends).any():
-        return found if len(found) == 1 else nothing
-    lower, upper = ends[:, found]
+            inside = np.flatnonzero((ends[0] <= centre) & (centre < ends[1]))
+        return inside if len(inside) == 1 else nothing
+    inside = np.flatnonzero((log_x > wanted[0]) & (log_x < wanted[1]))
+    if len(inside) == 0 or np.isnan(ends).any():
+        return inside if len(inside) == 1 else nothing
+    lower, upper = ends[:, inside]
     misfits = [
         lower.min() - wanted[0],
         upper.max() - wanted[1],
         np.sum(upper - lower) - np.ptp(wanted),
     ]
-    return found if np.abs(misfits).max() <= EDGE_TOLERANCE * np.ptp(wanted) else nothing
+    return inside if np.abs(misfits).max() <= EDGE_TOLERANCE * np.ptp(wanted) else nothing

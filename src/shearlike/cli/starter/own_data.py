@@ -152,19 +152,19 @@ def own_pipeline(
     }
     for listed in (folder / "priors.ini", values["modules"]):
         ini_word(listed)
-    found = [_statistic(name, layout[layout.statistic == name], xi) for name in layout.kinds]
+    findings = [_statistic(name, layout[layout.statistic == name], xi) for name in layout.kinds]
     if left_out:
-        found.append(f"Left out: {', '.join(left_out)}. Choose other statistics with data_sets.")
-    found += [why_no_lenses] if left_out and why_no_lenses else []
-    found.append(f"n(z): {len(bins.n)} bins. {shift_note}")
+        findings.append(f"Left out: {', '.join(left_out)}. Choose other statistics with data_sets.")
+    findings += [why_no_lenses] if left_out and why_no_lenses else []
+    findings.append(f"n(z): {len(bins.n)} bins. {shift_note}")
     if lenses:
-        found.append(f"The lenses' n(z): {len(lenses.n)} bins. {lens_note}")
+        findings.append(f"The lenses' n(z): {len(lenses.n)} bins. {lens_note}")
     if simulate:
         with _opened(values, files) as pipeline:
             simulate(pipeline.row)
     elif not (fitted.has_mocks or "covariance_file" in like or fitted.whole.covariance is not None):
         files[COVARIANCE] = _analytic_covariance(values, files)
-        found.append(f"The data have no covariance, so {COVARIANCE} is an analytic one.")
+        findings.append(f"The data have no covariance, so {COVARIANCE} is an analytic one.")
     notes, fit = _fit(values, files)
     analytic = bool(simulate) or COVARIANCE in files
     unknown = _left_unsaid(
@@ -173,10 +173,10 @@ def own_pipeline(
     if lenses:
         unknown.append("how the lenses are magnified. See [mag_alpha_lens] in values.ini.")
     if "compression" in like:
-        found.append(f"compression = {like['compression']}")
+        findings.append(f"compression = {like['compression']}")
     return _files(values, files, folder), [
         "Found:",
-        *(f"  {line}" for line in found + notes),
+        *(f"  {line}" for line in findings + notes),
         *fit,
         "The files do not say:",
         *(f"  {line}" for line in unknown),
@@ -347,7 +347,7 @@ def _fit(values: dict[str, Any], files: Files) -> tuple[list[str], list[str]]:
     (goodness,) = analysis.goodness_of_fit(point).values()
     fit = [f"The best fit{spectrum} has {goodness}"]
     if values["like"].get("compression", "").lower() == "moped":
-        fit.append("MOPED's numbers can all be fitted, so that chi2 does not test the model.")
+        fit.append("MOPED keeps one number for each parameter, so this chi2 tests nothing.")
     of_files = (note.partition("] ")[2] for note in notes if note.startswith(("[nz]", "[like]")))
     return [note for note in of_files if "Check that your priors" not in note], fit
 

@@ -98,9 +98,9 @@ class Halofit:
         # 1 / Δ²_H = (1 + ν / y²) × [1 + b y^f2 + (c f3 y)^(3 − γ)] / (a y^(3 f1)), and the second
         # factor is three power laws in k.
         lead = np.exp(log_lead)
-        slopes = np.array([-lead, np.exp(log_f2) - lead, steep - lead])
-        offsets = slopes * log_r + np.array([-log_a, log_b - log_a, steep * log_c_f3 - log_a])
-        laws = np.array([offsets.ravel(), slopes.ravel()]).T.dot(self._log_terms)
+        exponents = np.array([-lead, np.exp(log_f2) - lead, steep - lead])
+        offsets = exponents * log_r + np.array([-log_a, log_b - log_a, steep * log_c_f3 - log_a])
+        laws = np.array([offsets.ravel(), exponents.ravel()]).T.dot(self._log_terms)
         laws = np.exp(laws, out=laws).reshape(3, len(n), -1)
         inverse_halo = laws[0] + laws[1]
         inverse_halo += laws[2]

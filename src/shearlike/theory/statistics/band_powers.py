@@ -17,8 +17,9 @@ MAX_PHASE = 2e4  # ℓ_max θ_max, which sets the cost of integrating the filter
 
 
 class BandPowers(FilteredStatistic):
-    """Estimates of the mean of ℓ² C_ℓ over ln ℓ in each band, from ξ± over a range of angles.
+    """Band powers as KiDS defines them (Joachimi et al., arXiv:2007.01844).
 
+    Each estimates the mean of ℓ² C_ℓ over ln ℓ in one band, from ξ± over a range of angles.
     They are (π / ln(ℓ_hi / ℓ_lo)) ∫ dθ θ T(θ) [g+(θ) ξ+(θ) ± g−(θ) ξ−(θ)], where g± is the
     integral of ℓ J_0,4(ℓθ) over the band. As the range is finite, a band responds a little to
     other multipoles, and E and B modes mix a little. The theory includes both effects.
@@ -30,8 +31,8 @@ class BandPowers(FilteredStatistic):
     ell_edges : sequence of float
         The edges of the bands. KiDS's are `np.geomspace(100, 1500, 9)`.
     apodisation : float
-        T is 1 within the range, and falls to 0 as cos² over this width in ln θ, centred on each
-        end. So ξ± is used somewhat beyond `theta_min` and `theta_max`.
+        The window T is 1 within the range, and falls to 0 as cos² over this width in ln θ, centred
+        on each end. So ξ± is used somewhat beyond `theta_min` and `theta_max`.
 
     Examples
     --------
@@ -81,7 +82,7 @@ class BandPowers(FilteredStatistic):
         return self._windowed(theta, np.array([x * j1(x), (x - 8 / x) * j1(x) - 8 * jv(2, x)]))
 
     def gamma_t_filters(self, theta: Array) -> Array:
-        """As `filters`, the (1, n, angles) filters that act on γt."""
+        """Evaluate the filters that multiply γt, at m angles in radians, as a (1, n, m) array."""
         x = np.outer(self._edges, theta)
         return 2 * self._windowed(theta, -(x * j1(x) + 2 * j0(x))[None])
 

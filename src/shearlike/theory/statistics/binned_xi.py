@@ -154,8 +154,8 @@ def _check_bins(statistic: "FilteredStatistic", edges: Sequence[Array]) -> None:
         enough, _ = _first_adequate(statistic, lambda n: [np.geomspace(low, high, n + 1)] * 2)
         first, last = max(ends[0] for ends in edges), min(ends[-1] for ends in edges)
         raise InputError(
-            f"{statistic.describe()} cannot be had from xi in {len(edges[0]) - 1} bins from "
-            f"{first / ARCMIN:.4g} to {last / ARCMIN:.4g} arcmin: the signal would be wrong by "
-            f"{signal:.1%} and the noise's variance by {variance:.1%}. Measure at least "
+            f"{statistic.describe()} cannot be computed from xi in {len(edges[0]) - 1} bins "
+            f"from {first / ARCMIN:.4g} to {last / ARCMIN:.4g} arcmin: the signal would be wrong "
+            f"by {signal:.1%} and the noise's variance by {variance:.1%}. Measure at least "
             f"{len(enough) - 1} logarithmic bins from {low / ARCMIN:.4g} to {high / ARCMIN:.4g}."
         )

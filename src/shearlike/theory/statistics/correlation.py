@@ -1,4 +1,4 @@
-"""From C_ℓ to ξ±, γt or w: Lin et al.'s Eq. 10 and its curved-sky form, as one matrix."""
+"""From C_ℓ to ξ±, γt or w: the Hankel transform or its curved-sky form, as one matrix."""
 
 from typing import Literal
 

@@ -18,10 +18,14 @@ NARROWEST = 1.01  # θ_max / θ_min
 
 
 class Cosebis(FilteredStatistic):
-    """E_n and B_n = ½ ∫ dθ θ [T+n(θ) ξ+(θ) ± T−n(θ) ξ−(θ)], in square radians.
+    """The logarithmic COSEBIs of Schneider, Eifler and Krause (arXiv:1002.2136).
 
-    T+n is a polynomial of degree n + 1 in ln θ, with a positive leading coefficient. It has
-    ∫ dθ θ T+n = ∫ dθ θ³ T+n = 0, so that E and B separate within the range, and
+    These complete orthogonal sets of E- and B-mode integrals separate the two kinds of mode using
+    only a finite range of angles:
+    E_n and B_n = ½ ∫ dθ θ [T+n(θ) ξ+(θ) ± T−n(θ) ξ−(θ)], in square radians.
+
+    The filter T+n is a polynomial of degree n + 1 in ln θ, with a positive leading coefficient.
+    It has ∫ dθ θ T+n = ∫ dθ θ³ T+n = 0, so that E and B separate within the range, and
     ∫ dθ T+n T+m = (θ_max − θ_min) δ_nm.
 
     Parameters

@@ -69,16 +69,40 @@ class FilteredStatistic(ABC):
 
     @abstractmethod
     def filters(self, theta: Array) -> Array:
-        """F+ and F− as a (2, n, angles) array, at angles in radians within `support`."""
+        """Evaluate the filters that multiply ξ+ and ξ− in the integral over θ dθ.
+
+        Parameters
+        ----------
+        theta : (m,) array
+            Angles in radians, within the range of the statistic.
+
+        Returns
+        -------
+        (2, n, m) array
+            The filters of ξ+ and of ξ−, for each of the n modes or bands.
+        """
 
     @abstractmethod
     def describe(self) -> str:
-        """What is computed, in a few words."""
+        """The statistic and its ranges in words, such as `5 COSEBIs from 2 to 300 arcmin`."""
 
     def __call__(
         self, spectra: PairSpectra, b_modes: PairSpectra | None = None
     ) -> tuple[PairSpectra, PairSpectra]:
-        """The E and B modes of the statistic, from the E-mode spectra and any B-mode spectra."""
+        """Compute the statistic from angular power spectra.
+
+        Parameters
+        ----------
+        spectra : PairSpectra
+            The convergence spectra, as `ShearModel.spectra` gives them.
+        b_modes : PairSpectra, optional
+            The B-mode spectra of the same pairs of bins.
+
+        Returns
+        -------
+        (PairSpectra, PairSpectra)
+            The E modes and the B modes. In each, `pair(i, j)` has a value for every mode or band.
+        """
         values = spectra.values @ self.matrices(spectra.x)
         if b_modes is not None:
             if b_modes.pairs != spectra.pairs:
@@ -88,7 +112,15 @@ class FilteredStatistic(ABC):
         return PairSpectra(self.x, values[0], *labels), PairSpectra(self.x, values[1], *labels)
 
     def layout(self, bins: int | Pairs, *, b_modes: bool = False) -> Layout:
-        """The labels of the E modes, and then of any B modes, for all pairs of `bins` bins."""
+        """Make the `Layout` of a data vector of this statistic, to give to a `ShearModel`.
+
+        Parameters
+        ----------
+        bins : int or sequence of (int, int)
+            The number of redshift bins, for all their pairs; or the pairs that are wanted.
+        b_modes : bool, optional
+            Whether the B modes should follow the E modes.
+        """
         pairs = np.array(bins if isinstance(bins, tuple | list) else all_pairs(bins))
         kinds = {usual_name(kind): kind for kind in self.kinds[: 1 + b_modes]}
         edges = np.full(len(self.x) + 1, np.nan) if self.edges is None else self.edges
@@ -99,7 +131,7 @@ class FilteredStatistic(ABC):
         return Layout(names, bin1, bin2, x, lower, upper, kinds, angular_ranges=ranges)
 
     def from_xi(self, measured: Measured, *, b_modes: bool = False) -> Measured:
-        """The statistic of a `Measurement` or an `Ensemble` of finely binned ξ+ and ξ−.
+        """Compute the statistic from ξ+ and ξ− that were measured in fine angular bins.
 
         Any covariance and mocks are transformed too. Bins that are too wide or that do not cover
         the range are refused, with the number that would do.
@@ -110,6 +142,11 @@ class FilteredStatistic(ABC):
             ξ± before any scale cuts, as averages over adjacent bins.
         b_modes : bool
             Whether the B modes should follow the E modes in the result.
+
+        Returns
+        -------
+        Measurement or Ensemble
+            Of the same type as `measured`, with this statistic's layout.
         """
         if isinstance(measured, Measurement):
             measured = measured.without_masked()
