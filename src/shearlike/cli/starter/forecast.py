@@ -50,8 +50,8 @@ SURVEYS = {
         "Euclid preparation VII (arXiv:1910.09273)", 15_000, 30, 0.212, 0.636, 1.5, 10
     ),
     "roman": Planned(
-        "Eifler et al. (arXiv:2004.05271), but for n(z), which is a stand-in with a median of 1.1",
-        *(2000, 51, 0.262, 0.78, 1.5, 10),
+        "Eifler et al. (arXiv:2004.05271), with a Smail form fitted to their table of n(z)",
+        *(2000, 51, 0.262, 0.276, 0.858, 10),
     ),
 }
 
