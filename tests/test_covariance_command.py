@@ -4,15 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import skew
 from typer.testing import CliRunner
 
 import shearlike as sl
 from shearlike.cli.main import app
 from shearlike.cli.mocks import plan_from_pipeline
 from shearlike.errors import InputError
+from shearlike.likelihood.covariance import Covariance
 from shearlike.messages import listening
 from shearlike.stages.survey import CovarianceModel, SurveyOptions
 from shearlike.theory.covariance.window import Footprint
+from shearlike.theory.moments import gaussian_moments
+from shearlike.vectors.ensemble import Ensemble
+from shearlike.vectors.spectra import ARCMIN, all_pairs
 from support import files
 
 SURVEY = {"area": 500, "density": 3, "shape_noise": 0.29}
@@ -111,30 +116,85 @@ def test_a_forecast_that_lacks_something_says_what(tmp_path, words, message):
     assert not (tmp_path / "run").exists()
 
 
-def test_mocks_of_a_small_field_are_given_the_surveys_covariance():
-    layout = sl.Layout.shear(1, plus=(angles := sl.Angles.log_spaced(5, 200, 5)), minus=angles)
+POINT = {"omega_m": 0.3, "omega_b": 0.05, "h0": 0.7, "n_s": 0.96, "sigma_8": 0.8}
+GALAXIES = {"density": 10, "shape_noise": 0.29}
+
+
+def small_field(widest=200, mask=None):
+    """A model, and mocks of 100 deg² whose sample covariance is exactly the analytic one."""
+    layout = sl.Layout.shear(1, plus=(angles := sl.Angles.log_spaced(5, widest, 5)), minus=angles)
     model = sl.ShearModel(sl.smail(bins=1), layout, backend="eisenstein_hu")
-    point = {"omega_m": 0.3, "omega_b": 0.05, "h0": 0.7, "n_s": 0.96, "sigma_8": 0.8}
-    galaxies = {"density": 10, "shape_noise": 0.29}
-    square = CovarianceModel(*model._run(point, {}))(
-        layout, SurveyOptions.parse(galaxies), footprint=Footprint.of_image(100, None)
+    matrix = CovarianceModel(*model._run(POINT, {}))(
+        layout, SurveyOptions.parse(GALAXIES), footprint=Footprint.of_image(100, mask), rough=True
     )
     white = np.random.default_rng(0).normal(size=(200, 10))
     white = np.linalg.qr(white - white.mean(axis=0))[0] * np.sqrt(199)
-    mocks, data = (
-        model(point) + white @ np.linalg.cholesky(square).T,
-        sl.Measurement(layout, model(point)),
-    )
-    expected, notes = model.covariance(point, area=900, **galaxies), []
+    mocks = model(POINT) + white @ np.linalg.cholesky(matrix).T
+    return model, Ensemble(mocks, layout, area=100, mask=mask)
 
-    def scaled(**survey):
-        with listening(notes.append):
-            given = {"mocks": mocks, "mocks_area": 100, "survey_area": 900} | survey
-            analysis = sl.Analysis(model, data, point | {"sigma_8": (0.6, 0.8, 1.0)}, **given)
-        return analysis.likelihoods["shear"].covariance.matrix
 
-    np.testing.assert_allclose(scaled(survey=galaxies), expected, rtol=1e-6)
-    np.testing.assert_allclose(scaled(), square / 9, rtol=1e-6)
-    assert "scaled as 1/area" in " ".join(notes)
+def scaled_to_900(model, mocks, **options):
+    """The likelihood's stage, and what set-up said."""
+    data, notes = sl.Measurement(mocks.layout, model(POINT)), []
+    with listening(notes.append):
+        values = POINT | {"sigma_8": (0.6, 0.8, 1.0)}
+        analysis = sl.Analysis(model, data, values, mocks=mocks, survey_area=900, **options)
+    return analysis.likelihoods["shear"], " ".join(notes)
+
+
+@pytest.mark.parametrize("mask", [None, np.tri(20)], ids=["square", "triangle"])
+def test_mocks_of_a_small_field_are_given_the_surveys_covariance(mask):
+    model, mocks = small_field(mask=mask)
+    like, _ = scaled_to_900(model, mocks, survey=GALAXIES)
+    expected = model.covariance(POINT, area=900, **GALAXIES)
+    np.testing.assert_allclose(like.covariance.matrix, expected, rtol=1e-6)
+
+
+def test_what_cannot_be_modelled_is_scaled_by_area_and_set_up_says_why():
+    model, mocks = small_field(widest=600)
+    by_area = np.cov(mocks.mocks.T) / 9
+    without_its_mask = replace(mocks, settings=GALAXIES | {"mask": [8, 8, "digest"]})
+    for ensemble, reason in ((mocks, "density and shape_noise"), (without_its_mask, "their mask")):
+        like, notes = scaled_to_900(model, ensemble)
+        np.testing.assert_allclose(like.covariance.matrix, by_area, rtol=1e-6)
+        assert "scaled as 1/area" in notes and reason in notes
+    like, notes = scaled_to_900(model, mocks, survey=GALAXIES)
+    expected = np.diag(model.covariance(POINT, area=900, **GALAXIES)).copy()
+    expected[4] = by_area[4, 4]
+    np.testing.assert_allclose(like.covariance.variances, expected, rtol=1e-6)
+    assert "too wide" in notes
     with pytest.raises(InputError, match="Make them agree"):
-        scaled(survey=galaxies | {"area": 5000})
+        scaled_to_900(model, mocks, survey=GALAXIES | {"area": 5000})
+
+
+def test_the_skewness_of_mocks_is_scaled_by_the_analytic_moments():
+    model, mocks = small_field()
+    like, _ = scaled_to_900(model, mocks, survey=GALAXIES, density="edgeworth")
+    expected = [
+        gaussian_moments(mocks.layout, model.spectra(POINT), area=area, **GALAXIES).skewness
+        for area in (100, 900)
+    ]
+    np.testing.assert_allclose(like.covariance.skewness, expected, rtol=0.01, atol=1e-4)
+
+
+@pytest.mark.parametrize("density", ["edgeworth", "copula"])
+def test_each_component_is_as_skewed_as_the_points_that_it_follows(density):
+    mocks = np.random.default_rng(0).gamma(8, size=(8000, 2)) * [2, 1]
+    data = sl.Measurement(sl.Layout.unlabelled(2), mocks[0], mocks=mocks)
+    analytic = np.array([[0.5, 0.0], [0.4, 0.0]])  # unknown for the second point
+    covariance = replace(Covariance.of(data, area_ratio=1 / 9), skewness=analytic)
+    compression = sl.Pca(components=2, standardise=False) if density == "edgeworth" else None
+    like = sl.Likelihood(data, covariance=covariance, density=density, compression=compression)
+    draws = like.sample(np.random.default_rng(1), 40_000)
+    np.testing.assert_allclose(np.abs(skew(draws)), skew(mocks) * [0.8, 1 / 3], atol=0.07)
+
+
+def test_bins_too_wide_for_the_footprint_get_no_covariance_if_they_are_cut(run, tmp_path):
+    text = (run / "pipeline.ini").read_text().replace("area = 500", "area = 6")
+    (ini := run / "narrow.ini").write_text(text)
+    assert "too wide" in shearlike("covariance", ini, "--out", tmp_path / "refused.npy")
+    cuts = "".join(f"angle_range_xip_{i}_{j} = 0 40\n" for i, j in all_pairs(3))
+    ini.write_text(text.replace("[like]\n", f"[like]\n{cuts}"))
+    assert "cut points" in shearlike("covariance", ini, "--out", tmp_path / "cut.npy")
+    layout, missing = files.survey().layout, np.isnan(np.diag(np.load(tmp_path / "cut.npy")))
+    assert missing.any() and np.all(layout.x[missing] > 40 * ARCMIN)

@@ -131,6 +131,7 @@ def test_a_mask_from_a_file(tmp_path):
     assert shearlike("mocks", ini, "--count", 1, "--out", tmp_path / "mocks.npz")[0] == 0
     ensemble = read_mocks(tmp_path / "mocks.npz")
     assert ensemble.settings["mask"][:2] == [8, 8]
+    np.testing.assert_allclose(ensemble.mask[16::32, 16::32], np.tri(8), atol=1e-6)
     assert np.isfinite(ensemble.mocks).all()
 
 

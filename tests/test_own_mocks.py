@@ -153,8 +153,10 @@ def test_mocks_in_other_bins_are_refused():
         Ensemble(MOCKS, Layout.shear(3, plus=other, minus=other)).on(LAYOUT)
 
 
-def test_an_ensemble_stored_by_the_first_release_opens_whole():
-    stored = read_mocks(Path(__file__).parent / "stored" / "ensemble_version_1.npz")
+@pytest.mark.parametrize(("version", "mask"), [(1, None), (2, np.tri(3, 4) / 2)])
+def test_an_ensemble_stored_in_each_format_opens_whole(version, mask):
+    stored = read_mocks(Path(__file__).parent / "stored" / f"ensemble_version_{version}.npz")
+    np.testing.assert_array_equal(stored.mask, mask)
     mocks = np.arange(27.0).reshape(3, 9)
     layout = Layout.shear(2, plus=Angles.bins([1, 4, 16]), minus=Angles.bins([4, 16]))
     assert stored.layout.same_as(layout) and stored.layout.kinds == layout.kinds
@@ -170,9 +172,12 @@ def test_an_ensemble_stored_by_the_first_release_opens_whole():
 
 def test_newer_and_damaged_ensemble_files_are_refused(tmp_path):
     write_ensemble(path := tmp_path / "ours.npz", Ensemble(MOCKS, LAYOUT))
-    np.savez(tmp_path / "future.npz", **{**np.load(path), "version": 2})
+    np.savez(tmp_path / "future.npz", **{**np.load(path), "version": 3})
     with pytest.raises(InputError, match="Upgrade"):
         read_mocks(tmp_path / "future.npz")
+    np.savez(tmp_path / "masked.npz", **np.load(path), mask=np.ones(9))
+    with pytest.raises(InputError, match=r"masked\.npz.*two-dimensional"):
+        read_mocks(tmp_path / "masked.npz")
     path.write_bytes(path.read_bytes()[:3000])
     with pytest.raises(InputError, match=r"ours\.npz.*complete"):
         read_mocks(path)

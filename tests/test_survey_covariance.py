@@ -14,6 +14,7 @@ from scipy.stats import norm
 import shearlike as sl
 from shearlike.errors import InputError
 from shearlike.stages.survey import CovarianceModel, SurveyOptions
+from shearlike.theory.covariance.filters import too_wide
 from shearlike.theory.covariance.gaussian import Signal, add_gaussian
 from shearlike.theory.covariance.halo_model import HaloModel
 from shearlike.theory.covariance.points import Points
@@ -23,6 +24,7 @@ from shearlike.vectors import layout as labels
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.spectra import ARCMIN
 from support import ccl_covariance
+from support.exact_pairs import exact_covariance
 from support.gaussian_fields import measured_xi
 
 POINT = {"omega_m": 0.3, "omega_b": 0.05, "h0": 0.7, "n_s": 0.96, "sigma_8": 0.8}
@@ -71,12 +73,15 @@ def peer():
     )
 
 
+def linear_power_of(peer):
+    k, z = np.geomspace(1e-4, 500, 3000), np.linspace(0, 2, 9)
+    return PowerSpectrum(z, k, ccl.linear_matter_power(peer, k * 0.7, 1 / (1 + z)) * 0.7**3)
+
+
 @pytest.mark.parametrize("z", [0.0, 1.0])
 def test_each_halo_term_matches_pyccl(peer, z):
-    fine, redshifts = np.geomspace(1e-4, 500, 3000), np.linspace(0, 2, 9)
-    table = ccl.linear_matter_power(peer, fine * 0.7, 1 / (1 + redshifts)) * 0.7**3
     k = np.geomspace(2e-3, 8, 9)
-    ours = HaloModel(PowerSpectrum(redshifts, fine, table), 0.3, k)
+    ours = HaloModel(linear_power_of(peer), 0.3, k)
     calculator, profile = ccl_covariance.halo_model()
     theirs = {
         name: getattr(pk_4pt, f"halomod_trispectrum_{name}")(
@@ -220,6 +225,21 @@ def test_the_edges_and_holes_of_a_small_field_match_gaussian_simulations(mask):
     assert errors[1] > 0.3
 
 
+def test_on_a_strip_the_bins_that_are_not_refused_match_exact_sums_over_pixels():
+    def spectrum(ell):
+        return 8e-8 * (ell / 20) / (1 + (ell / 20) ** 2.2) * np.exp(-((ell / 400) ** 2))
+
+    mask, angles = np.ones((10, 44)), sl.Angles.bins([82.5, 127.5, 187.5, 262.5])
+    layout, ell = Layout.shear(1, plus=angles, minus=angles), np.geomspace(0.5, 2e6, 150)
+    signal = Signal(ell, np.array([spectrum(ell), 0 * ell])[:, None, None])
+    footprint, noise = Footprint.of_image(mask.sum() / 16, mask), 0.29**2 * ARCMIN**2 / 5
+    points, ours = Points(layout, footprint, sources=1), np.zeros((6, 6))
+    add_gaussian(ours, points, signal, np.array([noise]))
+    exact = exact_covariance(spectrum, noise, mask, 15 * ARCMIN, angles.edges)
+    errors, refused = np.abs(np.diag(ours / exact) - 1), too_wide(layout, footprint)
+    assert errors[~refused].max() < 0.2 < errors[refused].min()
+
+
 @pytest.mark.parametrize("area", [500, 30_000])
 def test_a_round_mask_its_spectrum_and_its_area_agree(tmp_path, area):
     nside = 128
@@ -279,7 +299,7 @@ def test_any_survey_of_shear_and_galaxies_is_positive_definite(area, sources, le
     [
         ({"area": None}, "give the survey's area"),
         ({"area": 50_000}, "at most 41253"),
-        ({"area": 1}, "further apart than the footprint"),
+        ({"area": 1}, "too wide for this footprint"),
         ({"density": [1, 2, 3]}, "one for each of 2 bins"),
         ({"shape_noise": 28}, "up to 1"),
         ({"lens_density": 1}, "without lenses"),
@@ -303,6 +323,30 @@ def test_points_that_repeat_each_other_or_have_no_width_are_refused():
         points.covariance(POINT, **SURVEY)
     found = points.covariance(POINT, theta_edges=[10, 40], **SURVEY)
     np.testing.assert_allclose(found, model(wide).covariance(POINT, **SURVEY))
+
+
+def test_the_trispectrum_matches_ccls_benchmark(surveys, peer):
+    theirs = np.load(surveys / "covariance/trispectrum_terms.npz")
+    # As in CCL's own test, since the benchmark's integrals had not converged on larger scales.
+    used = theirs["k"] > 5e-3
+    ours = HaloModel(linear_power_of(peer), 0.3, theirs["k"][used])
+    expected = [theirs[f"trispec_{n}h"][np.ix_(used, used)] for n in (1, 2, 3, 4)]
+    np.testing.assert_allclose(ours.trispectrum(ours.haloes(0)), expected, rtol=0.03)
+
+
+def test_the_super_sample_term_matches_ccls_benchmark(surveys):
+    ell, expected, (z, n) = (
+        np.loadtxt(surveys / f"covariance/ssc_WL_{name}.txt").T
+        for name in ("ell", "cov_matrix", "nofz")
+    )
+    layout = Layout.unlabelled(len(ell)).renamed(labels.SHEAR_CL)
+    layout = replace(layout, x=ell, lower=ell / 1.01, upper=ell * 1.01)
+    # For f_sky = 0.05, CCL takes a flat disc with a cap's radius, which has 1.7% more area.
+    area = np.pi * np.degrees(np.arccos(1 - 2 * 0.05)) ** 2
+    ours = sl.ShearModel(sl.RedshiftBins(z, n[None]), layout).covariance(
+        POINT | {"n_s": 0.97, "mnu": 0}, terms="super_sample", **SURVEY | {"area": area}
+    )
+    np.testing.assert_allclose(ours, expected, rtol=0.03)
 
 
 def amplitude_error(theory, covariance):
@@ -339,3 +383,24 @@ def test_kids_cosebis_have_the_surveys_gaussian_terms_and_counted_noise(surveys,
     np.testing.assert_allclose(np.diag(ideal), np.diag(theirs["idealised_gaussian"]), rtol=0.1)
     noise = ours(layout, survey.changed(pair_counts_file=tmp_path / "xi_{i}_{j}.txt"), "noise")
     np.testing.assert_allclose(np.diag(noise)[70:], np.diag(theirs["noise"])[70:], rtol=0.01)
+
+
+def test_kids_cosebis_have_the_surveys_non_gaussian_term(surveys):
+    folder, layout = surveys / "covariance", sl.Cosebis(0.5, 300, 5).layout(5)
+    theirs = np.load(folder / "kids1000_cosebis_terms.npz")
+    # KiDS made this term once, at this cosmology and without alignments, and kept it when it
+    # remade the others: see thps_cov_kids1000_apr5_cl_obs.log in KiDS-WL/Cat_to_Obs_K1000_P1.
+    point = {"omega_m": 0.3125, "sigma_8": 0.7307, "omega_b": 0.0459, "h0": 0.7, "n_s": 0.97}
+    predictor = model(layout, sl.read_nz(surveys / "kids1000/cosebis.fits"))
+    survey = SurveyOptions.parse(
+        {"density": 1, "shape_noise": 0.27, "edges": False}
+        | {"mask_spectrum_file": folder / "kids_legacy_mask_spectrum.dat"}
+    )
+    strips = replace(survey.footprint(), area=867 * SQUARE_DEGREE)
+    ours = CovarianceModel(*predictor._run(point, {}))(
+        layout, survey, "super_sample connected", strips
+    )
+    expected = np.diag(theirs["non_gaussian"])
+    others = sum(np.diag(theirs[name]) for name in (*GAUSSIAN.split(), "calibration"))
+    matters = expected > 0.02 * (expected + others)
+    np.testing.assert_allclose(np.diag(ours)[matters], expected[matters], rtol=0.15)

@@ -4,12 +4,13 @@ import numpy as np
 from scipy import fft
 
 
-def measured_xi(spectrum, noise, mask, side, edges, count, seed=0):
+def measured_xi(spectrum, noise, mask, side, edges, count, seed=0, box=None):
     """Rows of ξ+ and then ξ−, for a square `mask` that is `side` radians wide.
 
-    `spectrum` gives C_ℓ, and `noise` is the shape noise's power in one component.
+    `spectrum` gives C_ℓ, and `noise` is the shape noise's power in one component. The fields
+    repeat after `box` pixels, or by default twice the mask's side.
     """
-    random, pixel, size = np.random.default_rng(seed), side / len(mask), 2 * len(mask)
+    random, pixel, size = np.random.default_rng(seed), side / len(mask), box or 2 * len(mask)
     lag = fft.fftfreq(size, 1 / size)
     place = lag[:, None] + 1j * lag
     ell = np.abs(place) * 2 * np.pi / (size * pixel)

@@ -13,6 +13,7 @@ from shearlike.numerics.arrays import Array
 from shearlike.stages.row import StageRow, run_stages
 from shearlike.stages.state import State
 from shearlike.stages.survey import CovarianceModel, SurveyOptions
+from shearlike.theory.covariance.filters import too_wide
 from shearlike.vectors.measurement import Measurement
 
 
@@ -62,9 +63,17 @@ def with_analytic_covariance(
         for name, kind in layout.kinds.items()
         if name not in fitted and (kind in kinds or not model.predicts(kind))
     ]
-    if not left_out:
-        return replace(data, covariance=model(layout, survey, terms))
-    say(f"The pipeline does not predict {', '.join(left_out)}, so those points get no covariance.")
-    rows, matrix = ~np.isin(layout.statistic, left_out), np.full((len(layout),) * 2, np.nan)
-    matrix[np.ix_(rows, rows)] = model(layout[rows], survey, terms)
+    if left_out:
+        say(
+            f"The pipeline does not predict {', '.join(left_out)}, so those points get no "
+            "covariance."
+        )
+    rows, footprint = ~np.isin(layout.statistic, left_out), survey.footprint()
+    if survey.edges and (wide := too_wide(layout, footprint) & rows & ~like.fitted.kept).any():
+        say(f"{wide.sum()} cut points are too wide for the footprint, so they get no covariance.")
+        rows &= ~wide
+    if rows.all():
+        return replace(data, covariance=model(layout, survey, terms, footprint))
+    matrix = np.full((len(layout),) * 2, np.nan)
+    matrix[np.ix_(rows, rows)] = model(layout[rows], survey, terms, footprint)
     return replace(data, covariance=matrix)

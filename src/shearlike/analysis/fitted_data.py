@@ -18,6 +18,7 @@ from shearlike.messages import say
 from shearlike.numerics.arrays import Array, Mask
 from shearlike.stages.state import State, missing, section_of
 from shearlike.stages.theory_vector import TheoryReader, suffix_of_each
+from shearlike.vectors.bin_edges import with_edges
 from shearlike.vectors.cuts import chosen_statistics, kept_points
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import GAMMA_T, W_THETA, XI_MINUS, XI_PLUS, Layout, check_size
@@ -130,17 +131,15 @@ class FittedData:
                 raise InputError(f"{missing(section)} Or leave '{name}' out, with data_sets.")
         self.theory, theory = reader, reader(state)
         # Data without edges get those that their theory is averaged over, to merge mocks into.
-        lower, upper, places = layout.lower.copy(), layout.upper.copy(), np.flatnonzero(self.kept)
+        places = np.flatnonzero(self.kept)
         ranges = dict(layout.angular_ranges)  # likewise, so that mocks of another range are refused
         for kind, suffix, rows, matcher in reader.statistics:
             table, rows = state.spectra(kind, suffix, matcher.pairs), places[rows]
             if table.angular_range:
                 ranges[str(layout.statistic[rows[0]])] = table.angular_range
-            edges = table.edges
-            if edges is not None and not layout[rows].has_edges:
-                above = np.searchsorted(edges, layout.x[rows])
-                lower[rows], upper[rows] = edges[above - 1], edges[above]
-        self._layout = replace(layout, lower=lower, upper=upper, angular_ranges=ranges)
+            if table.edges is not None and not layout[rows].has_edges:
+                layout = with_edges(layout, rows, table.edges)
+        self._layout = replace(layout, angular_ranges=ranges)
         return theory
 
     @cached_property
@@ -174,7 +173,7 @@ class FittedData:
     ) -> Covariance:
         """The covariance that the options choose. Its `measurement` is what is fitted.
 
-        `analytic` computes one for any points, and `scale` corrects the mocks' for the change from
+        `analytic` computes one for any points, and `scale` corrects the mocks for the change from
         their area to the survey's.
         """
         options, measurement, area = self.options, self.observed, None
@@ -208,7 +207,7 @@ class FittedData:
                 area_ratio=area / options.survey_area if area and options.survey_area else 1.0,
                 extra=extra,
             )
-        if area and options.survey_area and covariance.mocks is not None:
+        if area and options.survey_area:
             covariance = scale(covariance, area, options.survey_area)
         self._report(covariance, area)
         return covariance

@@ -8,6 +8,7 @@ Cuts test each point's own angle, as `2pt_like` does, and are in arcminutes what
 unit. Either order of a pair works, and a cut that names nothing is an error.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -71,6 +72,7 @@ class LikeStage(Stage[LikeOptions]):
         if "do_pm_marg" not in options.model_fields_set:
             options.refuse(*POINT_MASS, because="without do_pm_marg = T")
         self._templates: Array | None = None
+        self._mock_survey: MockSurvey | None = None
         self.fitted, self._compression = FittedData(options, data, mocks), compression
 
     def fitted_angles(self) -> tuple[float, float] | None:
@@ -146,10 +148,8 @@ class LikeStage(Stage[LikeOptions]):
         try:
             if (matrix := self.data.covariance) is not None:
                 return matrix if np.isfinite(matrix).all() and cholesky(matrix).size else None
-            mocks = MockSurvey(self._context.row, state, self.fitted, self.data.layout)
-            if self.options.survey_area:
-                return mocks.survey_covariance(self.options.survey_area)
-            return mocks.covariance(area) if (area := self.fitted.ensemble.area) else None
+            mocks, layout = self._mock_survey, self.data.layout
+            return (mocks or MockSurvey(self._context.row, state, self.fitted, layout)).covariance()
         except InputError:
             return None  # it would only have sharpened the weights, and set-up says what was used
 
@@ -172,16 +172,28 @@ class LikeStage(Stage[LikeOptions]):
             check_same_area(row.survey, survey_area)
         if area == survey_area:
             return covariance
+        mocks = self._mock_survey = MockSurvey(row, state, self.fitted, covariance.layout)
+        maps, has_shape = covariance.mocks is not None, self.options.density != "gaussian"
         try:
-            mocks = MockSurvey(row, state, self.fitted, covariance.layout)
-            covariance = mocks.scaled(covariance, area, survey_area)
+            covariance = mocks.scaled(covariance) if maps else covariance
+            if has_shape:
+                covariance = replace(covariance, skewness=mocks.skewness())
         except InputError as reason:
+            if maps:
+                say(
+                    "The mocks' covariance is scaled as 1/area, which is 10% to 30% off for small "
+                    f"fields. Their edges are not allowed for, because {reason}"
+                )
+            elif has_shape:
+                say(f"The mocks' skewness is scaled as 1/sqrt(area), because {reason}")
+            return covariance
+        if maps:
+            say("The mocks are mapped to the survey's footprint by analytic covariances.")
+        if (maps or has_shape) and mocks.too_wide.any():
             say(
-                "The mocks' covariance is scaled as 1/area, which is 10% to 30% off for small "
-                f"fields. Their edges are not allowed for, because {reason}"
+                f"{mocks.too_wide.sum()} points are too wide for the footprints, and are scaled as "
+                "1/area. That overstates their variance in a larger survey, so consider a cut."
             )
-        else:
-            say("The mocks are mapped from a square field to the survey by analytic covariances.")
         return covariance
 
     def _check_bins(self, state: State, context: Context) -> None:

@@ -12,7 +12,7 @@ from shearlike.formats.masks import read_mask
 from shearlike.messages import quiet, say
 from shearlike.mocks.geometry import FEWEST_PIXELS, MAX_PIXELS
 from shearlike.mocks.plan import Plan
-from shearlike.mocks.survey import KINDS, Survey
+from shearlike.mocks.survey import Survey
 from shearlike.numerics.arrays import Array
 from shearlike.options import Numbers, Options
 from shearlike.stages.filtered import FilteredStage
@@ -24,6 +24,7 @@ from shearlike.stages.state import State
 from shearlike.stages.survey import per_bin
 from shearlike.stages.xi import XiStage
 from shearlike.theory.cosmology import NEUTRINO_EV_PER_DENSITY
+from shearlike.theory.covariance.filters import CORRELATIONS
 from shearlike.theory.parameter_names import LAMBDA_CDM
 from shearlike.theory.redshift import RedshiftBins
 from shearlike.theory.statistics.binned_xi import fewest_bins
@@ -194,7 +195,7 @@ def _edges(
 ) -> dict[Statistic, Array]:
     """The bins of each statistic that the likelihood keeps, or else those of the xi module."""
     averaged: dict[Statistic, Array] = {}
-    for name, kind in KINDS.items():
+    for name, kind in CORRELATIONS.items():
         wanted = with_lenses or name in SIGNS
         if fitted:
             wanted = bool(np.any(fitted.whole.layout.rows_of(kind) & fitted.kept))

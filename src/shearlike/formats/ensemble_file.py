@@ -9,13 +9,14 @@ import numpy as np
 
 from shearlike.errors import InputError
 from shearlike.formats.files import check_bytes, reading
+from shearlike.formats.masks import checked_mask
 from shearlike.formats.tables import as_table
 from shearlike.jobs.parts import atomic
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import Kind, Layout
 from shearlike.vectors.spectra import ARCMIN, AngularRange
 
-FORMAT, VERSION = "shearlike-ensemble", 1
+FORMAT, VERSION = "shearlike-ensemble", 2
 OPTIONAL = ("noise_free", "fiducial", "weights")
 
 
@@ -36,7 +37,8 @@ def write_ensemble(path: str | Path, ensemble: Ensemble) -> None:
     }
     arrays: dict[str, Any] = {
         "format": FORMAT,
-        "version": VERSION,
+        # Version 2 only adds the mask, so earlier releases can open a file that has none.
+        "version": 1 if ensemble.mask is None else VERSION,
         "metadata": json.dumps(metadata),
         "statistic": layout.statistic,
         "bin1": layout.bin1,
@@ -47,7 +49,8 @@ def write_ensemble(path: str | Path, ensemble: Ensemble) -> None:
         "names": np.array(ensemble.names, dtype=str),
         "mocks": ensemble.mocks,
     }
-    arrays |= {key: own for key in OPTIONAL if (own := getattr(ensemble, key)) is not None}
+    optional = {key: getattr(ensemble, key) for key in (*OPTIONAL, "mask")}
+    arrays |= {key: array for key, array in optional.items() if array is not None}
     with atomic(Path(path)) as stream:
         np.savez(stream, **arrays)
 
@@ -94,5 +97,6 @@ def _labelled(arrays: Any) -> Ensemble:
         names=arrays["names"].tolist(),
         cosmology=metadata["cosmology"],
         settings=metadata["settings"],
+        mask=checked_mask(arrays["mask"].astype(float)) if "mask" in arrays else None,
         **optional,
     )

@@ -33,6 +33,8 @@ class Covariance:
         mocks: Those mocks, of shape (N, p), or None if a file gives the covariance.
         area_ratio: The mocks' area over the survey's, which multiplies their covariance.
         extra: A (p, p) covariance that is added, or None.
+        skewness: What Gaussian fields would give each point, in the mocks and in the survey, of
+            shape (2, p). Without it, the mocks' skewness is scaled as 1/√area.
         decompositions: Eigenvectors and MOPED weights, kept for the next likelihood to reuse.
     """
 
@@ -43,6 +45,7 @@ class Covariance:
     area_ratio: float
     extra: Array | None
     decompositions: dict[Any, Any] = field(default_factory=dict, repr=False)
+    skewness: Array | None = None
 
     @classmethod
     def of(

@@ -12,7 +12,7 @@ from shearlike.mocks.shells import Shells, make_shells
 from shearlike.mocks.simulator import Simulator
 from shearlike.mocks.survey import Survey
 from shearlike.numerics.arrays import Array
-from shearlike.theory.covariance.footprint import field_side, pair_fraction
+from shearlike.theory.covariance.footprint import MASK_PIXELS, field_side, pair_fraction, weight_map
 from shearlike.theory.projection.limber import Limber
 from shearlike.theory.projection.line_of_sight import Universe
 from shearlike.theory.redshift import RedshiftBins
@@ -139,6 +139,7 @@ class Plan:
             area=survey.area,
             cosmology=self.cosmology,
             settings=self.settings(),
+            mask=None if survey.mask is None else weight_map(survey.mask, MASK_PIXELS).clip(0, 1),
         )
 
     def rows(self, ensemble: Ensemble) -> Array:

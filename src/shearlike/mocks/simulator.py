@@ -6,8 +6,9 @@ from shearlike.mocks.estimator import Estimator
 from shearlike.mocks.lattice import NEAR
 from shearlike.mocks.lightcone import LightCone, standard_normal
 from shearlike.mocks.shells import ELL, Shells
-from shearlike.mocks.survey import KINDS, Survey
+from shearlike.mocks.survey import Survey
 from shearlike.numerics.arrays import Array
+from shearlike.theory.covariance.filters import CORRELATIONS
 from shearlike.theory.covariance.footprint import (
     bin_numbers,
     multiplicities,
@@ -53,7 +54,7 @@ class Simulator:
             if name in ("plus", "w"):
                 seen = shells._replace(weights=of_lenses if name == "w" else of_sources)
                 factors = _annulus_over_lattice(seen, own, geometry.pixel)
-                self._signal_correction[survey.layout.rows_of(KINDS[name])] = factors.ravel()
+                self._signal_correction[survey.layout.rows_of(CORRELATIONS[name])] = factors.ravel()
 
     def measure(self, weighted_maps: Array) -> Array:
         """The data vector of maps that have been multiplied by the mask."""

@@ -9,23 +9,18 @@ import numpy as np
 from shearlike.errors import InputError
 from shearlike.mocks.geometry import Geometry, choose_field_pixels
 from shearlike.numerics.arrays import Array
+from shearlike.theory.covariance.filters import CORRELATIONS
 from shearlike.theory.covariance.footprint import (
     count_pairs,
     field_side,
     lattice_shares,
     weight_map,
 )
-from shearlike.theory.statistics.correlation import SIGNS, Statistic
+from shearlike.theory.statistics.correlation import Statistic
 from shearlike.vectors.angles import Angles
-from shearlike.vectors.layout import GAMMA_T, W_THETA, Kind, Layout
+from shearlike.vectors.layout import Layout
 from shearlike.vectors.spectra import Pairs, all_pairs, ordered_pairs
 
-KINDS: dict[Statistic, Kind] = {
-    "plus": SIGNS["plus"],
-    "minus": SIGNS["minus"],
-    "gamma_t": GAMMA_T,
-    "w": W_THETA,
-}
 SHELLS_WITH_LENSES = 60  # typically, for the estimate of memory
 
 
@@ -58,7 +53,7 @@ class Survey:
     @property
     def edges(self) -> dict[Statistic, Array]:
         """The bin edges of whichever statistics are measured, in the order of the data vector."""
-        given = {name: getattr(self, name) for name in KINDS}
+        given = {name: getattr(self, name) for name in CORRELATIONS}
         return {name: a.edges for name, a in given.items() if a and a.edges is not None}
 
     def pairs(self, name: Statistic) -> Pairs:
@@ -74,7 +69,7 @@ class Survey:
             name: Layout.for_pairs(self.pairs(name), plus=getattr(self, name), minus=None)
             for name in self.edges
         }
-        return Layout.joined([part.renamed(KINDS[name]) for name, part in parts.items()])
+        return Layout.joined([part.renamed(CORRELATIONS[name]) for name, part in parts.items()])
 
     @cached_property
     def geometry(self) -> Geometry:

@@ -23,7 +23,7 @@ from shearlike.stages.limber import LimberStage
 from shearlike.stages.row import StageRow
 from shearlike.stages.state import LINEAR, State
 from shearlike.stages.xi import XiStage
-from shearlike.theory.covariance.filters import ORDER_OF, SPECTRA
+from shearlike.theory.covariance.filters import ORDER_OF, SPECTRA, too_wide
 from shearlike.theory.covariance.points import LENS_BINS
 from shearlike.theory.covariance.survey import (
     TERMS,
@@ -35,6 +35,7 @@ from shearlike.theory.covariance.survey import (
 from shearlike.theory.covariance.window import SQUARE_DEGREE, Footprint
 from shearlike.theory.matter.power_grid import PowerSpectrum
 from shearlike.vectors.angles import SAME_ANGLE
+from shearlike.vectors.bin_edges import with_edges
 from shearlike.vectors.layout import Kind, Layout
 from shearlike.vectors.spectra import ARCMIN
 
@@ -199,8 +200,13 @@ class CovarianceModel:
         options: SurveyOptions,
         terms: str | Sequence[str] | None = None,
         footprint: Footprint | None = None,
+        *,
+        rough: bool = False,
     ) -> Array:
-        """The sum of these terms, or of all. `footprint` replaces that of the options."""
+        """The sum of these terms, or of all. `footprint` replaces that of the options.
+
+        Only a `rough` covariance may have angles that are too wide for the footprint.
+        """
         chosen = TERMS if terms is None else terms.split() if isinstance(terms, str) else terms
         for term in chosen:
             check_choice("terms", term, TermName)
@@ -216,10 +222,16 @@ class CovarianceModel:
                 f"{self._varied_m[0]} is sampled, so its uncertainty would count twice. Fix m in "
                 "the values file, or remove m_error and m_covariance_file."
             )
+        if options.edges and not rough and (wide := too_wide(layout, footprint)).any():
+            raise InputError(
+                f"{layout.describe(np.argmax(wide))} is too wide for this footprint, which keeps "
+                "too few of its pairs for the variance to be trusted. Cut the widest angles, or "
+                "check the area and the unit of the angles."
+            )
         in_use = set(layout.kinds.values())
         with one_blas_thread():
             return survey_covariance(
-                self._with_edges(layout, options),
+                self.with_edges(layout, options),
                 self.galaxies,
                 observation,
                 terms=chosen,
@@ -227,22 +239,17 @@ class CovarianceModel:
                 statistics={k: filters for k, filters in self._statistics.items() if k in in_use},
             )
 
-    def _with_edges(self, layout: Layout, options: SurveyOptions) -> Layout:
+    def with_edges(self, layout: Layout, options: SurveyOptions) -> Layout:
         """Points that lack bin edges get those of the options, or those of their theory."""
-        lower, upper = layout.lower.copy(), layout.upper.copy()
         for kind in layout.kinds.values():
-            rows = np.flatnonzero(layout.rows_of(kind) & ~(upper > lower))
+            rows = np.flatnonzero(layout.rows_of(kind) & ~(layout.upper > layout.lower))
             given = options.theta_edges if kind.angular else options.ell_edges
             edges = None if given is None else np.multiply(given, ARCMIN if kind.angular else 1)
             if edges is None and kind.angular and self._xi and len(rows):
                 edges = self._xi.angles_of(kind).edges
-            if edges is None or not len(rows) or not (kind.angular or kind in SPECTRA):
-                continue
-            above = np.searchsorted(edges, layout.x[rows])
-            if np.any(np.diff(edges) <= 0) or above.min() < 1 or above.max() >= len(edges):
-                raise InputError("the edges of the bins must increase, and span all of the data.")
-            lower[rows], upper[rows] = edges[above - 1], edges[above]
-        return replace(layout, lower=lower, upper=upper)
+            if edges is not None and len(rows) and (kind.angular or kind in SPECTRA):
+                layout = with_edges(layout, rows, edges)
+        return layout
 
 
 def _counted_shares(

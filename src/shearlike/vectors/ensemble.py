@@ -39,6 +39,8 @@ class Ensemble:
         Of one realisation, in square degrees.
     names, cosmology, settings : optional
         The files that were measured, and the parameters and settings of the simulations.
+    mask : 2-d array, optional
+        The footprint of each realisation, as an image of weights from 0 to 1.
 
     Examples
     --------
@@ -55,6 +57,7 @@ class Ensemble:
     names: Sequence[str] = ()
     cosmology: Mapping[str, float] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
+    mask: Array | None = None
 
     def on(
         self, layout: Layout, kept: Mask | None = None, *, order: str | None = None

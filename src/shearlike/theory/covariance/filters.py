@@ -7,25 +7,32 @@ import numpy as np
 from scipy.special import j0, j1
 
 from shearlike.errors import InputError
-from shearlike.numerics.arrays import Array, Indices
+from shearlike.numerics.arrays import Array, Indices, Mask
 from shearlike.numerics.quadrature import LAST_PHASE, fade_out, gauss_panels, subdivide
 from shearlike.theory.covariance.window import Footprint
 from shearlike.theory.statistics.band_powers import BandPowers
-from shearlike.theory.statistics.correlation import Sky
+from shearlike.theory.statistics.correlation import BESSEL_ORDER, SPINS, Sky, Statistic
 from shearlike.theory.statistics.filtered import FilteredStatistic
 from shearlike.theory.statistics.wigner import wigner_d
 from shearlike.vectors import layout as labels
 from shearlike.vectors.angles import distinct
 from shearlike.vectors.layout import Kind, Layout
 
-ORDERS = (0, 2, 4)  # of the Bessel functions, which on the sphere are these Wigner functions:
-WIGNER = {"shear": ((2, 2), (2, 0), (2, -2)), "density": ((0, 0),)}
-ORDER_OF = {labels.XI_PLUS: 0, labels.W_THETA: 0, labels.GAMMA_T: 2, labels.XI_MINUS: 4}
+CORRELATIONS: dict[Statistic, Kind] = {
+    "plus": labels.XI_PLUS,
+    "minus": labels.XI_MINUS,
+    "gamma_t": labels.GAMMA_T,
+    "w": labels.W_THETA,
+}
+ORDER_OF = {kind: BESSEL_ORDER[name] for name, kind in CORRELATIONS.items()}
+ORDERS = (0, 2, 4)  # of those Bessel functions
 SPECTRA = (labels.SHEAR_CL, labels.SHEAR_CL_BB, labels.GALAXY_SHEAR_CL, labels.GALAXY_CL)
 EXACT_SUM = (20, 100)  # across these ℓ, sums on the sphere hand over to their Bessel limit
 LONGEST_PHASE = 600.0
 PANEL_PHASE, PANEL_POINTS = 8.0, 6
 FEWEST_PAIRS = 1e-3  # as a share of those in an endless survey
+# Below these shares, exact sums over pixels find the signal's variance overstated by 30% or more.
+TRUSTED_SHARE, TRUSTED_FOR_XI_MINUS = 0.4, 0.1
 ANGLES_AT_ONCE = 64
 
 
@@ -184,8 +191,9 @@ class Filters:
                 )
         if first:
             of_density = np.tile([kind == labels.W_THETA for kind in self._kinds], 2)
-            for rows, field in ((~of_density, "shear"), (of_density, "density")):
-                for order, spins in enumerate(WIGNER[field] if rows.any() else ()):
+            for name, spins in SPINS.items():
+                rows, order = of_density == (name == "w"), ORDERS.index(BESSEL_ORDER[name])
+                if both[rows, order].any():
                     d = wigner_d(first, *spins, theta)[1:]
                     by_order[order, rows, :first] = both[rows, order] @ d.T
         modes = np.array([by_order.sum(axis=0), by_order[0] - by_order[2]])
@@ -203,6 +211,17 @@ class Filters:
             mode = int(self._kinds[row] == labels.SHEAR_CL_BB)
             self.kernels[mode, row] = kernel * total / (kernel @ self.measure)
             self.masked[mode, row] = self.kernels[mode, row] / np.sqrt(self._footprint.filling)
+
+
+def too_wide(layout: Layout, footprint: Footprint) -> Mask:
+    """Which points are in angular bins that do not fit well within the footprint.
+
+    Their pairs lie along the footprint and not in all directions, as its effect on the signal's
+    variance assumes. ξ− is spared for longer, since it measures modes much smaller than its angle.
+    """
+    least = np.where(layout.rows_of(labels.XI_MINUS), TRUSTED_FOR_XI_MINUS, TRUSTED_SHARE)
+    binned = np.any([layout.rows_of(kind) for kind in ORDER_OF], axis=0)
+    return np.asarray(binned & (footprint.share_of_pairs(layout.x) < least * footprint.filling))
 
 
 def _distinct_filters(layout: Layout) -> tuple[Indices, Indices]:

@@ -5,6 +5,8 @@ from scipy import fft
 
 from shearlike.numerics.arrays import Array, Indices
 
+MASK_PIXELS = 256  # a side: the resolution at which a mask's pairs are counted
+
 
 def separations(count: int, pixel: float) -> Array:
     """The distances of the first `count` × `count` lattice points from the origin."""
@@ -60,8 +62,8 @@ def count_pairs(weights: Array, pixel: float, edges: Array) -> Array:
 
 def pair_fraction(mask: Array | None, side: float, annuli: Array) -> Array:
     """The share of each annulus's pairs that the footprint keeps: Eq. A2 over the area."""
-    weights, pixel = weight_map(mask, 256), side / 256
-    edges = pixel * np.arange(0.5, 366, 2)
+    weights, pixel = weight_map(mask, MASK_PIXELS), side / MASK_PIXELS
+    edges = pixel * np.arange(0.5, np.sqrt(2) * MASK_PIXELS + 3, 2)
     in_full = lattice_shares(edges, pixel) * np.pi * np.diff(edges**2) / pixel**2
     kept = count_pairs(weights, pixel, edges) / (in_full * weights.sum())
     kept = np.append(np.sum(weights**2) / weights.sum(), kept * (kept > 1e-9))

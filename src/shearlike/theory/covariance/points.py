@@ -11,18 +11,11 @@ from shearlike.theory.covariance.filters import Filters
 from shearlike.theory.covariance.window import Footprint
 from shearlike.theory.statistics.correlation import Sky
 from shearlike.theory.statistics.filtered import FilteredStatistic
-from shearlike.vectors import layout as labels
-from shearlike.vectors.layout import Kind, Layout
+from shearlike.vectors.layout import SAMPLES, Kind, Layout
 from shearlike.vectors.spectra import spin_factor
 
 # For each statistic that has a covariance, how many of its two bins are lenses. Those come first.
-LENS_BINS = {
-    **dict.fromkeys([labels.XI_PLUS, labels.XI_MINUS, labels.SHEAR_CL, labels.SHEAR_CL_BB], 0),
-    **dict.fromkeys([labels.COSEBIS, labels.COSEBIS_B], 0),
-    **dict.fromkeys([labels.BAND_POWERS, labels.BAND_POWERS_B], 0),
-    **dict.fromkeys([labels.GAMMA_T, labels.GALAXY_SHEAR_CL, labels.BAND_POWERS_GAMMA_T], 1),
-    **dict.fromkeys([labels.W_THETA, labels.GALAXY_CL], 2),
-}
+LENS_BINS = {kind: pair.count("lens") for kind, pair in SAMPLES.items() if "cmb" not in pair}
 
 
 class Points:
