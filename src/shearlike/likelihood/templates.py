@@ -74,6 +74,7 @@ class Projection:
             mocks=None if covariance.mocks is None else measurement.mocks,
             extra=None if covariance.extra is None else self.of_matrix(covariance.extra),
             decompositions={},
+            skewness=None if covariance.skewness is None else covariance.skewness[:, self._kept],
         )
 
     def before(self, matrix: Array) -> Array:
