@@ -85,6 +85,7 @@ bench: env
 
 accuracy: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/accuracy.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/area_scaling.py
 
 docs: env
 	$(BIN)/python docs/make_modules.py
