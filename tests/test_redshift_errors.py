@@ -128,3 +128,20 @@ def test_a_model_takes_modes_for_the_lenses(tmp_path):
     expected = clustering(gaussians(Z, np.add(MEANS, [0.1, 0]), SIGMAS * [1.2, 1]), {})
     actual = clustering(gaussians(Z), {"u_1": 1.0}, lens_modes_file=mode_file(tmp_path, 251))
     assert actual == pytest.approx(expected, rel=2e-4, abs=0)
+
+
+def two_samples(second, **options):
+    stages = []
+    for sample, more in (("source", {}), (second, options)):
+        stages.append(NzStage(NzOptions.parse({"sample": sample}), "nz", gaussians(Z)))
+        stages.append(PhotozStage(PhotozOptions.parse({"sample": sample} | more), "photoz"))
+    shift = Parameter.given_as("wl_photoz_errors", "bias_0", 0.05)
+    return StageRow(stages, [shift]).prepare().get(f"nz_{second}", sl.RedshiftBins)
+
+
+@pytest.mark.parametrize("sample", ["lens", "kids"])
+def test_a_second_sample_takes_the_sources_shifts_only_when_told_to(sample):
+    with pytest.raises(sl.InputError, match=f"Set bias_section = {sample}_photoz_errors"):
+        two_samples(sample)
+    shared = two_samples(sample, bias_section="wl_photoz_errors")
+    assert shared.means() == pytest.approx(MEANS + 0.05, abs=1e-4)

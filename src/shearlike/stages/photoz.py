@@ -25,6 +25,7 @@ from shearlike.formats.tables import read_table
 from shearlike.messages import say
 from shearlike.numerics.arrays import Array, Recent
 from shearlike.options import Numbers, Options
+from shearlike.stages.lenses import photoz_section
 from shearlike.stages.parameters import PHOTOZ
 from shearlike.stages.row import Context, Stage, per_bin_names
 from shearlike.stages.state import State
@@ -85,6 +86,7 @@ class PhotozStage(Stage[PhotozOptions]):
     def prepare(self, state: State, context: Context) -> None:
         z, n = state.get(self._table, RedshiftBins)
         check_distribution(z, n)
+        self._refuse_another_samples_errors(context)
         section, path = self._section, self.options.bias_covariance_file
         present = state.names(section)
         stray = [name for name in present if name.startswith(SHIFT if path else UNCORRELATED)]
@@ -116,6 +118,19 @@ class PhotozStage(Stage[PhotozOptions]):
             changes.insert(0, f"varied by {len(self._amplitudes)} of {len(self._mode_names)} modes")
         correlated = ", by correlated amounts" if path else ""
         say(f"Each bin's n(z) is {' and '.join(changes)}{correlated}")
+
+    def _refuse_another_samples_errors(self, context: Context) -> None:
+        """The default section is the sources', so another sample must not take it unasked."""
+        sample = self.options.sample.lower()
+        if sample == "source" or "bias_section" in self.options.model_fields_set:
+            return
+        others = [s for s in context.row.of_type(PhotozStage) if s._table != self._table]
+        if sample == "lens" or any(stage._section == self._section for stage in others):
+            raise InputError(
+                f"sample = {sample} would take its redshift errors from [{PHOTOZ}], which holds "
+                f"another sample's. Set bias_section = {photoz_section(sample)}, and give them "
+                f"there. If the samples do share their errors, set bias_section = {PHOTOZ}."
+            )
 
     def _prepare_modes(self, state: State, given: list[str]) -> None:
         self._amplitudes = self._mode_names[: len(given)]
