@@ -5,7 +5,7 @@ import pytest
 from cosmosis import DataBlock, Module
 
 from shearlike.errors import InputError
-from support.pipelines import COSMOLOGY, build, evaluate, foreign
+from support.pipelines import COSMOLOGY, build, evaluate, foreign, settings
 
 ALIGNMENT, CALIBRATION = "intrinsic_alignment_parameters", "shear_calibration_parameters"
 H2 = 0.6898**2
@@ -106,6 +106,13 @@ def test_every_way_of_naming_a_cosmology_gives_one_prediction():
 def test_a_parameter_that_cannot_be_honoured_is_refused(values, message):
     with pytest.raises(InputError, match=message):
         build(values=values)
+
+
+def test_a_spare_constant_passes_beside_another_module_but_is_named(tmp_path, capsys):
+    modules = f"other {settings().get('pipeline', 'modules')}"
+    other = foreign(tmp_path, "other")
+    build(values={ALIGNMENT: {"A": 1, "alpha": 0}}, pipeline={"modules": modules}, other=other)
+    assert f"so they do nothing: {ALIGNMENT}--a\n" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,14 @@
 """Locks between processes. A lock ends with its process, however that ends."""
 
 import errno
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from shearlike.errors import InputError
+from shearlike.errors import InputError, blame
+from shearlike.jobs.folders import check_writable
 
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
@@ -36,11 +36,8 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
 def sole_writer(path: Path) -> Iterator[None]:
     """Make the folder for `path` and keep other runs from writing to it, unless one already is."""
     target = path.resolve()
-    nearest = next(folder for folder in target.parents if folder.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(
-            f"{path}: {nearest} is not a folder that can be written to. Choose another."
-        )
+    with blame(path):
+        check_writable(target.parent)
     target.parent.mkdir(parents=True, exist_ok=True)
     with locked(target.with_name(f".{target.name}.lock"), wait=False) as free:
         if not free:

@@ -15,6 +15,11 @@ def gauss_panels(edges: Array, order: int) -> tuple[Array, Array]:
     return (edges[:-1, None] + half_widths * (points + 1)).ravel(), (half_widths * weights).ravel()
 
 
+def trapezoid_weights(x: Array) -> Array:
+    """The weights with which the trapezoidal rule integrates samples at `x`."""
+    return np.convolve(np.diff(x), [0.5, 0.5])
+
+
 def subdivide(edges: Array, max_width: Array | float) -> Array:
     """Split each interval evenly, into as few pieces as keep them within `max_width`."""
     pieces = np.maximum(np.ceil(np.diff(edges) / max_width - 1e-6), 1)

@@ -4,7 +4,7 @@ from dataclasses import MISSING, fields
 from typing import Any
 
 from shearlike.errors import InputError
-from shearlike.stages.row import Context
+from shearlike.stages.row import Context, refuse_extra_bin
 from shearlike.stages.state import State
 from shearlike.theory.tracers.alignments import Alignment, model_named
 
@@ -29,17 +29,13 @@ class AlignmentReader:
         self._shared: dict[str, str] = {}
         self._separate: dict[str, list[str]] = {}
         for name, is_required in self._is_required.items():
-            *keys, beyond = _numbered(name.lower(), bins + 1)
+            keys = _numbered(name.lower(), bins)
             if name in self._model.per_bin and any(key in present for key in keys):
                 if name.lower() in present:
                     raise InputError(
                         f"[{section}] has both {name}, for all bins, and values per bin. Keep one."
                     )
-                if beyond in present:
-                    raise InputError(
-                        f"[{section}] has {name}_{bins + 1}, but there are {bins} bins. Check that "
-                        "the values file and the n(z) belong together."
-                    )
+                refuse_extra_bin(state, section, f"{name}_", bins)
                 self._separate[name] = keys
             elif is_required or name.lower() in present:
                 self._shared[name] = name.lower()

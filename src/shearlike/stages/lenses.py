@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 
 from shearlike.errors import InputError
 from shearlike.messages import say
-from shearlike.stages.row import Context
+from shearlike.stages.row import Context, refuse_extra_bin
 from shearlike.stages.state import State
 from shearlike.theory.projection.beyond_limber import BeyondLimber, RadialKernels
 from shearlike.theory.projection.fields import MATTER, Term
@@ -69,16 +69,14 @@ class LensSpectra:
     def __init__(self, sample: str, *, non_limber: bool, rsd: bool, accuracy: float) -> None:
         self.sample, self._table = sample, f"nz_{sample}"
         self._bias_section, self._alpha_section = f"bias_{sample}", f"mag_alpha_{sample}"
+        self._prefixes = {self._bias_section: BIAS, self._alpha_section: MAGNIFICATION}
         self._non_limber, self._rsd, self._accuracy = non_limber, rsd and non_limber, accuracy
 
     def parameter_names(self, bins: int) -> dict[str, list[str]]:
         """By section, the parameters of this many lens bins."""
         return {
             section: [f"{prefix}{n}" for n in range(1, bins + 1)]
-            for section, prefix in (
-                (self._bias_section, BIAS),
-                (self._alpha_section, MAGNIFICATION),
-            )
+            for section, prefix in self._prefixes.items()
         }
 
     def prepare(
@@ -145,14 +143,10 @@ class LensSpectra:
                     spectra[kind].values[:] += corrections[first][second][bins]
 
     def _read_names(self, state: State, context: Context, bins: int) -> None:
-        names, longer = self.parameter_names(bins), self.parameter_names(bins + 1)
-        for section, (*known, beyond) in longer.items():
-            if state.has_number(section, beyond):
-                raise InputError(
-                    f"[{section}] has {beyond}, but there are {bins} lens bins. Check that the "
-                    "values file and the n(z) belong together."
-                )
-            context.refuse_unknown(state, section, known)
+        names = self.parameter_names(bins)
+        for section, prefix in self._prefixes.items():
+            refuse_extra_bin(state, section, prefix, bins, "lens bins")
+            context.refuse_unknown(state, section, names[section])
         self._biases = names[self._bias_section]
         self._alphas = names[self._alpha_section] if state.names(self._alpha_section) else []
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from shearlike.errors import InputError, UnphysicalError, blame, suggestion
-from shearlike.messages import labelled
+from shearlike.messages import labelled, say
 from shearlike.numerics.arrays import Array
 from shearlike.options import Options, OptionsT
 from shearlike.stages import parameters as sections
@@ -196,12 +196,13 @@ class Context(NamedTuple):
         Other codes' values files often hold spare constants, so those pass beside their modules,
         and in sections that we do not know.
         """
-        read = state.was_read()
+        read, spare = state.was_read(), []
         for parameter in () if self.later else self.row.parameters:
             if parameter.key in read:
                 continue
             if (section := parameter.key[0]) in READERS:
                 matters = parameter.is_varied or (not self.others_precede and parameter.start != 0)
+                spare += [f"{section}--{parameter.name}"] * (parameter.start != 0)
                 remedy = f"Remove it, set it to 0, or use {READERS[section]}."
             else:
                 matters = parameter.is_varied and not self.others_precede
@@ -212,6 +213,8 @@ class Context(NamedTuple):
                     f"[{section}] '{parameter.name}' has no effect, because no module reads it. "
                     f"{remedy}"
                 )
+        if spare:
+            say(f"No module reads these fixed parameters, so they do nothing: {', '.join(spare)}")
 
 
 def per_bin_names(state: State, section: str, prefix: str, bins: int) -> list[str]:
@@ -220,9 +223,14 @@ def per_bin_names(state: State, section: str, prefix: str, bins: int) -> list[st
     present = state.names(section)
     if shared in present and any(name in present for name in separate):
         raise InputError(f"[{section}] has both the shared {shared} and values per bin. Keep one.")
-    if f"{prefix}{bins + 1}" in present:
-        raise InputError(
-            f"[{section}] has {prefix}{bins + 1}, but there are {bins} bins. Check that the "
-            "values file and the n(z) belong together."
-        )
+    refuse_extra_bin(state, section, prefix, bins)
     return [shared] * bins if shared in present else separate
+
+
+def refuse_extra_bin(state: State, section: str, prefix: str, bins: int, of: str = "bins") -> None:
+    """Refuse a parameter for one bin more than the n(z) has."""
+    if state.has_number(section, (name := f"{prefix}{bins + 1}").lower()):
+        raise InputError(
+            f"[{section}] has {name}, but there are {bins} {of}. Check that the values file and "
+            "the n(z) belong together."
+        )

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, frozen
-from shearlike.numerics.quadrature import subdivide
+from shearlike.numerics.quadrature import subdivide, trapezoid_weights
 
 MAX_BINS = 100
 MAX_ROWS = 100_000
@@ -162,7 +162,7 @@ def coarsened(bins: RedshiftBins) -> RedshiftBins:
 
     Shifts and alignments cost in proportion to the rows, at every evaluation.
     """
-    z, weights = bins.z, np.convolve(np.diff(bins.z), [0.5, 0.5])
+    z, weights = bins.z, trapezoid_weights(bins.z)
     for step in COARSE_STEPS:
         grid = np.linspace(z[0], z[-1], int(np.ptp(z) / step) + 2)
         if len(grid) < 8 or np.diff(z).max() > np.diff(grid)[0] / WORTHWHILE:

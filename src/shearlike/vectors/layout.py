@@ -187,8 +187,12 @@ class Layout:
 
     def with_band_edges(self) -> "Layout":
         """The same points, with edges for band powers whose centres are evenly spaced in ln ℓ."""
+        return self.with_implied_edges([name for name, k in self.kinds.items() if k in BANDS])
+
+    def with_implied_edges(self, statistics: Sequence[str]) -> "Layout":
+        """The same points, with edges for any of these statistics whose even spacing shows them."""
         lower, upper = self.lower.copy(), self.upper.copy()
-        for rows in (self.statistic == name for name, k in self.kinds.items() if k in BANDS):
+        for rows in (self.statistic == name for name in statistics):
             if np.isnan(lower[rows]).all() and (edges := edges_around(self.x[rows])) is not None:
                 above = np.searchsorted(edges, self.x[rows])
                 lower[rows], upper[rows] = edges[above - 1], edges[above]

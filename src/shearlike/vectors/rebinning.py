@@ -5,7 +5,7 @@ from scipy import sparse
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Indices
-from shearlike.vectors.angles import SAME_FILTER, edges_around
+from shearlike.vectors.angles import SAME_FILTER
 from shearlike.vectors.layout import FILTERED, SHEAR_CL, XI_MINUS, XI_PLUS, Layout
 
 EDGE_TOLERANCE = 0.02  # of a wide bin's width in ln θ: thousands of fine bins rarely line up
@@ -80,12 +80,8 @@ def _partners(source: Layout, target: Layout) -> dict[str, str | None]:
 
 def _log_edges(layout: Layout) -> Array:
     """ln of each point's two edges: as listed, as even spacing implies, or NaN."""
+    layout = layout.with_implied_edges([n for n, k in layout.kinds.items() if k not in FILTERED])
     ends = np.array([layout.lower, layout.upper])
-    for name in (name for name, kind in layout.kinds.items() if kind not in FILTERED):
-        rows = layout.statistic == name
-        if np.isnan(ends[:, rows]).all() and (edges := edges_around(layout.x[rows])) is not None:
-            above = np.searchsorted(edges, layout.x[rows])
-            ends[:, rows] = edges[above - 1], edges[above]
     return np.asarray(np.log(np.maximum(ends, 1e-30)))
 
 

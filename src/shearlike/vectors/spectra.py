@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Indices
 
 ARCMIN = np.pi / 180 / 60
@@ -75,6 +76,12 @@ class PairSpectra(NamedTuple):
     def with_values(self, values: Array) -> "PairSpectra":
         """The same labels on other numbers."""
         return PairSpectra(self.x, values, self.pairs, self.edges, self.angular_range)
+
+
+def check_same_pairs(e_modes: PairSpectra, b_modes: PairSpectra) -> None:
+    """Refuse B modes that cannot be added to these E modes row by row."""
+    if b_modes.pairs != e_modes.pairs:
+        raise InputError("the B modes are for other redshift bins than the E modes.")
 
 
 def spin_factor(ell: Array) -> Array:

@@ -11,7 +11,7 @@ from shearlike.numerics.spectrum_basis import DEGREE, SpectrumBasis
 from shearlike.theory.statistics.wigner import wigner_d
 from shearlike.vectors.angles import Angles
 from shearlike.vectors.layout import XI_MINUS, XI_PLUS, Kind
-from shearlike.vectors.spectra import ARCMIN, PairSpectra, spin_factor
+from shearlike.vectors.spectra import ARCMIN, PairSpectra, check_same_pairs, spin_factor
 
 Sky = Literal["flat", "curved"]
 Sign = Literal["plus", "minus"]
@@ -44,8 +44,7 @@ class Correlation:
         """ξ+ is the transform of E + B, and ξ− of E − B."""
         values = spectra.values @ self.matrix(spectra.x)
         if b_modes is not None:
-            if b_modes.pairs != spectra.pairs:
-                raise InputError("the B modes are for other redshift bins than the E modes.")
+            check_same_pairs(spectra, b_modes)
             values += b_modes.values @ self.matrix(b_modes.x) * (1 if self._sign == "plus" else -1)
         return PairSpectra(self._angles.centres, values, spectra.pairs, self._angles.edges)
 

@@ -21,7 +21,7 @@ from shearlike.vectors.angles import Angles
 from shearlike.vectors.ensemble import PER_POINT, Ensemble
 from shearlike.vectors.layout import Kind, Layout, usual_name
 from shearlike.vectors.measurement import Measurement
-from shearlike.vectors.spectra import AngularRange, Pairs, PairSpectra, all_pairs
+from shearlike.vectors.spectra import AngularRange, Pairs, PairSpectra, all_pairs, check_same_pairs
 
 Measured = TypeVar("Measured", Measurement, Ensemble)
 
@@ -105,8 +105,7 @@ class FilteredStatistic(ABC):
         """
         values = spectra.values @ self.matrices(spectra.x)
         if b_modes is not None:
-            if b_modes.pairs != spectra.pairs:
-                raise InputError("the B modes are for other redshift bins than the E modes.")
+            check_same_pairs(spectra, b_modes)
             values += (b_modes.values @ self.matrices(b_modes.x))[::-1]
         labels = spectra.pairs, self.edges, self.angular_range
         return PairSpectra(self.x, values[0], *labels), PairSpectra(self.x, values[1], *labels)

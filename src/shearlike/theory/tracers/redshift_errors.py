@@ -8,7 +8,7 @@ from shearlike.errors import InputError, UnphysicalError
 from shearlike.numerics.arrays import Array, Recent, frozen
 from shearlike.numerics.density_spline import curvatures, density_matrix, density_values
 from shearlike.numerics.matrices import prior_factor
-from shearlike.numerics.quadrature import subdivide
+from shearlike.numerics.quadrature import subdivide, trapezoid_weights
 from shearlike.theory.redshift import MAX_NEGATIVE_SHARE, MAX_ROWS, RedshiftBins
 
 MAX_SHIFT = 0.5
@@ -63,7 +63,7 @@ class Modes:
                 "Check their redshifts."
             )
         grid = frozen(subdivide(z, max(1.01 * step, float(np.ptp(z)) / MAX_ROWS)))
-        weights = np.convolve(np.diff(grid), [0.5, 0.5])
+        weights = trapezoid_weights(grid)
         mean = _resampled(z, n, grid)
         modes = _resampled(self._z, self._modes.reshape(-1, len(self._z)), grid)
         return grid, weights, mean / (mean @ weights)[:, None], modes.reshape(len(self._modes), -1)
@@ -98,7 +98,7 @@ class Shifter:
         headroom = subdivide(np.array([z[-1], z[-1] + MAX_SHIFT]), max(z[-1] - z[-2], 1e-3))
         edges = np.unique(np.concatenate([[0], z, headroom]))
         self._z = frozen(subdivide(edges, SHIFTED_CELL_WIDTH * (1 + edges[:-1])))
-        self._weights = np.convolve(np.diff(self._z), [0.5, 0.5])
+        self._weights = trapezoid_weights(self._z)
         self._spline = Recent(self._padded_spline)
         self._means = Recent(self._mean_redshifts)
 
