@@ -26,16 +26,25 @@ TYPICAL_DISAGREEMENT, WORST_DISAGREEMENT = 2.0, 5.0  # factors between two estim
 class Covariance:
     """The covariance of a measurement's p unmasked points. Make one with `Covariance.of`.
 
-    Attributes:
-        measurement: The measurement without its masked points.
-        unmasked: Which of the original points those are, or None if none was masked.
-        realizations: The number N of mocks behind the estimate, or None if it is exact.
-        mocks: Those mocks, of shape (N, p), or None if a file gives the covariance.
-        area_ratio: The mocks' area over the survey's, which multiplies their covariance.
-        extra: A (p, p) covariance that is added, or None.
-        skewness: What Gaussian fields would give each point, in the mocks and in the survey, of
-            shape (2, p). Without it, the mocks' skewness is scaled as 1/√area.
-        decompositions: Eigenvectors and MOPED weights, kept for the next likelihood to reuse.
+    Attributes
+    ----------
+    measurement : Measurement
+        The measurement without its masked points.
+    unmasked : array of bool or None
+        Which of the original points those are, or None if none was masked.
+    realizations : int or None
+        The number N of mocks behind the estimate, or None if it is exact.
+    mocks : (N, p) array or None
+        Those mocks, or None if a file gives the covariance.
+    area_ratio : float
+        The mocks' area over the survey's, which multiplies their covariance.
+    extra : (p, p) array or None
+        A covariance that is added.
+    decompositions : dict
+        Eigenvectors and MOPED weights, kept for the next likelihood to reuse.
+    skewness : (2, p) array or None
+        The skewness that Gaussian fields would give each point, in the mocks and in the survey.
+        Without it, the mocks' skewness is scaled as 1/√area.
     """
 
     measurement: Measurement
@@ -59,13 +68,19 @@ class Covariance:
     ) -> Self:
         """Choose a measurement's covariance, and refuse one that cannot be right.
 
-        Args:
-            measurement: The data, with a covariance matrix, mocks or both.
-            source: "mocks" for their sample covariance, which is the default if there are any, or
-                "file" for `measurement.covariance`. The mocks then give only the density's shape.
-            realizations: The number of mocks from which a file's covariance was estimated.
-            area_ratio: The mocks' area over the survey's.
-            extra: A covariance to add, for all the points or for the unmasked ones.
+        Parameters
+        ----------
+        measurement : Measurement
+            The data, with a covariance matrix, mocks or both.
+        source : {"mocks", "file"}, optional
+            "mocks" takes their sample covariance, and is the default if there are any. "file" takes
+            `measurement.covariance`, and the mocks then give only the density's shape.
+        realizations : int, optional
+            The number of mocks from which a file's covariance was estimated.
+        area_ratio : float, optional
+            The mocks' area over the survey's.
+        extra : array, optional
+            A covariance to add, for all the points or for the unmasked ones.
         """
         if source is not None:
             check_choice("source", source, Source)

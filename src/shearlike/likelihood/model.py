@@ -38,50 +38,72 @@ class Evaluation(NamedTuple):
 class Likelihood:
     """The likelihood of a measurement, as a function of the theory vector.
 
-    Call it with one theory vector for ln L, χ² and the residual, or use `log_likelihood` for many
-    vectors at once. Theory is in the data's units and order. Points that the data file masks are
-    left out, and a theory vector may cover either all the points or the p unmasked ones.
+    Use it with a model from another code; an `Analysis` makes its own. Call it with one theory
+    vector for ln L, χ² and the residual, or use `log_likelihood` for many vectors at once. The
+    theory must have the data's units and order. Points that the data file masks are left out, and a
+    theory vector may cover either all the points or the p unmasked ones.
 
-    Args:
-        measurement: The data, with a covariance matrix, mocks or both.
-        covariance: Made by `Covariance.of`, to choose between those two, scale the mocks to another
-            area or add a term. By default it is the mocks' if there are any, or else the matrix.
-        compression: `Pca(...)`, `Moped(...)`, or None to keep every point.
-        density: "gaussian", or a shape that is learned from at least 50 mocks: "edgeworth",
-            "copula", "knn" or "spectral".
-        edgeworth_order: 2 uses the mocks' skewness and kurtosis; 4 adds the next two cumulants.
-        correction: What allows for a covariance estimated from mocks: "none", "hartlap",
-            "sellentin_heavens" or "percival". "auto" gives contours that hold the truth as often as
-            they claim, and does nothing to an exact covariance.
-        slopes: The model's Jacobian, of shape (parameters, p). Each row may be in any units. MOPED
-            needs it, and "auto" uses it to calibrate principal components.
-        parameters: The number of fitted parameters, on which "auto" and "percival" depend. By
-            default it is the number of rows in `slopes`, or else 0.
-        noiseless: Whether the data are pure theory, as in a forecast. The corrections then give
-            contours the size that noisy data would give on average.
-        templates: Terms of free amplitude to marginalise over, of shape (terms, p). They are
-            projected out of the data, the theory and the mocks before any compression.
+    Parameters
+    ----------
+    measurement : Measurement
+        The data, with a covariance matrix, mocks or both.
+    covariance : Covariance, optional
+        Made by `Covariance.of`, to choose between the matrix and the mocks, to scale the mocks to
+        another area, or to add a term. By default the mocks give the covariance, if there are any.
+    compression : Pca or Moped, optional
+        By default every point is kept.
+    density : str, optional
+        "gaussian" (the default), or a shape that is learned from at least 50 mocks: "edgeworth",
+        "copula", "knn" or "spectral".
+    edgeworth_order : {2, 4}, optional
+        2 uses the mocks' skewness and kurtosis; 4 adds the next two cumulants.
+    correction : str, optional
+        How to allow for the noise in a covariance that was estimated from mocks: "none", "hartlap",
+        "sellentin_heavens" or "percival". The default, "auto", gives contours that hold the truth
+        as often as they claim, and does nothing to an exact covariance.
+    slopes : (parameters, p) array, optional
+        The model's Jacobian: its derivative by each parameter, in any units. MOPED needs it, and
+        "auto" uses it to calibrate the errors of principal components.
+    parameters : int, optional
+        The number of fitted parameters, on which "auto" and "percival" depend. By default it is the
+        number of rows in `slopes`, or else 0.
+    noiseless : bool, optional
+        Whether the data are pure theory, as in a forecast. The corrections then give contours the
+        size that noisy data would give on average.
+    templates : (terms, p) array, optional
+        Terms of known shape and free amplitude to marginalise over. They are projected out of the
+        data, the theory and the mocks before any compression.
 
-    Attributes:
-        points: The number m of values that are fitted, after the mask and any compression.
-        realizations: The number of mocks behind the covariance, or None if it is exact.
-        data: The m fitted values. After compression or `templates` they have unit variance.
-        whitening: The (m, p) matrix that turns data − theory into numbers of unit covariance.
-        correction_name: The correction in use, which says what "auto" chose.
-        description: What the m values are, in words.
+    Attributes
+    ----------
+    points : int
+        The number m of values that are fitted, after the mask and any compression.
+    realizations : int or None
+        The number of mocks behind the covariance, or None if it is exact.
+    data : (m,) array
+        The fitted values. After compression or `templates` they have unit variance.
+    whitening : (m, p) array
+        The matrix that turns data − theory into uncorrelated numbers of unit variance.
+    correction_name : str
+        The correction in use, which says what "auto" chose.
+    description : str
+        What the m values are, in words.
 
-    Raises:
-        InputError: If an option is unknown, the inputs do not match, or the mocks are too few.
+    Raises
+    ------
+    InputError
+        If an option is unknown, the inputs do not match, or the mocks are too few.
 
-    Example:
-        >>> import numpy as np
-        >>> from shearlike.vectors.layout import Layout
-        >>> data = Measurement(Layout.unlabelled(2), np.array([1.0, 2.0]), np.diag([0.25, 1.0]))
-        >>> likelihood = Likelihood(data)
-        >>> likelihood(np.array([0.0, 2.0])).chi2
-        4.0
-        >>> likelihood.log_likelihood(np.array([[0.0, 2.0], [1.0, 1.0], [np.nan, 1.0]]))
-        array([-2. , -0.5, -inf])
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from shearlike import Layout, Measurement
+    >>> data = Measurement(Layout.unlabelled(2), np.array([1.0, 2.0]), np.diag([0.25, 1.0]))
+    >>> likelihood = Likelihood(data)
+    >>> likelihood(np.array([0.0, 2.0])).chi2
+    4.0
+    >>> likelihood.log_likelihood(np.array([[0.0, 2.0], [1.0, 1.0], [np.nan, 1.0]]))
+    array([-2. , -0.5, -inf])
     """
 
     def __init__(
@@ -191,7 +213,19 @@ class Likelihood:
         )
 
     def __call__(self, theory: Array) -> Evaluation:
-        """Compare one theory vector with the data. If it is not finite, ln L is −∞."""
+        """Compare one theory vector with the data.
+
+        Parameters
+        ----------
+        theory : (p,) array
+            The prediction. If it is not finite, ln L is −∞.
+
+        Returns
+        -------
+        Evaluation
+            Its `log_likelihood` has no constant terms. It also has `chi2`, the `theory` after any
+            compression, and the whitened `residual`.
+        """
         if type(theory) is not np.ndarray or theory.shape != self._shape:
             theory = self._cut(theory, "the theory vector")
             if theory.ndim > 1:
@@ -256,7 +290,20 @@ class Likelihood:
         return self._precision * self.correction.precision_factor
 
     def sample(self, random: np.random.Generator, count: int) -> Array:
-        """Draws of `data` − theory from the density, with `covariance`, of shape (count, m)."""
+        """Draw noise vectors from the likelihood's density, to simulate data.
+
+        Parameters
+        ----------
+        random : numpy.random.Generator
+            The source of random numbers.
+        count : int
+            How many vectors to draw.
+
+        Returns
+        -------
+        (count, m) array
+            Realisations of `data` minus the theory, whose covariance is `covariance`.
+        """
         white = self.density.sample(random, count) / np.sqrt(self.correction.precision_factor)
         return np.asarray(white if self._matrix is None else white @ self.whitening @ self._matrix)
 

@@ -62,10 +62,26 @@ class Ensemble:
     def on(
         self, layout: Layout, kept: Mask | None = None, *, order: str | None = None
     ) -> "Ensemble":
-        """The ensemble on the `kept` points of `layout`, merging finer bins by their pairs.
+        """Put the mocks on the points of a data vector, in its order.
 
-        The columns of a bare table are in this `order`, as `read_covariance` describes it. Without
-        one they are in the data's, unless their scatter shows another, which is an error.
+        Where the mocks have finer angular bins, those are merged, each weighted by its number of
+        galaxy pairs.
+
+        Parameters
+        ----------
+        layout : Layout
+            The labels of the data vector.
+        kept : array of bool, optional
+            Which of its points are wanted. By default, all of them.
+        order : str, optional
+            The order of the columns of a table that has no labels, as `read_covariance` describes
+            it. By default it is the data's. If the mocks' variances show another order, that is an
+            error.
+
+        Returns
+        -------
+        Ensemble
+            The same realisations, with a column for each wanted point.
         """
         kept = np.ones(len(layout), dtype=bool) if kept is None else kept
         wanted = layout[kept]
@@ -101,9 +117,10 @@ class Ensemble:
         )
 
     def with_signal_scaled(self, theory: Array) -> "Ensemble":
-        """Eq. 7 applied to the signal alone, so that its mean is `theory` and noise is untouched.
+        """Rescale the noise-free part of each mock so that its mean is the (p,) `theory`.
 
-        Where the mean signal is too weak to divide by, it is shifted instead.
+        The shape noise is left as it is. Where the mean signal is too weak to divide by, it is
+        shifted instead.
         """
         if self.noise_free is None:
             raise InputError("the mocks have no noise-free twins. Use method = shift.")
