@@ -8,7 +8,8 @@ from shearlike.cli.check import check
 from shearlike.cli.covariance import covariance
 from shearlike.cli.fetch import fetch
 from shearlike.cli.init import init
-from shearlike.cli.mocks import measure, mocks
+from shearlike.cli.measure import measure
+from shearlike.cli.mocks import mocks
 from shearlike.cli.plot import plot
 from shearlike.cli.running import plain_errors
 from shearlike.cli.shipped import shipped_root

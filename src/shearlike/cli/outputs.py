@@ -10,6 +10,7 @@ from shearlike.errors import InputError
 from shearlike.jobs.folders import check_writable
 
 Overwrite = Annotated[bool, typer.Option(help="Replace files that are already there.")]
+EnsembleFile = Annotated[Path, typer.Option(help="The ensemble file to write or extend, NAME.npz.")]
 RunModules = Annotated[
     bool,
     typer.Option(
