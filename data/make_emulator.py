@@ -1,4 +1,4 @@
-"""Make the emulator of CAMB that ships in the package. It takes 15 minutes of one core.
+"""Make the emulator of CAMB that ships in the package. It takes 18 minutes of one core.
 
     python data/make_emulator.py [FOLDER]
 
@@ -19,7 +19,10 @@ if __name__ == "__main__":
     solver = f"CAMB {camb.__version__}"
     folder = Path(sys.argv[1]) if sys.argv[1:] else cache_folder() / "shipped" / camb.__version__
     folder.mkdir(parents=True, exist_ok=True)
-    results = [runs.run(number, folder) for number in trange(runs.RUNS, desc=solver)]
+    numbers = trange(runs.RUNS + runs.EARLY_DARK_RUNS, desc=solver)
+    results = [runs.run(number, folder) for number in numbers]
     with threadpool_limits(1):
-        fitting.fit(results, solver).save(transfer.FILE)
-    print(f"{transfer.FILE}: {transfer.FILE.stat().st_size / 1e6:.1f} MB")
+        (usual := fitting.fit(results[: runs.RUNS], solver)).save(transfer.FILE)
+        fitting.fit_early_dark(results, usual).save(transfer.EARLY_DARK_FILE)
+    for path in (transfer.FILE, transfer.EARLY_DARK_FILE):
+        print(f"{path}: {path.stat().st_size / 1e6:.1f} MB")

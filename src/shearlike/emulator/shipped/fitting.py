@@ -7,7 +7,7 @@ from scipy.interpolate import CubicSpline, make_interp_spline
 
 from shearlike.emulator.regression import Regression
 from shearlike.emulator.shipped import transfer
-from shearlike.emulator.shipped.runs import USUAL_K_MAX, Run
+from shearlike.emulator.shipped.runs import EARLY_DARK_RANGE, USUAL_K_MAX, Run
 from shearlike.emulator.shipped.transfer import EARLY_NODES, LATE_NODES, Corrections, Z
 from shearlike.numerics.arrays import Array
 from shearlike.theory.matter.background import Background, Epochs
@@ -21,7 +21,21 @@ TAIL_LOG_K = np.linspace(np.log(USUAL_K_MAX), EARLY_NODES[-1], 12)
 
 def fit(runs: Sequence[Run], solver: str) -> Corrections:
     """The corrections that these runs teach."""
-    early, late, *outputs = tables(runs)
+    return _regressions(solver, *tables(runs))
+
+
+def fit_early_dark(runs: Sequence[Run], usual: Corrections) -> Corrections:
+    """What must be added to the `usual` corrections, from the runs that lie beyond those."""
+    beyond = [run for run in runs if run.cosmology.early_dark_energy >= EARLY_DARK_RANGE[0]]
+    early, late, *outputs = tables(beyond + [run for run in runs if run.is_deep])
+    for row, run in enumerate(beyond):
+        nearest, weight = transfer.nearest_usual(run.cosmology)
+        for output, known in zip(outputs, usual(nearest), strict=True):
+            output[row] = (output[row] - known) / weight
+    return _regressions(usual.solver, early, late, *outputs)
+
+
+def _regressions(solver: str, early: Array, late: Array, *outputs: Array) -> Corrections:
     by_k, by_z = _importance(EARLY_NODES), 1 / (1 + (Z / 3) ** 2)
     by_both = np.outer(_importance(LATE_NODES), by_z).ravel()
     return Corrections(

@@ -4,15 +4,23 @@ import math
 from collections import Counter
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import BSpline
 
-from shearlike.emulator.domain import MOST_BARYONS, MOST_EARLY_DARK_ENERGY, ROUNDING, Domain, Point
+from shearlike.emulator.domain import MOST_BARYONS, ROUNDING, Domain, Point
 from shearlike.emulator.regression import Regression
 from shearlike.emulator.shipped import transfer
-from shearlike.emulator.shipped.transfer import EARLY_KNOTS, LATE_KNOTS, LATE_NODES, Corrections, Z
+from shearlike.emulator.shipped.transfer import (
+    EARLY_KNOTS,
+    LATE_KNOTS,
+    LATE_NODES,
+    Corrections,
+    Tables,
+    Z,
+)
 from shearlike.emulator.spectra import normalised
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.interpolation import spline_matrix
@@ -44,7 +52,7 @@ LIMITS = {
     "omega_k": (-0.1, 0.1),
     "w": (-2.5, -0.3),
     "wa": (-3.0, 2.0),
-    "early dark energy (w + wa)": (0.0, MOST_EARLY_DARK_ENERGY),
+    "early dark energy (w + wa)": (0.0, 1.0),
     "n_s": (0.6, 1.4),
     "a": (1.0, 6.0),
     "eta": (0.25, 1.0),
@@ -101,18 +109,16 @@ class ShippedSpectra(NamedTuple):
     def predict(self, point: Point) -> Matter:
         """The emulated result, wherever the point is."""
         cosmology, refinement = point.cosmology, refinement_for(point.cosmology)
-        fit, background = _prepared(self.z_max)
-        distances, growth = background(cosmology)
-        early = transfer.early_inputs(cosmology)
-        late = early + transfer.late_inputs(cosmology)
-        epochs = _epochs(fit.epochs, cosmology)
+        distances, growth = _background(self.z_max)(cosmology)
+        tables = _tables(cosmology, self.z_max)
+        epochs = _epochs(tables.epochs, cosmology)
 
         grid = wavenumbers(refinement)
         k = grid.k * cosmology.h0
         log_k = transfer.aligned(np.log(k), epochs.rdrag)
-        both = np.column_stack([fit.shape(early), fit.wiggles(early)])
+        both = np.column_stack([tables.shape, tables.wiggles])
         shape, wiggles = BSpline.construct_fast(EARLY_KNOTS, both, 3)(log_k).T
-        change = fit.late(late).reshape(len(LATE_NODES), -1)
+        change = tables.late.reshape(len(LATE_NODES), -1)
         linear = transfer.analytic_transfer(k, cosmology, growth)
         linear *= BSpline.construct_fast(LATE_KNOTS, change, 3)(log_k).T + wiggles
         linear *= linear
@@ -123,7 +129,7 @@ class ShippedSpectra(NamedTuple):
         nonlinear = nonlinear_power(self.nonlinear, linear, *point, growth, self.k_max)
         return Matter(
             distances._replace(epochs=epochs),
-            growth._replace(factor=factor, rate=growth.rate * fit.rate(late)),
+            growth._replace(factor=factor, rate=growth.rate * tables.rate),
             PowerSpectrum(growth.z, grid.k, linear),
             PowerSpectrum(growth.z, grid.k, nonlinear),
             sigma_8,
@@ -154,15 +160,29 @@ def _beyond(limits: dict[str, tuple[float, float]], point: Point, sigma_8: float
 
 
 @cache
-def corrections() -> Corrections:
-    """The shipped file."""
-    return Corrections.load(transfer.FILE)
+def corrections(path: Path = transfer.FILE) -> Corrections:
+    """One of the shipped files."""
+    return Corrections.load(path)
 
 
 @cache
-def _prepared(z_max: float) -> tuple[Corrections, Background]:
+def _background(z_max: float) -> Background:
+    return Background(distance_redshifts(z_max), redshifts(z_max, step=POWER_STEP))
+
+
+def _tables(cosmology: Cosmology, z_max: float) -> Tables:
+    nearest, weight = transfer.nearest_usual(cosmology)
+    usual = _prepared(transfer.FILE, z_max)(nearest)
+    if not weight:
+        return usual
+    added = _prepared(transfer.EARLY_DARK_FILE, z_max)(cosmology)
+    return Tables(*(one + weight * other for one, other in zip(usual, added, strict=True)))
+
+
+@cache
+def _prepared(path: Path, z_max: float) -> Corrections:
     """The corrections, moved from their own redshifts to those that reach `z_max`."""
-    z, fit = redshifts(z_max, step=POWER_STEP), corrections()
+    z, fit = redshifts(z_max, step=POWER_STEP), corrections(path)
     to_z = spline_matrix(np.log1p(Z), np.log1p(z)).T
 
     def moved(regression: Regression) -> Regression:
@@ -170,19 +190,16 @@ def _prepared(z_max: float) -> tuple[Corrections, Background]:
         mean = (regression.mean.reshape(-1, len(Z)) @ to_z).ravel()
         return regression._replace(components=components.reshape(-1, len(mean)), mean=mean)
 
-    fit = fit._replace(late=moved(fit.late), rate=moved(fit.rate))
-    return fit, Background(distance_redshifts(z_max), z)
+    return fit._replace(late=moved(fit.late), rate=moved(fit.rate))
 
 
-def _epochs(fit: Regression, cosmology: Cosmology) -> Epochs:
+def _epochs(fitted: Array, cosmology: Cosmology) -> Epochs:
     """Few runs have early dark energy, so its effect on the sound horizon is integrated instead."""
-
-    def fitted(c: Cosmology) -> Array:
-        return np.asarray(np.exp(fit(transfer.early_inputs(c)) + transfer.epoch_shifts(c)))
-
-    values = fitted(cosmology)
+    values = np.exp(fitted + transfer.epoch_shifts(cosmology))
     if cosmology.w != -1 or cosmology.wa:
-        usual = fitted(constant := replace(cosmology, w=-1.0, wa=0.0))
+        constant = replace(cosmology, w=-1.0, wa=0.0)
+        fitted = corrections().epochs(transfer.early_inputs(constant))
+        usual = np.exp(fitted + transfer.epoch_shifts(constant))
         ratio = sound_horizon(cosmology, values[::2]) / sound_horizon(constant, usual[::2])
         values[1::2] = usual[1::2] * ratio
     return Epochs(*values.tolist())

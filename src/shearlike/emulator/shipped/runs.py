@@ -5,12 +5,13 @@ Only transfer functions are needed: amplitude, tilt and the non-linear model are
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from shearlike.emulator.shipped.transfer import Z
+from shearlike.emulator.shipped.transfer import Z, with_early_dark_energy
 from shearlike.errors import UnphysicalError
 from shearlike.jobs.parts import atomic
 from shearlike.numerics.arrays import Array
@@ -22,6 +23,7 @@ from shearlike.theory.cosmology import Cosmology
 USUAL_K_MAX, DEEP_K_MAX = 10.0, 250.0
 DEEP_EVERY = 30
 FIRST_RICH_IN_BARYONS, RUNS = 490, 550
+EARLY_DARK_RUNS, EARLY_DARK_RANGE = 110, (0.09, 1.3)  # which follow those
 PARAMETERS = ("omega_m", "omega_b", "h0", "mnu", "massive_neutrinos", "w", "wa", "omega_k")
 EPOCHS = ("zdrag", "rdrag", "zstar", "rstar", "DAstar", "age")
 
@@ -83,11 +85,23 @@ def design(number: int) -> Cosmology:
                 return cosmology
 
 
+def early_dark_design(number: int) -> Cosmology:
+    """One of the usual cosmologies, with w + wa so near 0 that dark energy matters early on."""
+    random = np.random.default_rng([2021, number])
+    while True:
+        cosmology = design(int(random.integers(FIRST_RICH_IN_BARYONS)))
+        w, share = random.uniform(-1.8, -0.28), np.exp(random.uniform(*np.log(EARLY_DARK_RANGE)))
+        if cosmology.omega_lambda > 0:
+            with suppress(UnphysicalError):
+                return with_early_dark_energy(replace(cosmology, w=w, wa=0.0), float(share))
+
+
 def run(number: int, folder: Path) -> Run:
     """One run, which is kept in `folder` and made only if it is not there."""
     path = folder / f"{number}.npz"
     if not path.exists():
-        arrays = _solve(design(number), deep=_is_deep(number))
+        cosmology = design(number) if number < RUNS else early_dark_design(number)
+        arrays = _solve(cosmology, deep=number < RUNS and _is_deep(number))
         with atomic(path) as stream:
             np.savez(stream, allow_pickle=False, **arrays)
     with np.load(path, allow_pickle=False) as file:

@@ -3,6 +3,10 @@
 Two of them make the ratio at one high redshift, which dark energy and curvature hardly touch: its
 broad shape, and the baryon wiggles. The third is the small change since then. All are tabulated
 against k times the sound horizon, where the wiggles stand still.
+
+As w + wa nears 0, dark energy matters at recombination too, and changes the spectrum too fast for
+the same fit to follow. There a second set of corrections is added to those of the nearest
+cosmology that the first set covers.
 """
 
 import math
@@ -13,6 +17,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
+from shearlike.emulator.domain import MOST_EARLY_DARK_ENERGY
 from shearlike.emulator.regression import Regression
 from shearlike.errors import InputError
 from shearlike.formats.files import PARSING_ERRORS
@@ -26,6 +31,7 @@ from shearlike.theory.matter.power_grid import LARGEST_Z_MAX, redshifts
 # Raise this, and make the file again, with any change to the grids, inputs or analytic model.
 FORMAT = 1
 FILE = Path(__file__).with_name("camb.npz")
+EARLY_DARK_FILE = FILE.with_name("camb_early_dark_energy.npz")
 
 Z = redshifts(LARGEST_Z_MAX, step=0.2)
 SMALLEST_K, LARGEST_K = 1e-4, 280.0  # 1/Mpc
@@ -42,6 +48,16 @@ EARLY_NODES, LATE_NODES = _nodes(240), _nodes(110)
 EARLY_KNOTS, LATE_KNOTS = (make_interp_spline(x, x).t for x in (EARLY_NODES, LATE_NODES))
 
 
+class Tables(NamedTuple):
+    """The values of `Corrections` for one cosmology."""
+
+    epochs: Array
+    shape: Array
+    wiggles: Array
+    late: Array
+    rate: Array
+
+
 class Corrections(NamedTuple):
     """CAMB over the analytic model is exp(shape) × (wiggles + late).
 
@@ -54,6 +70,12 @@ class Corrections(NamedTuple):
     late: Regression  # [k, z]
     rate: Regression  # [z]: the growth rate over the analytic one
     solver: str  # the version of CAMB
+
+    def __call__(self, cosmology: Cosmology) -> Tables:
+        early = early_inputs(cosmology)
+        late = early + late_inputs(cosmology)
+        by_early = self.epochs(early), self.shape(early), self.wiggles(early)
+        return Tables(*by_early, self.late(late), self.rate(late))
 
     def save(self, path: Path) -> None:
         """Write them as plain arrays."""
@@ -112,6 +134,22 @@ def epoch_shifts(cosmology: Cosmology) -> Array:
     """Roughly how much ln `Epochs` changes because curvature and dark energy hasten expansion."""
     faster = cosmology.early_dark_energy + 1e-3 * cosmology.omega_k / cosmology.omega_m
     return np.array([0, -0.2 * faster, 0, -0.2 * faster])
+
+
+def with_early_dark_energy(cosmology: Cosmology, share: float) -> Cosmology:
+    """With wa changed to give that `early_dark_energy`, whose logarithm is linear in wa."""
+    lower = replace(cosmology, wa=cosmology.wa - 1)
+    steps = math.log(share / cosmology.early_dark_energy)
+    slope = math.log(cosmology.early_dark_energy / lower.early_dark_energy)
+    return replace(cosmology, wa=cosmology.wa + steps / slope)
+
+
+def nearest_usual(cosmology: Cosmology) -> tuple[Cosmology, float]:
+    """The nearest cosmology that the first set of corrections covers, and the second's weight."""
+    if (share := cosmology.early_dark_energy) <= MOST_EARLY_DARK_ENERGY:
+        return cosmology, 0.0
+    weight = math.log((1 + share) / (1 + MOST_EARLY_DARK_ENERGY))
+    return with_early_dark_energy(cosmology, MOST_EARLY_DARK_ENERGY), weight
 
 
 def early_inputs(cosmology: Cosmology) -> list[float]:
