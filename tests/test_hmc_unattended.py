@@ -24,8 +24,8 @@ from shearlike.inference.sampling import on_all_cores, run_to_convergence, warme
 from shearlike.inference.search import find_modes
 from shearlike.inference.terms import Terms
 from shearlike.jobs import team
+from shearlike.jobs.extrapolation import may_extrapolate
 from shearlike.jobs.faults import stop
-from shearlike.jobs.scouting import is_scouting
 from shearlike.numerics.polynomial import Monomials
 from shearlike.stages.parameters import Uniform
 from support.posteriors import Mixture, Twisted
@@ -208,12 +208,12 @@ def test_a_fault_in_a_worker_stops_the_run(eager_workers, job, kind, words):
         cores.map(job, [1, 2])
 
 
-def test_what_the_model_guesses_while_scouting_stays_out_of_the_chains():
+def test_what_the_model_guesses_in_the_warm_up_stays_out_of_the_chains():
     guesses = []
 
     def mean(point):
-        guesses.append(is_scouting())
-        return point + 0.5 * is_scouting()
+        guesses.append(may_extrapolate())
+        return point + 0.5 * may_extrapolate()
 
     problem = Problem.from_functions(mean, np.eye(2), Prior([[-8, 8]] * 2), [1, 1], data=[0, 0])
     samples, ending = sample(problem)

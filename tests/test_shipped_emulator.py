@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import CubicSpline
 
 from shearlike.emulator.backend import EmulatedCamb, OutsideTrainingWarning
 from shearlike.emulator.domain import Domain, Point
 from shearlike.emulator.shipped import runs, transfer
 from shearlike.emulator.shipped.model import ShippedSpectra, corrections
 from shearlike.errors import InputError
-from shearlike.jobs.scouting import scouting
+from shearlike.jobs.extrapolation import extrapolation
 from shearlike.theory.camb_backend import Camb, Feedback, camb_parameters
 from shearlike.theory.cosmology import Cosmology
 from support.stand_in import replace_camb
@@ -84,11 +85,11 @@ def test_beyond_its_range_camb_is_run(name, changes, feedback, monkeypatch):
         assert EmulatedCamb(nonlinear="mead2020_feedback")(cosmology, feedback)[0] is cosmology
 
 
-def test_a_sampler_that_is_only_scouting_gets_a_guess_in_place_of_camb(monkeypatch):
+def test_a_sampler_that_is_warming_up_gets_a_guess_in_place_of_camb(monkeypatch):
     monkeypatch.setattr(Camb, "__call__", lambda self, *point: point)
     backend = EmulatedCamb()
     edge, beyond = (replace(USUAL, h0=h0) for h0 in (0.5, 0.499))
-    with scouting():
+    with extrapolation():
         np.testing.assert_allclose(backend(beyond).nonlinear.p, backend(edge).nonlinear.p, 0.03)
     with pytest.warns(OutsideTrainingWarning):
         assert backend(beyond)[0] is beyond
@@ -156,6 +157,30 @@ def test_the_sound_horizon_feels_early_dark_energy_as_in_camb(w, wa):
         ShippedSpectra("none", 1.0, 30.0).predict(Point(cosmology, Feedback())).distances.epochs
     )
     assert epochs.rdrag == pytest.approx(expected["rdrag"], rel=2e-4)
+
+
+def test_within_a_prior_it_follows_camb_until_w_plus_wa_is_zero():
+    cosmology = replace(USUAL, w=-0.75, wa=0.749)
+    assert cosmology.early_dark_energy > 0.2
+    ours = EmulatedCamb(LSST, nonlinear="mead2020", z_max=1, k_max=5)(cosmology)
+    exact = Camb(nonlinear="mead2020", z_max=1, k_max=5)(cosmology)
+    k = ours.nonlinear.k[(ours.nonlinear.k > 0.02) & (ours.nonlinear.k < 1)]
+    powers = [
+        CubicSpline(np.log(one.nonlinear.k), np.log(one.nonlinear.p[0]))(np.log(k))
+        for one in (ours, exact)
+    ]
+    np.testing.assert_allclose(*powers, atol=0.005)
+    assert ours.a_s == pytest.approx(exact.a_s, rel=0.005)
+    assert ours.distances.epochs.rdrag == pytest.approx(exact.distances.epochs.rdrag, rel=3e-4)
+
+
+def test_there_is_no_step_where_the_second_set_of_corrections_begins():
+    spectra, start = ShippedSpectra("mead2020", 1.0, 30.0), replace(USUAL, w=-0.7)
+    below, above = (
+        spectra.predict(Point(transfer.with_early_dark_energy(start, share), Feedback()))
+        for share in (0.05 - 1e-7, 0.05 + 1e-7)
+    )
+    np.testing.assert_allclose(above.nonlinear.p, below.nonlinear.p, rtol=1e-5)
 
 
 def test_a_very_wide_prior_on_the_amplitude_is_noticed():

@@ -16,7 +16,7 @@ from shearlike.emulator.spectra import Regressions, Spectra
 from shearlike.emulator.store import Store, cache_folder, trained
 from shearlike.emulator.training import Trainer, check_max_runs
 from shearlike.errors import InputError, UnphysicalError, check_choice, check_count
-from shearlike.jobs.scouting import is_scouting
+from shearlike.jobs.extrapolation import may_extrapolate
 from shearlike.theory.camb_backend import (
     DEFAULT_K_MAX,
     NO_FEEDBACK_GIVEN,
@@ -139,7 +139,7 @@ class EmulatedCamb:
         name = self._model.outside(point, matter)
         if name is None:
             return matter
-        if is_scouting():
+        if may_extrapolate():
             if not (np.isfinite(matter.nonlinear.p).all() and matter.nonlinear.p.min() > 0):
                 raise UnphysicalError(f"{name} is too far outside the emulator's range to guess.")
             return matter

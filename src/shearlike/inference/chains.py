@@ -15,7 +15,7 @@ from shearlike.inference.problem import Problem, first_look
 from shearlike.inference.search import MOST_MODES, SEARCHES, Modes, find_modes
 from shearlike.inference.trajectories import Dynamics, Proposal, acceptance, tuned
 from shearlike.inference.warm_up import Trial, warm_up
-from shearlike.jobs.scouting import scouting
+from shearlike.jobs.extrapolation import extrapolation
 from shearlike.messages import say
 from shearlike.numerics.arrays import Array, Indices
 from shearlike.posterior.convergence import (
@@ -262,7 +262,7 @@ def hmc(
     random = np.random.default_rng([seed, 0])
     first, varies = first_look(problem)
     # Nothing here enters the chains, and it strays to corners of the prior that they never will.
-    with scouting():
+    with extrapolation():
         landscape = Landscape(problem, first)
         modes = find_modes(landscape, searches, random)
         say(_search_report(problem, modes, searches))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from shearlike.errors import InputError
 from shearlike.inference.prior import Prior
-from shearlike.jobs.scouting import is_scouting, scouting
+from shearlike.jobs.extrapolation import extrapolation, may_extrapolate
 from shearlike.jobs.team import Job, Team
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.matrices import inverse_cholesky, matrix_power
@@ -58,7 +58,7 @@ class Problem:
             return self.evaluate(points, matrices)
         tasks = self.team.size * -(-len(points) // (self.team.size * POINTS_PER_TASK))
         parts = np.array_split(points, min(tasks, len(points)))
-        shares = [(part, matrices, is_scouting()) for part in parts]
+        shares = [(part, matrices, may_extrapolate()) for part in parts]
         return [outcome for share in self.share(_evaluated, shares) for outcome in share]
 
     def share(self, job: Job, tasks: Sequence[Any]) -> list[Any]:
@@ -97,8 +97,8 @@ class Problem:
 
 
 def _evaluated(problem: Problem, task: tuple[Array, bool, bool]) -> list[Outcome]:
-    points, matrices, scouts = task
-    with scouting(scouts):
+    points, matrices, may_guess = task
+    with extrapolation(may_guess):
         return problem.evaluate(points, matrices)
 
 

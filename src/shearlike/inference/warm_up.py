@@ -28,8 +28,8 @@ MISS_PENALTY = 10
 GOOD_ENOUGH = 0.95  # importance-sampling efficiency, less the penalties
 NEARLY_GOOD = 0.85
 FINE, USELESS = 0.1, 3.0  # rms errors in ln L. The first costs a twentieth of the trajectories
-LIGHT, ROUGH = 0.02, 0.7  # a mode with less of the weight than the first, and its rms error
-CALLS_LOST = 10_000  # by a typical run, for each unit of rms error: no round should cost more
+LIGHT, ROUGH = 0.02, 0.7  # a share of the posterior that chains seldom visit, and an error for it
+CALLS_SAVED = 6000  # by one more round, in a typical run, for each unit of rms error
 LOST = 0.8  # a fit is discarded if its draws survive this much less often than the best one's
 NOISY = 1e-5  # in ln L
 CAUTION = ([0.2, 0.87, GOOD_ENOUGH], [0.7, 0.03, 0.01])  # scores, and shares of cautious moves
@@ -126,11 +126,8 @@ def warm_up(
         best = max(trials, key=lambda trial: trial.merit)
         seen, residuals, logs = map(np.concatenate, zip(*record.batches, strict=True))
         size = max(min(round(size * GROWTH), budget // 5), FIRST_ROUND)
-        is_good = best.score >= GOOD_ENOUGH
-        is_fine = is_good and best.rms_error < max(FINE, size / CALLS_LOST)
-        # Few trajectories run in a light mode, so few calls can be lost there.
-        is_fine |= laplace.weights[mode] < LIGHT and best.rms_error < ROUGH
-        if is_fine or len(seen) > budget or stalled + is_good >= PATIENCE:
+        is_stuck = len(seen) > budget or stalled + (best.score >= GOOD_ENOUGH) >= PATIENCE
+        if is_stuck or _will_do(best, size, laplace.weights[mode]):
             break
         if trials[-1].score > NEARLY_GOOD and best.rms_error < FINE:
             size = min(size, CONFIRMING_ROUND)  # the new fit needs only a check
@@ -151,6 +148,15 @@ def warm_up(
     cautious = max(float(np.interp(best.score, *CAUTION)), min(best.rms_error - FINE / 2, 0.15))
     dynamics = best.dynamics.lengthened(np.resize(best.drawn, (FIRST_ROUND, count)), random)
     return best._replace(dynamics=replace(dynamics, cautious=cautious))
+
+
+def _will_do(trial: Trial, size: int, weight: float) -> bool:
+    """Whether another round of that `size` would cost more calls than it could save the chains."""
+    if weight < LIGHT and trial.rms_error < ROUGH:
+        return True
+    if trial.score >= GOOD_ENOUGH and trial.rms_error < FINE:
+        return True
+    return trial.score > NEARLY_GOOD and trial.rms_error * CALLS_SAVED < size
 
 
 def _first_trials(
@@ -182,7 +188,9 @@ def _first_trials(
         trials.append(tried(expansion))
         # The Gaussian would be no better than a Fisher matrix that is merely inexact.
         is_gaussian = order == 1 and peak.is_chi2 and np.isfinite(trials[0].rms_error)
-        if trials[0].rms_error < USELESS or is_gaussian:
+        # Errors add up over the parameters, in the Gaussian even more than in a Taylor series.
+        useless = max(USELESS, peak.is_chi2 * len(peak.u) / 2)
+        if trials[0].rms_error < useless or is_gaussian:
             return trials, expansion.of_chi2
         cause = (
             "the model is far from its Taylor series across the posterior"
