@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTHON ?= python3
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: env demo test lint compatibility bench accuracy coverage forecasts docs
+.PHONY: env demo test lint compatibility bench accuracy coverage forecasts docs figures
 
 env: .venv/.installed
 
@@ -24,7 +24,7 @@ endif
 	touch $@
 
 .venv/.installed: .venv/.created pyproject.toml
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,docs]'
 	touch $@
 
 demo: env
@@ -87,8 +87,13 @@ accuracy: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/accuracy.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/area_scaling.py
 
+# The pages of options, and then the whole manual as a site: open output/site/index.html.
 docs: env
 	$(BIN)/python docs/make_modules.py
+	$(BIN)/python -m sphinx --quiet --fresh-env --fail-on-warning --conf-dir docs . output/site
+
+figures: env
+	PYTHONPATH=tests $(BIN)/python docs/make_figures.py
 
 forecasts: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/forecasts.py

@@ -1,11 +1,16 @@
-"""Write docs/modules.md from the modules' docstrings and the definitions of their options."""
+"""Write docs/modules.md and docs/commands.md from the definitions of the options."""
 
 import importlib
+import re
 import runpy
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+import numpy as np
+from typer.main import get_command
+
 from shearlike.analysis.mock_plan import SimulationOptions
+from shearlike.cli.main import app
 from shearlike.inference.options import DaliOptions, HmcOptions
 from shearlike.plugin.module import ProjectOptions
 from shearlike.stages.survey import SurveyOptions
@@ -31,18 +36,30 @@ SECTIONS = {
     "survey": SurveyOptions,
     "shearlike": ProjectOptions,
 }
-OPENING = """<!-- Written by `make docs` from the modules and their options. -->
+MODULES_OPENING = """<!-- Written by `make docs` from the modules and their options. -->
 # Modules and their options
 
-Each module is `file = modules/shearlike_NAME.py` (`shearlike path` prints that folder). The usual
-order is `nz photoz power limber xi calibration like`. Each reads and writes the standard library's
-datablock sections, so it can [stand beside other people's modules](migration.md).
+This page lists every option of shearlike's CosmoSIS modules, and of the other sections that it
+reads from an ini file. In Python the same options are keywords of `ShearModel` and `Analysis`.
 
-- Angles are arcminutes in ini files. Bins count from 1.
-- An unknown option is an error, with the nearest name. So is a parameter that would be ignored.
-- At set-up the pipeline is run at the values file's start point, so that faults stop the run there.
-  Other people's modules that come before one of ours take part in that.
-- A point where the model does not exist (Ωc < 0, w + wa ≥ 0) gets ln L = −∞, never NaN.
+To use the module NAME, give it a section with `file = modules/shearlike_NAME.py`; `shearlike path`
+prints where that folder is. The usual order is `nz photoz power limber xi calibration like`. The
+modules read and write the same datablock sections as CosmoSIS's standard library, so they can [be
+mixed with its modules](migration.md). Equation numbers refer to Lin et al. (arXiv:1905.03779).
+
+- Angles in ini files are in arcminutes, and redshift bins are counted from 1.
+- An unknown option is an error, and the message suggests the nearest name. A parameter that would
+  be ignored is an error too.
+- During set-up the pipeline is run once at the start point of the values file, so that a mistake
+  stops the run before any sampling. That includes other people's modules, if they come before one
+  of ours.
+- Where the model does not exist (Ωc < 0, w + wa ≥ 0), ln L is −∞. It is never NaN.
+"""
+COMMANDS_OPENING = """<!-- Written by `make docs` from the commands and their options. -->
+# The command line
+
+This page lists the arguments and options of every `shearlike` command, as
+`shearlike COMMAND --help` does. Chains are run by CosmoSIS's own command, `cosmosis PIPELINE.ini`.
 """
 
 
@@ -88,8 +105,8 @@ def section(name, text, options):
     )
 
 
-def page():
-    parts = [OPENING]
+def modules_page():
+    parts = [MODULES_OPENING]
     for name in MODULES:
         module = runpy.run_path(DOCS.parent / "modules" / f"shearlike_{name}.py")
         stage = module[name.title().replace("_", "") + "Stage"]
@@ -100,5 +117,46 @@ def page():
     return "\n".join(parts)
 
 
+def is_argument(parameter):
+    return parameter.param_type_name == "argument"
+
+
+def as_typed(parameter):
+    """How an argument or option is written on the command line."""
+    value = parameter.metavar or parameter.name.upper()
+    if is_argument(parameter):
+        return value.removesuffix("...") + "..." * (parameter.nargs == -1)
+    if parameter.is_flag:
+        return " / ".join(parameter.opts + parameter.secondary_opts * bool(parameter.default))
+    return f"{parameter.opts[0]} {value}"
+
+
+def command_row(parameter):
+    value = parameter.default
+    if parameter.required:
+        shown = "needed"
+    elif value is None or value is False:
+        shown = ""
+    else:
+        shown = "on" if value is True else f"`{' '.join(map(str, np.atleast_1d(value)))}`"
+    meaning = re.sub(r"([|*<])", r"\\\1", parameter.help or "")
+    return f"| `{as_typed(parameter)}` | {shown} | {meaning} |"
+
+
+def commands_page():
+    lines = [COMMANDS_OPENING]
+    for name, command in get_command(app).commands.items():
+        usage = [as_typed(p) for p in command.params if p.required or is_argument(p)]
+        lines += [f"## {name}", "", f"`{' '.join(['shearlike', name, *usage])}`", ""]
+        lines += [command.help.strip(), ""]
+        if command.params:
+            lines += ["| Argument or option | Default | Meaning |", "|---|---|---|"]
+            lines += [*map(command_row, command.params), ""]
+    return "\n".join(lines)
+
+
+PAGES = {"modules.md": modules_page, "commands.md": commands_page}
+
 if __name__ == "__main__":
-    (DOCS / "modules.md").write_text(page())
+    for name, page in PAGES.items():
+        (DOCS / name).write_text(page())

@@ -13,22 +13,31 @@ import numpy as np
 import pytest
 from astropy.table import Table
 
-from shearlike import quiet
+import shearlike
+from support import manual
 from support.pipelines import DATA, ROOT
 from support.stand_in import replace_camb
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+RUNNABLE = [page for page in PAGES if manual.blocks(page)]
 RELEASE = "943af6a"
 NUMBER = re.compile(r"-?\d+\.?\d*(?:e[-+]?\d+)?")
-SHORT_CHAINS = "hmc.effective_samples=1000 dali.effective_samples=1000 dali.checks=10"
-# Commands run as they are shown, but on less work: each pattern gets its replacement.
+SHORT_CHAINS = (
+    "hmc.effective_samples=1000 hmc.searches=0 dali.effective_samples=1000 dali.checks=10"
+)
+# The code runs as it is shown, but on less work: each pattern gets its replacement.
 SHRUNK = {
-    r"^make ": "make --dry-run ",
-    r"^pip install": "pip install --dry-run --no-deps --no-build-isolation --no-index",
-    r"--count \d+": "--count 1",
-    r"^shearlike reproduce.*": "shearlike reproduce --help",  # test_assessment.py runs it in full
-    r"(cosmosis (--mpi )?\S+\.ini)( -p)?": rf"\1 -p {SHORT_CHAINS}",
-    r"(kids1000\w*\.ini -p)": r"\1 runtime.sampler=hmc",
+    "sh": {
+        r"^make ": "make --dry-run ",
+        r"^pip install": "pip install --dry-run --no-deps --no-build-isolation --no-index",
+        r"--count \d+": "--count 1",
+        r"^shearlike reproduce.*": "shearlike reproduce --help",  # test_assessment.py runs it
+        r"(cosmosis (--mpi )?\S+\.ini)( -p)?": rf"\1 -p {SHORT_CHAINS}",
+        r"(kids1000\w*\.ini -p)": r"\1 runtime.sampler=hmc",
+    },
+    "python": {
+        r"\.sample\((\w+=\d+(, )?)*\)": ".sample(effective_samples=1000, searches=0, seed=0)"
+    },
 }
 # Every Python process starts with this, so that emulators are trained on a quick stand-in for CAMB.
 START_UP = """
@@ -38,30 +47,10 @@ replace_camb(types.SimpleNamespace(setattr=setattr))
 """
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
-
-
-def having(language):
-    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
-
-
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
     """A folder like the checkout's root, in which anything may be written."""
-    for name in (
-        "data",
-        "examples",
-        "ini",
-        "modules",
-        "pipelines",
-        "src",
-        "Makefile",
-        "pyproject.toml",
-        "README.md",
-        "LICENSE",
-    ):
-        (tmp_path / name).symlink_to(ROOT / name)
+    manual.imitate_checkout(tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("PYTHONPATH", f"{tmp_path}{os.pathsep}{ROOT / 'tests'}")
@@ -76,9 +65,14 @@ def checkout(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_the_page_of_options_is_current():
-    written = runpy.run_path(ROOT / "docs/make_modules.py")["page"]()
-    assert (ROOT / "docs/modules.md").read_text() == written, "run `make docs`"
+def test_the_pages_of_options_are_current():
+    for name, page in runpy.run_path(ROOT / "docs/make_modules.py")["PAGES"].items():
+        assert (ROOT / "docs" / name).read_text() == page(), "run `make docs`"
+
+
+def test_the_table_of_the_api_has_every_public_name():
+    listed = re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text())
+    assert sorted(listed) == sorted(shearlike.__all__)
 
 
 def assert_same_output(printed, shown):
@@ -89,21 +83,32 @@ def assert_same_output(printed, shown):
         assert abs(float(found) - float(expected)) <= 2.01 * digit, printed
 
 
-@pytest.mark.parametrize("page", having("python"))
-def test_python_examples_print_what_the_page_shows(page, checkout, capsys):
-    """A page's examples share their names, and each one's output is in the text block after it."""
-    text, names = page.read_text(), {}
-    if "xipm.fits" in "".join(blocks(page, "python")):
-        if not (DATA / "kids1000").is_dir():
-            pytest.skip("needs the survey files in $SHEARLIKE_DATA")
-        (checkout / "xipm.fits").symlink_to(DATA / "kids1000/xipm.fits")
-    for example, shown in re.findall(r"```python\n(.*?)```(?:\s*```text\n(.*?)```)?", text, re.S):
-        before = set(checkout.iterdir())
-        with quiet():
-            exec(example, names)
-        lines = capsys.readouterr().out.splitlines()
-        assert shown or set(checkout.iterdir()) > before, example
-        assert_same_output("\n".join(lines[len(lines) - shown.count("\n") :]), shown)
+def shrunk(code, language):
+    for pattern, replacement in SHRUNK[language].items():
+        code = re.sub(pattern, replacement, code)
+    return code
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
+def test_a_page_runs_and_prints_what_it_shows(page, checkout):
+    """Its blocks run in order. What a Python block prints last is in the text block after it."""
+    everything, names = "".join(code for _, code, _ in manual.blocks(page)), {}
+    needs_surveys = re.search("SHEARLIKE_DATA|kids|des_y3|lsst_y1|xipm.fits", everything)
+    if needs_surveys and not (DATA / "kids1000").is_dir():
+        pytest.skip("needs the survey files in $SHEARLIKE_DATA")
+    if "mpirun" in everything and not shutil.which("mpirun"):
+        pytest.skip("needs MPI")
+    (checkout / "xipm.fits").symlink_to(DATA / "kids1000/xipm.fits")
+    for language, code, shown in manual.blocks(page):
+        if language == "sh":
+            for line in manual.commands(code):
+                manual.run_command(shrunk(line, language))
+        else:
+            lines = manual.run_python(shrunk(code, language), names).splitlines()
+            assert shown or not lines, f"show what this prints:\n{code}"
+            assert_same_output("\n".join(lines[len(lines) - shown.count("\n") :]), shown)
+    if page.name.startswith("tutorial_"):
+        assert [name for name in manual.figures(page) if not (checkout / name).exists()] == []
 
 
 @pytest.mark.parametrize("page", ["emulator.md", "files.md", "python.md"])
@@ -119,20 +124,6 @@ def test_python_examples_of_the_last_release_still_run(page, checkout, capsys):
     printed = capsys.readouterr().out
     assert "nan" not in printed
     assert NUMBER.search(printed) or set(checkout.iterdir()) > before
-
-
-@pytest.mark.parametrize("page", having("sh"))
-def test_commands_run(page, checkout):
-    text = "".join(blocks(page, "sh")).replace("\\\n", "")
-    if re.search("kids1000|des_y3|lsst_y1", text) and not (DATA / "kids1000").is_dir():
-        pytest.skip("needs the survey files in $SHEARLIKE_DATA")
-    if "mpirun" in text and not shutil.which("mpirun"):
-        pytest.skip("needs MPI")
-    for line in text.splitlines():
-        for pattern, replacement in SHRUNK.items():
-            line = re.sub(pattern, replacement, line)
-        done = subprocess.run(line, shell=True, capture_output=True, text=True, executable="bash")
-        assert done.returncode == 0, f"{line}\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
