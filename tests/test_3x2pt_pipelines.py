@@ -77,7 +77,15 @@ def test_another_module_finds_every_pair_and_both_samples(surveys, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"limber": {"lenses": None, "non_limber": None}}, "shearlike_limber, with lenses"),
+        ({"limber": {"lenses": None, "non_limber": None}}, "no module projects the sample 'lens'"),
+        (
+            {
+                "limber": {"lenses": None, "non_limber": None},
+                "pipeline": {"modules": MODULES.replace("photoz_lens", "")},
+            },
+            "shearlike_limber, with lenses",
+        ),
+        ({"photoz_lens": {"sample": None}}, "would be applied to the sources'"),
         ({"limber": {"lenses": None}}, "'non_limber' has no effect without lenses"),
         ({"pipeline": {"modules": MODULES.replace("photoz_lens", "")}}, "Add shearlike_photoz"),
         ({"values": {"bias_lens": {"b6": 2.0}}}, "has b6, but there are 5 lens bins"),

@@ -108,6 +108,20 @@ def test_a_parameter_that_cannot_be_honoured_is_refused(values, message):
         build(values=values)
 
 
+@pytest.mark.parametrize(
+    ("modules", "message"),
+    [
+        ("nz power limber photoz xi calibration like", "before shearlike_limber"),
+        ("nz photoz power limber xi like calibration", "likelihood has already been computed"),
+    ],
+)
+def test_a_module_that_runs_too_late_to_matter_is_refused(modules, message):
+    values = {"wl_photoz_errors": {"bias_0": "-0.1 0 0.1"}, CALIBRATION: {"m0": "-0.1 0 0.1"}}
+    added = {name: {"file": f"modules/shearlike_{name}.py"} for name in ("photoz", "calibration")}
+    with pytest.raises(InputError, match=message):
+        build(values=values, pipeline={"modules": modules}, **added)
+
+
 def test_a_spare_constant_passes_beside_another_module_but_is_named(tmp_path, capsys):
     modules = f"other {settings().get('pipeline', 'modules')}"
     other = foreign(tmp_path, "other")

@@ -10,11 +10,14 @@ The multiplicative biases are `m1`, `m2`, …, or one `m0` for all bins. The add
 | ξ+ | + `delta_c`² |
 """
 
+from typing import Any
+
 from pydantic import Field
 
 from shearlike.errors import InputError
 from shearlike.messages import say
 from shearlike.options import Options, Suffix
+from shearlike.stages.lenses import Fitting
 from shearlike.stages.loose_terms import GALAXY_TERMS, SHEAR_TERMS, refuse_loose_terms
 from shearlike.stages.parameters import CALIBRATION
 from shearlike.stages.row import Context, Stage, per_bin_names
@@ -56,6 +59,7 @@ class CalibrationStage(Stage[CalibrationOptions]):
 
     def prepare(self, state: State, context: Context) -> None:
         refuse_loose_terms(state, SHEAR_TERMS | GALAXY_TERMS, self._suffix, "left uncalibrated")
+        self._check_effect(context)
         self._pairs = {
             kind: state.spectra(kind, self._suffix).pairs
             for kind in SHEARED_SIDES
@@ -83,6 +87,27 @@ class CalibrationStage(Stage[CalibrationOptions]):
             self._pairs = {XI_PLUS: self._pairs[XI_PLUS]}
         used = ["multiplicative"] * bool(self._names) + ["additive"] * self._additive
         say(f"Shear bias: {' and '.join(used)}")
+
+    def _check_effect(self, context: Context) -> None:
+        if context.others_follow or any(map(self._fits, context.later)):
+            return
+        if any(map(self._fits, context.earlier)):
+            raise InputError(
+                "the likelihood has already been computed, so the shear bias would have no effect. "
+                "Put this module before it."
+            )
+        if any(isinstance(stage, Fitting) for stage in context.row.stages):
+            say(
+                f"No likelihood fits the statistics with the suffix '{self._suffix or 'none'}', so "
+                f"the data will not constrain [{self._section}]. Check the likelihood's suffixes."
+            )
+
+    def _fits(self, stage: Stage[Any]) -> bool:
+        """Whether that stage may be a likelihood of the statistics that this one calibrates."""
+        if not isinstance(stage, Fitting):
+            return stage.fitted_angles() is not None
+        points = stage.fitted_points(self._suffix)
+        return points is None or len(points) > 0
 
     def biases(self, state: State) -> list[float]:
         """The multiplicative bias m of each source bin."""

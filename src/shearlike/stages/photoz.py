@@ -15,7 +15,7 @@ parameters and L is the lower Cholesky factor of the covariance. They are writte
 `extra_output`.
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -26,6 +26,7 @@ from shearlike.messages import say
 from shearlike.numerics.arrays import Array, Recent
 from shearlike.options import Numbers, Options
 from shearlike.stages.lenses import photoz_section
+from shearlike.stages.limber import LimberStage
 from shearlike.stages.parameters import PHOTOZ
 from shearlike.stages.row import Context, Stage, per_bin_names
 from shearlike.stages.state import State
@@ -87,6 +88,7 @@ class PhotozStage(Stage[PhotozOptions]):
         z, n = state.get(self._table, RedshiftBins)
         check_distribution(z, n)
         self._refuse_another_samples_errors(context)
+        self._refuse_having_no_effect(context)
         section, path = self._section, self.options.bias_covariance_file
         present = state.names(section)
         stray = [name for name in present if name.startswith(SHIFT if path else UNCORRELATED)]
@@ -120,17 +122,49 @@ class PhotozStage(Stage[PhotozOptions]):
         say(f"Each bin's n(z) is {' and '.join(changes)}{correlated}")
 
     def _refuse_another_samples_errors(self, context: Context) -> None:
-        """The default section is the sources', so another sample must not take it unasked."""
-        sample = self.options.sample.lower()
-        if sample == "source" or "bias_section" in self.options.model_fields_set:
-            return
-        others = [s for s in context.row.of_type(PhotozStage) if s._table != self._table]
-        if sample == "lens" or any(stage._section == self._section for stage in others):
+        """Both options default to the sources', so setting only one of them is usually a slip."""
+        sample, given = self.options.sample.lower(), self.options.model_fields_set
+        others = [stage for stage in context.row.of_type(PhotozStage) if stage is not self]
+        shared = any(s._section == self._section and s._table != self._table for s in others)
+        if "bias_section" not in given and sample != "source" and (shared or sample == "lens"):
             raise InputError(
                 f"sample = {sample} would take its redshift errors from [{PHOTOZ}], which holds "
                 f"another sample's. Set bias_section = {photoz_section(sample)}, and give them "
                 f"there. If the samples do share their errors, set bias_section = {PHOTOZ}."
             )
+        repeated = False
+        for stage in context.earlier:
+            if isinstance(stage, PhotozStage):
+                repeated |= stage._table == self._table
+            elif not stage.is_ours or isinstance(stage, LimberStage):
+                repeated = False  # another survey may follow, under the same names
+        if "sample" not in given and (repeated or self._section == photoz_section("lens")):
+            raise InputError(
+                f"the errors in [{self._section}] would be applied to the sources' n(z). Set "
+                "sample to the galaxies that they belong to, or to source if that is meant."
+            )
+
+    def _refuse_having_no_effect(self, context: Context) -> None:
+        if context.others_follow or any(map(self._projects, context.later)):
+            return
+        if any(map(self._projects, context.earlier)):
+            raise InputError(
+                "this n(z) has already been projected, so its errors would have no effect. Put "
+                "this module before shearlike_limber."
+            )
+        varied = any(p.is_varied and p.key[0] == self._section for p in context.row.parameters)
+        if varied and context.row.of_type(LimberStage):
+            raise InputError(
+                f"no module projects the sample '{self.options.sample}', so [{self._section}] "
+                "would have no effect. Set lenses or sample in shearlike_limber, or remove this."
+            )
+
+    def _projects(self, stage: Stage[Any]) -> bool:
+        """Whether that stage makes spectra from this one's sample."""
+        if not isinstance(stage, LimberStage):
+            return False
+        samples = (stage.options.sample, stage.options.lenses or "")
+        return self.options.sample.lower() in map(str.lower, samples)
 
     def _prepare_modes(self, state: State, given: list[str]) -> None:
         self._amplitudes = self._mode_names[: len(given)]

@@ -202,7 +202,6 @@ class Context(NamedTuple):
                 continue
             if (section := parameter.key[0]) in READERS:
                 matters = parameter.is_varied or (not self.others_precede and parameter.start != 0)
-                spare += [f"{section}--{parameter.name}"] * (parameter.start != 0)
                 remedy = f"Remove it, set it to 0, or use {READERS[section]}."
             else:
                 matters = parameter.is_varied and not self.others_precede
@@ -213,8 +212,10 @@ class Context(NamedTuple):
                     f"[{section}] '{parameter.name}' has no effect, because no module reads it. "
                     f"{remedy}"
                 )
+            if parameter.is_varied or (section in READERS and parameter.start != 0):
+                spare.append(f"{section}--{parameter.name}")
         if spare:
-            say(f"No module reads these fixed parameters, so they do nothing: {', '.join(spare)}")
+            say(f"No module reads these parameters, so they do nothing: {', '.join(spare)}")
 
 
 def per_bin_names(state: State, section: str, prefix: str, bins: int) -> list[str]:
