@@ -18,7 +18,7 @@ LAYERS = [
     {"stages"},
     {"theory.model"},
     {"analysis"},
-    {"assessment"},
+    {"assessment", "results"},
     {"plugin"},
     {"cli"},
 ]
@@ -47,6 +47,6 @@ def test_a_package_imports_only_lower_ones(package):
         layer = layer_of(path.relative_to(SOURCE).with_suffix("").parts)
         for top, *rest in imported(path):
             assert top != "cosmosis" or package == "plugin", path
-            if top == "shearlike" and (layer, ".".join(rest)) not in UPWARD:
+            if top == "shearlike" and rest and (layer, ".".join(rest)) not in UPWARD:
                 assert layer_of(rest) == layer or LEVEL[layer_of(rest)] < LEVEL[layer], (path, rest)
                 assert not rest[-1].startswith("_"), (path, rest)

@@ -145,7 +145,7 @@ class Analysis:
         return analysis
 
     def _adopt(self, row: StageRow, derived: Sequence[Key]) -> None:
-        self.row, self._derived = row, list(derived)
+        self.row, self.derived = row, list(derived)
         self.parameters, self.start, self.limits = short_names(row.varied), row.start, row.limits
         self.columns = ["--".join(key) for key in (*row.varied_keys, *derived)]
         self.workers: int | None = None
@@ -277,7 +277,7 @@ class Analysis:
             else:
                 chains = warmed_up_hmc(problem, chosen, seed)
                 ending, rows = run_to_convergence(chains, chosen), np.array(chains.rows)
-        return Chain(
+        chain = Chain(
             self.columns,
             rows[..., :-2],
             rows[..., -1],
@@ -288,6 +288,8 @@ class Analysis:
             fixed={"--".join(p.key): p.start for p in self.row.parameters if not p.is_varied},
             metadata={key: str(value) for key, value in (ending | {"seed": seed}).items()},
         )
+        chain.analysis = self
+        return chain
 
     def problem(
         self, start: Array | None = None, *, needs_vectors: bool = True, all_vectors: bool = False
@@ -318,9 +320,9 @@ class Analysis:
 
     def _outcome(self, state: State | None, matrices: bool) -> Outcome:
         if state is None:
-            return Outcome(-np.inf, extras=np.full(len(self._derived), np.nan))
+            return Outcome(-np.inf, extras=np.full(len(self.derived), np.nan))
         parts = list(state.likelihoods(matrices=matrices).values())
-        extras = np.array(state.derived(self._derived), dtype=float)
+        extras = np.array(state.derived(self.derived), dtype=float)
         if len(parts) == 1:
             return parts[0]._replace(extras=extras)
         total = sum(part.log_likelihood for part in parts)

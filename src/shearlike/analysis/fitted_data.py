@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from shearlike.analysis.checks import B_MODES
 from shearlike.analysis.options import DataOptions, MockOptions
 from shearlike.errors import InputError, blame
 from shearlike.formats.covariances import load_covariance
@@ -52,6 +53,9 @@ class FittedData:
         self._mocks_name = options.mocks_file or "mocks"
         self._patches: int | None = None
         self.signal_target: Array | None = None
+        # For reports: what the data's own covariance says of the points that are not fitted.
+        self.uncut_variances: Array | None = None
+        self.spare_b_modes: Measurement | None = None
 
     @cached_property
     def whole(self) -> Measurement:
@@ -146,6 +150,10 @@ class FittedData:
     def observed(self) -> Measurement:
         """The points that the cuts keep, with any covariance that is not the mocks'."""
         options, data = self.options, self.whole.select(self.kept)
+        if (matrix := self.whole.covariance) is not None:
+            b_modes = np.any([self.whole.layout.rows_of(kind) for kind in B_MODES], axis=0)
+            self.uncut_variances = np.diag(matrix).copy()
+            self.spare_b_modes = self.whole.select(b_modes & ~self.kept)
         self.whole, self._data = replace(self.whole, covariance=None), None  # to free the memory
         if options.covariance_file is None:
             options.refuse("jackknife", because="without covariance_file")

@@ -11,6 +11,7 @@ from shearlike.cli.init import init
 from shearlike.cli.measure import measure
 from shearlike.cli.mocks import mocks
 from shearlike.cli.plot import plot
+from shearlike.cli.report import report
 from shearlike.cli.running import plain_errors
 from shearlike.cli.shipped import shipped_root
 
@@ -37,6 +38,7 @@ for command in (
     measure,
     assess,
     plot,
+    report,
     check,
     reproduce,
     path,

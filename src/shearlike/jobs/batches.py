@@ -6,6 +6,8 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -16,6 +18,7 @@ from shearlike.jobs.workers import exit_with_parent
 from shearlike.numerics.arrays import Array
 
 Batch = Callable[[Array], Array]
+Result = TypeVar("Result")
 
 # A forked worker starts with all that the parent has set up. Forking is safe only on Linux, and
 # elsewhere a worker must import the libraries and unpickle the function first.
@@ -24,7 +27,7 @@ CHUNK = 32  # points that go through the function together
 TRIAL = 2  # points that are timed, to decide on the workers
 SECONDS_PER_TASK = 0.1
 
-_function: Batch  # set once in each worker process
+_function: Callable[[Any], Any]  # set once in each worker process
 
 
 def in_batches(function: Batch, points: Array, *, workers: int | None = None) -> Array:
@@ -40,7 +43,15 @@ def in_batches(function: Batch, points: Array, *, workers: int | None = None) ->
         if count < 2 or (count := min(count, workers or available_cores())) < 2:
             return np.concatenate([*parts, _in_chunks(function, rest)])
         tasks = min(max(round(each * len(rest) / SECONDS_PER_TASK), count), len(rest))
-        return np.concatenate([*parts, *_on_workers(function, np.array_split(rest, tasks), count)])
+        shares = _on_workers(partial(_in_chunks, function), np.array_split(rest, tasks), count)
+        return np.concatenate([*parts, *shares])
+
+
+def each_on_a_core(job: Callable[[int], Result], count: int) -> list[Result]:
+    """`job(0)`, `job(1)` and so on, for jobs that take seconds each."""
+    if (workers := min(count, available_cores())) < 2:
+        return list(map(job, range(count)))
+    return _on_workers(job, list(range(count)), workers)
 
 
 def available_cores() -> int:
@@ -54,7 +65,7 @@ def _in_chunks(function: Batch, points: Array) -> Array:
     return np.concatenate([function(points[n : n + CHUNK]) for n in range(0, len(points), CHUNK)])
 
 
-def _on_workers(function: Batch, tasks: list[Array], count: int) -> list[Array]:
+def _on_workers(function: Callable[[Any], Result], tasks: list[Any], count: int) -> list[Result]:
     from loky import ProcessPoolExecutor
     from loky.backend import get_context
 
@@ -71,12 +82,12 @@ def _on_workers(function: Batch, tasks: list[Array], count: int) -> list[Array]:
             pool.shutdown(wait=False, kill_workers=True)
 
 
-def _start(function: Batch, parent: int) -> None:
+def _start(function: Callable[[Any], Any], parent: int) -> None:
     global _function
     _function = function
     exit_with_parent(parent)
     threadpool_limits(1)  # CAMB's OpenMP threads would not survive a fork
 
 
-def _work(points: Array) -> Array:
-    return _in_chunks(_function, points)
+def _work(task: Any) -> Any:
+    return _function(task)

@@ -1,7 +1,7 @@
 """A likelihood is a compression, a density and a correction."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -148,7 +148,10 @@ class Likelihood:
         jacobian = None if slopes is None else self._checked_jacobian(slopes)
         if parameters is None:
             parameters = 0 if jacobian is None else len(jacobian)
-        projection = None
+        self._with_other_covariance = partial(
+            Likelihood, compression=compression, slopes=jacobian, templates=templates
+        )
+        self.compression, self.templates, projection = compression, templates, None
         if templates is not None:
             projection = Projection(self._cut(templates, "templates"), covariance.variances)
             if isinstance(compression, Moped) and compression.target is not None:
@@ -306,6 +309,16 @@ class Likelihood:
         """
         white = self.density.sample(random, count) / np.sqrt(self.correction.precision_factor)
         return np.asarray(white if self._matrix is None else white @ self.whitening @ self._matrix)
+
+    def whitening_for(self, covariance: Covariance) -> Array:
+        """What `whitening` would be if the same points had this covariance, taken as exact.
+
+        The compression is chosen again, and its numbers have unit covariance under that matrix.
+        """
+        other = self._with_other_covariance(
+            covariance.measurement, covariance=covariance, correction="none"
+        )
+        return np.asarray(inverse_cholesky(covariance.projected(other.whitening)) @ other.whitening)
 
     @cached_property
     def _precision(self) -> Array:

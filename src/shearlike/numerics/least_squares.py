@@ -8,11 +8,11 @@ approximates.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import lsq_linear
 
 from shearlike.numerics.arrays import Array, Indices
 
 MOST_STEPS, MOST_RETRIES = 40, 6
+BOLD_PASSES, MOST_PASSES = 8, 500
 
 
 def gauss_newton(
@@ -59,12 +59,29 @@ def gauss_newton(
 
 
 def _steps(points: Array, gradients: Array, hessians: Array, limits: Array | None) -> Array:
-    """The steps to the minimum of each quadratic, within the limits."""
-    steps = -np.linalg.solve(hessians, gradients[..., None])[..., 0]
-    if limits is not None:
-        beyond = (points + steps < limits[:, 0]) | (points + steps > limits[:, 1])
-        for row in np.flatnonzero(beyond.any(axis=1)):
-            root, bounds = np.linalg.cholesky(hessians[row]), tuple(limits.T - points[row])
-            target = -np.linalg.solve(root, gradients[row])
-            steps[row] = lsq_linear(root.T, target, bounds, method="bvls").x
-    return np.asarray(steps)
+    """The steps to the minimum of each quadratic, within the limits.
+
+    Each pass holds some parameters at a limit, and solves for the others. It then holds those that
+    crossed a limit, and frees those that are pulled inward. Changing all of them at once is quick
+    but can go round in circles; changing only the first cannot (Murty's rule).
+    """
+    if limits is None:
+        return np.asarray(-np.linalg.solve(hessians, gradients[..., None])[..., 0])
+    low, high = limits[:, 0] - points, limits[:, 1] - points
+    # −1 or 1 for a parameter that is held at its lower or upper limit.
+    sides = 1 * ((high <= 0) & (gradients < 0)) - 1 * ((low >= 0) & (gradients > 0))
+    steps, rows = np.empty_like(points), np.arange(len(points))
+    for done in range(MOST_PASSES):
+        side, hessian = sides[rows], hessians[rows]
+        system = np.where(side[..., None], np.eye(len(limits)), hessian)
+        wanted = np.where(side, np.where(side < 0, low[rows], high[rows]), -gradients[rows])
+        steps[rows] = step = np.linalg.solve(system, wanted[..., None])[..., 0]
+        outward = side * (gradients[rows] + np.vecdot(hessian, step[:, None])) <= 0
+        better = np.where(side, side * outward, 1 * (step > high[rows]) - 1 * (step < low[rows]))
+        changes = better != side
+        if done >= BOLD_PASSES:
+            changes &= changes.cumsum(axis=1) == 1
+        sides[rows] = np.where(changes, better, side)
+        if not len(rows := rows[changes.any(axis=1)]):
+            break
+    return np.asarray(steps.clip(low, high))

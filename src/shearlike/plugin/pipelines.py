@@ -2,12 +2,14 @@
 
 import contextlib
 import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from cosmosis import Inifile, LikelihoodPipeline, logs
+from cosmosis.runtime.parameter import Parameter as CosmosisParameter
 
 from shearlike.analysis.analysis import Analysis
 from shearlike.errors import InputError, blame
@@ -17,8 +19,9 @@ from shearlike.jobs.threads import one_blas_thread
 from shearlike.messages import quiet
 from shearlike.options import as_text
 from shearlike.plugin.module import prepared_row, row_of
-from shearlike.plugin.others import PipelineRow
+from shearlike.plugin.others import PipelineRow, parameters_of
 from shearlike.posterior.chain import Chain
+from shearlike.stages.parameters import Parameter
 from shearlike.stages.row import StageRow
 
 
@@ -93,16 +96,39 @@ def open_texts(params: str, values: str, priors: str, only: Sequence[str] = ()) 
     return OpenPipeline(reopen, ini, values=files[0], priors=files[1], only=varied)
 
 
+def recorded_modules(chain: Chain) -> dict[str, dict[str, str]]:
+    """The options of each module in a chain's header. No code is run."""
+    with _from_header():
+        ini = Inifile.from_lines(chain.settings["params"].splitlines())
+        return {name: dict(ini.items(name)) for name in ini.get("pipeline", "modules").split()}
+
+
+def recorded_parameters(chain: Chain) -> list[Parameter]:
+    """The parameters in a chain's header, with their priors. No code is run."""
+    with _from_header():
+        values, priors = (
+            Inifile.from_lines(chain.settings[name].splitlines()) for name in ("values", "priors")
+        )
+        parameters = CosmosisParameter.load_parameters(values, [priors])
+        return parameters_of(SimpleNamespace(parameters=parameters, priors_files=[priors]))
+
+
+@contextlib.contextmanager
+def _from_header() -> Iterator[None]:
+    try:
+        yield
+    except PARSING_ERRORS as error:
+        raise InputError(f"its header is damaged ({error}). Pass an unedited chain.") from error
+
+
 def open_chain(chain: Chain, modules: Path, *, run_others: bool) -> OpenPipeline:
     """The pipeline in a chain's header, with our own modules taken from the folder `modules`.
 
     A chain may come from anyone, so any other code that it names needs `run_others`.
     """
-    try:
+    with _from_header():
         ini = Inifile.from_lines(chain.settings["params"].splitlines())
         files = {name: ini.get(name, "file") for name in ini.get("pipeline", "modules").split()}
-    except PARSING_ERRORS as error:
-        raise InputError(f"its header is damaged ({error}). Pass an unedited chain.") from error
     root = Path(ini.get("runtime", "root", fallback="."))
     for name, file in files.items():
         if (ours := modules / f"{Path(file).stem}.py").is_file():

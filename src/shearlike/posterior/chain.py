@@ -70,6 +70,9 @@ class Chain:
         ln of the evidence and its standard error, from hmc or a nested sampler; otherwise NaN.
     burn_in, missing_rows : int
         The steps dropped as burn-in, and the rows dropped for holding NaN.
+    analysis : Analysis or None
+        The analysis whose `sample` made the chain, which a `Report` uses. Copies and pickles of
+        the chain leave it out.
 
     Examples
     --------
@@ -100,6 +103,7 @@ class Chain:
         self.varied = len(self.names) if varied is None else varied
         self.limits, self.fixed = dict(limits or {}), dict(fixed or {})
         self.settings, self.metadata = dict(settings or {}), dict(metadata or {})
+        self.analysis: Any = None
         self.log_z, self.log_z_error = map(self._recorded, ("log_z", "log_z_error"))
         self.samples: Array = np.asarray(samples, dtype=float)
         if self.samples.ndim == 3:
@@ -116,6 +120,9 @@ class Chain:
         self._failures = list(failures)
         self._verdict = self._settle(burn_in)
         self.r_hat, self.effective_samples = self._verdict.r_hat, self._verdict.effective_samples
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"analysis": None}
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -152,19 +159,7 @@ class Chain:
     @property
     def columns(self) -> dict[str, Array]:
         """Every column under its full name, with S_8 if it follows from the others."""
-        columns = dict(zip(self.names, self.samples.T, strict=True))
-        known = {
-            name: value
-            for name, value in (self.fixed | columns).items()
-            if name == bare(name) or name.lower().startswith(f"{COSMOLOGY}--")
-        }
-        omega_m, sigma_8 = matching("omega_m", known), matching("sigma_8", known)
-        if len(omega_m) == len(sigma_8) == 1 and not matching("s_8", [*known, *columns]):
-            with np.errstate(invalid="ignore"):
-                s_8 = known[sigma_8[0]] * np.sqrt(np.divide(known[omega_m[0]], 0.3))
-            if np.ndim(s_8):
-                columns[sigma_8[0].removesuffix(bare(sigma_8[0])) + "s_8"] = s_8
-        return columns
+        return with_s_8(dict(zip(self.names, self.samples.T, strict=True)), self.fixed)
 
     @property
     def informative(self) -> list[str]:
@@ -226,6 +221,14 @@ class Chain:
             raise InputError("the chain does not record the posterior of its rows.")
         row = np.argmax(self.posterior)
         return {name: float(column[row]) for name, column in self.columns.items()}
+
+    def draw(self, count: int, random: np.random.Generator) -> Indices:
+        """The numbers of `count` rows, in the chain's order, that are a sample of equal weights."""
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        order = np.argsort(self._walker, kind="stable")
+        below = np.cumsum(weights[order])
+        shares = (np.arange(count) + random.random()) / count
+        return np.asarray(np.sort(order[np.searchsorted(below, shares * below[-1])]))
 
     def select(self, rows: Mask | Indices) -> "Chain":
         """A copy with only these rows. It keeps the verdict of the whole chain."""
@@ -383,6 +386,22 @@ class Chain:
                 "model fails there."
             )
         self._keep(~unusable)
+
+
+def with_s_8(columns: dict[str, Array], fixed: Mapping[str, float]) -> dict[str, Array]:
+    """These columns, and S_8 if it is not among them but follows from them and `fixed`."""
+    known: dict[str, Any] = {
+        name: value
+        for name, value in {**fixed, **columns}.items()
+        if name == bare(name) or name.lower().startswith(f"{COSMOLOGY}--")
+    }
+    omega_m, sigma_8 = matching("omega_m", known), matching("sigma_8", known)
+    if len(omega_m) == len(sigma_8) == 1 and not matching("s_8", [*known, *columns]):
+        with np.errstate(invalid="ignore"):
+            s_8 = known[sigma_8[0]] * np.sqrt(np.divide(known[omega_m[0]], 0.3))
+        if np.ndim(s_8):
+            return columns | {sigma_8[0].removesuffix(bare(sigma_8[0])) + "s_8": s_8}
+    return columns
 
 
 def _filled(table: Array) -> Array:

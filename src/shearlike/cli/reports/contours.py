@@ -24,9 +24,7 @@ def triangle(samples: Sequence[Any], titles: Sequence[str], names: Sequence[str]
         filled=[n == 0 for n in range(len(samples))],
         contour_colors=colours,
         contour_lws=1.4,
-        legend_labels=[title.replace("$", r"\$").lstrip("_") for title in titles]
-        if len(samples) > 1
-        else None,
+        legend_labels=[title.replace("$", r"\$").lstrip("_") for title in titles] or [],
         legend_loc="upper right",
     )
     figure: Figure = plotter.fig

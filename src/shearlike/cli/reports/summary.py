@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,12 +36,15 @@ def summarise(
     for files, (_, chain) in runs.items():
         print(f"{files} ({chain.method})\n{chain}{_figure_of_merit(chain)}\n")
     chains = dict(runs.values())
-    if drawn := {path: chain for path, chain in chains.items() if _can_be_drawn(path, chain)}:
-        names = _plotted(drawn, wanted)
+    if drawn := {path: chain for path, chain in chains.items() if can_be_drawn(path, chain)}:
+        names = plotted(drawn, wanted)
         samples = [chain.to_getdist(names) for chain in drawn.values()]
         stems = [path.stem for path in drawn]
         titles = stems if len(set(stems)) == len(stems) else list(map(str, drawn))
-        save_figure(figure, triangle(samples, titles, samples[0].paramNames.list()))
+        save_figure(
+            figure,
+            triangle(samples, titles if len(drawn) > 1 else [], samples[0].paramNames.list()),
+        )
         print(f"Contours: {figure}")
     return chains[paths[0]], not any(chain.failures for chain in chains.values())
 
@@ -48,26 +52,22 @@ def summarise(
 def draw_fits(chain: Chain, figure: Path, *, run_modules: bool, overwrite: bool) -> None:
     """Print how well the chain's best sample fits, and draw it against the data beside `figure`."""
     from shearlike.plugin.pipelines import open_chain
+    from shearlike.results.chain_result import check_same_posterior, state_at
+    from shearlike.results.curves import fitted_curves
 
     with quiet():
         analysis = open_chain(chain, shipped_root() / "modules", run_others=run_modules).analysis()
     if not (likelihoods := analysis.likelihoods):
         raise InputError("its likelihood is not shearlike_like.py, so its points have no labels.")
-    best = int(np.nanargmax(chain.posterior))
-    point = chain.samples[best, : chain.varied]
-    change = analysis.log_posterior(point) - chain.posterior[best]
-    if not (np.isfinite(change) if chain.method == "dali" else abs(change) < 0.1):
-        raise InputError(
-            "its pipeline no longer gives the posterior that it records. Restore its files."
-        )
+    point = check_same_posterior(chain, analysis)
+    state = state_at(analysis, point)
     for name, goodness in analysis.goodness_of_fit(point).items():
         like = likelihoods[name]
         ending = "_" + re.sub(r"\W", "_", like.name) if len(likelihoods) > 1 else ""
         print(f"The best sample{ending and f' of [{like.name}]'} has {goodness}")
         path = figure.with_stem(f"{figure.stem}_fit{ending}")
         check_folder(path.parent, [path.name], overwrite=overwrite)
-        data, errors = like.data, np.sqrt(like.covariance.variances)
-        save_figure(path, fit_figure(data.layout, data.values, errors, like.fit_at(point)))
+        save_figure(path, fit_figure(fitted_curves(name, like, point, state)))
         print(f"Data against the best sample: {path}")
 
 
@@ -82,7 +82,7 @@ def _figure_of_merit(chain: Chain) -> str:
     return f"\nThe figure of merit, 1 / sqrt(det Cov(w, wa)), is {1 / area:.3g}."
 
 
-def _can_be_drawn(path: Path, chain: Chain) -> bool:
+def can_be_drawn(path: Path | str, chain: Chain) -> bool:
     if not chain.is_sample:
         return False
     weighty = slice(None) if chain.weights is None else chain.weights > 1e-3 * chain.weights.max()
@@ -92,7 +92,7 @@ def _can_be_drawn(path: Path, chain: Chain) -> bool:
     return True
 
 
-def _plotted(chains: Mapping[Path, Chain], wanted: Sequence[str]) -> list[str]:
+def plotted(chains: Mapping[Any, Chain], wanted: Sequence[str]) -> list[str]:
     """Names that each mean one parameter in every chain."""
     usable = [chain.informative for chain in chains.values()]
     first = next(iter(chains.values()))

@@ -1,0 +1,279 @@
+"""`Report`: from chains to the numbers, figures and table of a paper."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import shearlike
+from shearlike.analysis.analysis import Analysis
+from shearlike.cli.outputs import check_folder
+from shearlike.cli.reports import report_text
+from shearlike.cli.reports.contours import triangle
+from shearlike.cli.reports.fit_figure import fit_figure
+from shearlike.cli.reports.latex import latex_tables
+from shearlike.cli.reports.page import png, save, save_json, save_page
+from shearlike.cli.reports.summary import can_be_drawn, plotted
+from shearlike.cli.reports.whiskers import whisker_figure
+from shearlike.cli.shipped import shipped_root
+from shearlike.errors import InputError, blame, check_count
+from shearlike.formats.chains import read_chain
+from shearlike.formats.data import read_data
+from shearlike.jobs.batches import each_on_a_core
+from shearlike.jobs.threads import one_blas_thread
+from shearlike.messages import quiet, say
+from shearlike.posterior.chain import Chain
+from shearlike.results.b_modes import b_modes_of
+from shearlike.results.chain_result import ChainResult, Pipeline, examine
+from shearlike.results.citations import METHODS, Citation
+from shearlike.results.comparison import (
+    Comparison,
+    Entry,
+    Quoted,
+    compare,
+    compare_with_quoted,
+    dependence,
+)
+from shearlike.results.curves import FittedCurves
+from shearlike.vectors.measurement import Measurement
+
+Given = str | Path | Chain | tuple[Chain, Analysis]
+
+FILES = PAGE, SUMMARY, TABLE = "report.html", "summary.json", "table.tex"
+SUMMARY_FORMAT = 1
+MOST_CHAINS, MOST_CONTOURS = 100, 4
+FEWEST_SIMULATIONS, MOST_SIMULATIONS = 100, 100_000
+
+
+class Report:
+    """The constraints, goodness of fit, evidence and tension of one or more chains.
+
+    It holds the numbers that `shearlike report` writes. Print it for a summary, and call `save`
+    for the page, the JSON file and the LaTeX table.
+
+    Parameters
+    ----------
+    chains : path, Chain, or a list or dict of them
+        The keys of a dict name the chains. Each is compared with the first. The goodness of fit
+        needs the model: a chain from `Analysis.sample` brings its analysis, and a file's is set up
+        again from its header. Pass any other chain as a pair, `(chain, analysis)`.
+    quoted : str or list of str
+        Values from the literature to compare with, such as "Planck: S_8 = 0.834 +- 0.016".
+    b_modes : path, Measurement, or a list of them
+        The first chain's B modes with their covariance, if they are not in its data file.
+    independent : bool, optional
+        Whether the chains' data are independent, as a tension requires. By default they are taken
+        to be, unless their values, n(z) or files show otherwise.
+    simulations : int
+        How many simulated data sets are fitted to calibrate the p-values.
+    seed : int
+        The seed of those simulations.
+    fit : bool
+        False leaves out whatever needs the model.
+    run_modules : bool
+        Allow a file's pipeline to run modules that are not shearlike's.
+
+    Attributes
+    ----------
+    chains : list of ChainResult
+        For each chain: `constraints`, `chi2`, `points`, `effective_parameters`, `p_value`,
+        `tests`, `log_evidence` and `citations`.
+    comparisons : list of Comparison
+        For each pair: `shift`, `tension`, `shared_tension` and `log_bayes_factor`.
+
+    Examples
+    --------
+    >>> report = Report(analysis.sample(), quoted="Planck: S_8 = 0.834 +- 0.016")  # doctest: +SKIP
+    >>> report.chains[0].p_value, report.comparisons[0].tension  # doctest: +SKIP
+    >>> report.save("paper")  # doctest: +SKIP
+    """
+
+    def __init__(
+        self,
+        chains: Given | Sequence[Given] | Mapping[str, Given],
+        *,
+        quoted: str | Sequence[str] = (),
+        b_modes: str | Path | Measurement | Sequence[str | Path | Measurement] = (),
+        independent: bool | None = None,
+        simulations: int = 2000,
+        seed: int = 0,
+        fit: bool = True,
+        run_modules: bool = False,
+    ) -> None:
+        check_count("simulations", simulations, least=FEWEST_SIMULATIONS)
+        check_count("seed", seed, least=0)
+        if simulations > MOST_SIMULATIONS:
+            raise InputError(f"simulations = {simulations}: the limit is {MOST_SIMULATIONS}.")
+        self.quoted = list(map(Quoted.parse, _listed(quoted)))
+        null_data, named = list(map(_b_modes, _listed(b_modes))), _named(chains)
+        for value in self.quoted:
+            if not any(value.parameter in chain for chain, _ in named.values()):
+                raise InputError(
+                    f"no chain has '{value.parameter}', which is quoted. Check its name."
+                )
+        if fit:
+            say(f"Finding each best fit, and fitting {simulations} simulated data sets.")
+        options = {"simulations": simulations, "seed": seed}
+        job = partial(_examine, list(named.items()), null_data, fit, run_modules, options)
+        with one_blas_thread():
+            found = each_on_a_core(job, len(named))
+            self._entries = [
+                Entry(chain, result, provenance)
+                for (chain, _), (result, provenance, _) in zip(named.values(), found, strict=True)
+            ]
+            self.comparisons = self._compared(independent)
+        self.chains: list[ChainResult] = [entry.result for entry in self._entries]
+        self._curves: list[list[FittedCurves]] = [curves for _, _, curves in found]
+
+    def __str__(self) -> str:
+        return report_text.summary(self.chains, self.comparisons)
+
+    def __repr__(self) -> str:
+        return f"<Report of {', '.join(chain.name for chain in self.chains)}>"
+
+    @property
+    def citations(self) -> list[Citation]:
+        """The papers that the chains' data and methods should cite."""
+        cited = [citation for chain in self.chains for citation in chain.citations]
+        if any(x.tension is not None or x.shared_tension is not None for x in self.comparisons):
+            cited.append(METHODS["tension"])
+        return list(dict.fromkeys(cited))
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
+        """Write report.html, summary.json and table.tex in a folder, and return the page's path."""
+        folder = Path(folder)
+        check_folder(folder, FILES, overwrite=overwrite)
+        pictures = self._pictures()
+        summary = {"format": SUMMARY_FORMAT, "shearlike": shearlike.__version__, "chains": self.chains}
+        save_json(folder / SUMMARY, summary | {"comparisons": self.comparisons})
+        save(folder / TABLE, latex_tables(self._entries).encode())
+        save_page(
+            folder / PAGE,
+            "report.html",
+            pictures,
+            report=self,
+            text=report_text,
+            figures=[[curves.name for curves in of_chain] for of_chain in self._curves],
+            version=shearlike.__version__,
+        )
+        return folder / PAGE
+
+    def _compared(self, independent: bool | None) -> list[Comparison]:
+        """Each chain with the first, any other independent pairs, and each with what is quoted."""
+        entries, comparisons = self._entries, []
+        for first, second in combinations(entries, 2):
+            reason = dependence(first, second, independent)
+            if first is entries[0] or not reason:
+                comparisons.append(compare(first, second, reason))
+        literature = (compare_with_quoted(e, value) for value in self.quoted for e in entries)
+        return comparisons + [comparison for comparison in literature if comparison]
+
+    def _pictures(self) -> dict[str, bytes]:
+        drawings = {
+            "contours": self._contours,
+            "whiskers": partial(whisker_figure, self.chains, self.quoted),
+        }
+        for n, of_chain in enumerate(self._curves):
+            drawings |= {f"fit {n} {x.name}": partial(fit_figure, x) for x in of_chain}
+        pictures = each_on_a_core(partial(_drawn, list(drawings.values())), len(drawings))
+        return {name: picture for name, picture in zip(drawings, pictures, strict=True) if picture}
+
+    def _contours(self) -> Any:
+        entries = self._entries[: 1 if len(self._entries) > MOST_CONTOURS else None]
+        chains = {e.result.name: e.chain for e in entries if can_be_drawn(e.result.name, e.chain)}
+        if not chains:
+            return None
+        try:
+            names = plotted(chains, ())
+        except InputError:  # they have no parameter in common
+            names = plotted(chains := dict([next(iter(chains.items()))]), ())
+        samples = [chain.to_getdist(names) for chain in chains.values()]
+        titles = list(chains) if len(self._entries) > 1 else []
+        return triangle(samples, titles, samples[0].paramNames.list())
+
+
+def _drawn(drawings: list[Any], number: int) -> bytes | None:
+    figure = drawings[number]()
+    return None if figure is None else png(figure)
+
+
+def _listed(given: Any) -> list[Any]:
+    is_pair = isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], Analysis)
+    return list(given) if isinstance(given, list | tuple) and not is_pair else [given]
+
+
+def _b_modes(given: str | Path | Measurement) -> Measurement:
+    with blame("b_modes" if isinstance(given, Measurement) else given):
+        return b_modes_of(given if isinstance(given, Measurement) else read_data(given))
+
+
+def _named(given: Any) -> dict[str, tuple[Chain, Analysis | None]]:
+    """Files are named without their folders, unless two would then have the same name."""
+    items = list(given.values()) if isinstance(given, Mapping) else _listed(given)
+    if not 0 < len(items) <= MOST_CHAINS:
+        raise InputError(f"there are {len(items)} chains. Give 1 to {MOST_CHAINS}.")
+    keys = [str(key) for key in given] if isinstance(given, Mapping) else [""] * len(items)
+    runs: list[tuple[str, Chain, Analysis | None]] = []
+    for key, item in zip(keys, items, strict=True):
+        chain, analysis = item if isinstance(item, tuple) else (item, None)
+        if not isinstance(chain, str | Path | Chain):
+            raise InputError(f"{chain!r} is neither a chain nor the name of a file. Give one.")
+        chain = chain if isinstance(chain, Chain) else read_chain(chain)
+        files = chain.metadata.get("files", "")
+        if not chain.is_sample:
+            raise InputError(
+                f"{key or files or 'the chain'}: the output of {chain.method} is not a sample of "
+                "the posterior. Run a sampler such as hmc."
+            )
+        # The numbered files of one run each give the whole run.
+        if key or not files or all(files != other.metadata.get("files") for _, other, _ in runs):
+            runs.append((key, chain, analysis or chain.analysis))
+    paths = [Path(chain.metadata.get("files", "").split(", ")[0]) for _, chain, _ in runs]
+    stems = [path.stem for path in paths]
+    named = {}
+    for n, (key, chain, analysis) in enumerate(runs):
+        name = stems[n] if stems.count(stems[n]) == 1 or not stems[n] else str(paths[n])
+        name = key or name or ("chain" if len(runs) == 1 else f"chain {n + 1}")
+        named[name.encode(errors="replace").decode()] = chain, analysis
+    return named
+
+
+def _examine(
+    runs: list[tuple[str, tuple[Chain, Analysis | None]]],
+    b_modes: list[Measurement],
+    fit: bool,
+    run_modules: bool,
+    options: dict[str, int],
+    number: int,
+) -> Any:
+    name, (chain, analysis) = runs[number]
+    with blame(chain.metadata.get("files", name)), quiet():
+        pipeline = _pipeline(chain, analysis, fit=fit, run_modules=run_modules)
+        return examine(name, chain, pipeline, b_modes=() if number else b_modes, **options)
+
+
+def _pipeline(chain: Chain, analysis: Analysis | None, *, fit: bool, run_modules: bool) -> Pipeline:
+    """Whatever can be known of how the chain was made."""
+    pipeline = Pipeline(analysis, analysis.row.parameters if analysis else ())
+    if chain.settings.get("params"):
+        from shearlike.plugin import pipelines  # only this needs CosmoSIS
+
+        with suppress(InputError):  # opening the pipeline says what is wrong
+            pipeline = replace(pipeline, modules=pipelines.recorded_modules(chain))
+            pipeline = replace(pipeline, parameters=pipelines.recorded_parameters(chain))
+    if not fit:
+        return replace(pipeline, analysis=None, absence="the fit was turned off.")
+    if chain.method == "fisher":
+        return replace(pipeline, analysis=None, absence="a Fisher matrix records no posterior.")
+    if analysis is not None:
+        return pipeline
+    if not chain.settings.get("params"):
+        return replace(pipeline, absence="the chain does not record its pipeline.")
+    try:
+        opened = pipelines.open_chain(chain, shipped_root() / "modules", run_others=run_modules)
+        return replace(pipeline, analysis=opened.analysis())
+    except InputError as error:
+        return replace(pipeline, absence=f"its pipeline could not be set up: {error}")
