@@ -113,6 +113,15 @@ def quoted_names(chain: Chain) -> dict[str, str]:
 
 def check_same_posterior(chain: Chain, analysis: Analysis) -> Array:
     """The chain's best sample, once the analysis is seen to give it the ln P that is recorded."""
+    mine, theirs = (
+        [bare(name).lower() for name in names]
+        for names in (chain.names[: chain.varied], analysis.parameters)
+    )
+    if mine != theirs:
+        raise InputError(
+            f"the chain varies {', '.join(mine)}, but its analysis varies {', '.join(theirs)}. "
+            "Give the analysis that the chain was made with."
+        )
     if np.isnan(chain.posterior).all():
         raise InputError("the chain does not record the posterior of its rows.")
     best = int(np.nanargmax(chain.posterior))

@@ -147,7 +147,11 @@ class Report:
         folder = Path(folder)
         check_folder(folder, FILES, overwrite=overwrite)
         pictures = self._pictures()
-        summary = {"format": SUMMARY_FORMAT, "shearlike": shearlike.__version__, "chains": self.chains}
+        summary = {
+            "format": SUMMARY_FORMAT,
+            "shearlike": shearlike.__version__,
+            "chains": self.chains,
+        }
         save_json(folder / SUMMARY, summary | {"comparisons": self.comparisons})
         save(folder / TABLE, latex_tables(self._entries).encode())
         save_page(

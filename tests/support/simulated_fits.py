@@ -1,0 +1,58 @@
+"""A small non-linear model with flat and Gaussian priors, whose true noise is known."""
+
+import numpy as np
+
+import shearlike as sl
+from shearlike.results.chain_result import state_at
+from shearlike.results.p_values import calibrated_fit
+from shearlike.results.quadratic import QuadraticModel
+
+ANGLES = sl.Angles.log_spaced(2, 200, 5)
+LAYOUT = sl.Layout.shear(2, plus=ANGLES, minus=ANGLES)
+X = np.log(LAYOUT.scales() / 20)
+SIGMA = 0.05 * np.exp(-0.3 * X)
+COVARIANCE = 0.6 ** np.abs(np.subtract.outer(*[np.arange(len(X))] * 2)) * np.outer(SIGMA, SIGMA)
+PRIORS = {"amplitude": (0.3, 2), "slope": (-1.5, 0), "m": sl.Normal(0, 0.02), "bend": (-0.01, 0.01)}
+
+
+def theory(amplitude, slope, m, bend):
+    calibration = (1 + m) ** ((LAYOUT.bin1 == 2) + (LAYOUT.bin2 == 2) * 1.0)
+    return amplitude**2 * calibration * np.exp(slope * X + bend * X**2)
+
+
+def noise(random, count, *, heavy_tails=False):
+    draws = random.standard_normal((count, len(X))) @ np.linalg.cholesky(COVARIANCE).T
+    return draws * np.exp(0.25 * heavy_tails * random.standard_normal((count, 1)))
+
+
+def simulated(random, *, mocks=0, heavy_tails=False, **options):
+    """An analysis of fresh data, with fresh mocks if it has any."""
+    truth = theory(1.0, -0.7, random.normal(0, 0.02), random.uniform(-0.01, 0.01))
+    errors = noise(random, 1 + mocks, heavy_tails=heavy_tails)
+    covariance, ensemble = (None, truth + errors[1:]) if mocks else (COVARIANCE, None)
+    if mocks and options.pop("as_file", False):
+        covariance, ensemble = np.cov(ensemble.T), None
+        options["covariance_realizations"] = mocks
+    data = sl.Measurement(LAYOUT, truth + errors[0], covariance)
+    ensemble = None if ensemble is None else sl.Ensemble(ensemble, LAYOUT)
+    with sl.quiet():
+        return sl.Analysis(theory, data, PRIORS, mocks=ensemble, check_inputs=False, **options)
+
+
+def quick_fit(analysis, random, simulations=200):
+    """The goodness of fit, with draws of the Fisher matrix's Gaussian in place of a chain."""
+    peak, widths = analysis.best_fit(), analysis.row.prior_widths()
+    jacobian = np.array([analysis.theory(peak + step) for step in 1e-4 * np.diag(widths)])
+    jacobian = (
+        (jacobian - analysis.theory(peak))
+        / 1e-4
+        @ analysis.likelihoods["shear"].likelihood.whitening.T
+    )
+    spread = np.linalg.inv(jacobian @ jacobian.T + np.eye(len(peak))) * np.outer(widths, widths)
+    draws = random.multivariate_normal(peak, spread, 100).clip(*analysis.limits.T)
+    chain, state = (
+        sl.Chain(analysis.columns[: len(peak)], draws, weights=np.ones(100)),
+        state_at(analysis, peak),
+    )
+    model = QuadraticModel(analysis, chain, state, random)
+    return calibrated_fit(analysis, model, peak, state, simulations, random)
