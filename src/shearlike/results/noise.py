@@ -22,18 +22,17 @@ from shearlike.numerics.matrices import SINGULAR, cholesky, eigen
 class Noise(NamedTuple):
     """One likelihood's simulated noise.
 
-    `draws` has shape (n, p). `whitening` (m, p) defines the χ² that is compared, and `covariance`
-    that of any part of the points. `origin` says in words where the draws came from.
+    `draws` has shape (n, p), and `whitening` (m, p) defines the χ² that is compared. `origin` says
+    in words where the draws came from.
     """
 
     draws: Array
     whitening: Array
-    covariance: Covariance | None
     origin: str
 
 
 def noise_of(stage: LikeStage, residual: Array, count: int, random: np.random.Generator) -> Noise:
-    """Up to `count` draws for one of our likelihoods, whose best fit leaves this `residual`."""
+    """Up to `count` draws for one of our likelihoods, whose own noise may be this `residual`."""
     like, covariance = stage.likelihood, stage.covariance
     if covariance.residuals is not None:
         return _among_the_mocks(stage, residual, count, random)
@@ -43,7 +42,7 @@ def noise_of(stage: LikeStage, residual: Array, count: int, random: np.random.Ge
         draws += shaped @ (like.whitening @ covariance.matrix)
     factor = np.sqrt(like.correction.precision_factor)
     origin = "Gaussian noise" if like.is_gaussian else "noise from the non-Gaussian density"
-    return Noise(draws / factor, like.whitening * factor, covariance, origin)
+    return Noise(draws / factor, like.whitening * factor, origin)
 
 
 def whitening_of_another(published: Outcome) -> Array:
@@ -61,7 +60,7 @@ def noise_of_another(published: Outcome, count: int, random: np.random.Generator
     scale = np.linalg.norm(whitening, axis=0).clip(1e-150)
     draws = random.standard_normal((count, len(whitening))) @ np.linalg.pinv(whitening / scale).T
     origin = "Gaussian noise with the covariance that the likelihood publishes, taken as exact"
-    return Noise(draws / scale, whitening, None, origin)
+    return Noise(draws / scale, whitening, origin)
 
 
 def _among_the_mocks(
@@ -94,4 +93,4 @@ def _among_the_mocks(
         mixtures /= np.linalg.norm(mixtures, axis=1, keepdims=True)
         draws = mixtures @ np.vstack([members, residual])
         origin = f"Gaussian noise, allowing for a covariance from {size} realisations"
-    return Noise(draws, stage.likelihood.whitening_for(enlarged), enlarged, origin)
+    return Noise(draws, stage.likelihood.whitening_for(enlarged), origin)

@@ -5,23 +5,23 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, null_space
 
 from shearlike.analysis.analysis import Analysis
 from shearlike.analysis.checks import B_MODES
 from shearlike.analysis.like import LikeStage
 from shearlike.errors import InputError
-from shearlike.likelihood.covariance import Covariance
 from shearlike.messages import quiet
 from shearlike.numerics.arrays import Array, Mask
 from shearlike.numerics.matrices import inverse_cholesky, orthonormal
-from shearlike.results.noise import Noise, noise_of, noise_of_another
+from shearlike.results.noise import noise_of, noise_of_another
 from shearlike.results.quadratic import QuadraticModel, fitted_vectors
 from shearlike.stages.state import State
 from shearlike.vectors.cuts import BIN_CUTS, kept_points
 from shearlike.vectors.measurement import Measurement
 
 SPARE_MOCKS = 5  # beyond one for each point
+RIDGE = 1e-6  # of each variance, in case there are fewer simulations than points
 LEAST_FREEDOM = 0.5  # with fewer degrees of freedom, a fit is perfect whatever the model
 
 
@@ -79,10 +79,13 @@ def calibrated_fit(
     published, theories = at_peak.likelihoods(matrices=True), fitted_vectors(at_peak)
     stages, noises, residuals = analysis.likelihoods, {}, {}
     chi2: dict[str, float] = {}
+    sample = random.choice(model.points)
     for name, theory in theories.items():
         if name in at_peak.results:
             residuals[name] = stages[name].data.values - stages[name].fit_at(peak)
-            noises[name] = noise_of(stages[name], residuals[name], simulations, random)
+            # The best fit absorbs some of the noise. A sample of the posterior gives it back.
+            whole_noise = stages[name].data.values - stages[name].fit_at(sample)
+            noises[name] = noise_of(stages[name], whole_noise, simulations, random)
             chi2[name] = at_peak.results[name].evaluation.chi2
         else:
             residuals[name] = np.asarray(published[name].data) - theory
@@ -104,14 +107,15 @@ def calibrated_fit(
     misfits = data - model.theory(fits)
     before, after = _chi2(errors, whitening), _chi2(misfits, whitening)
 
-    parts, ends = [], np.cumsum(list(model.sizes.values()))
-    for (name, noise), misfit in zip(noises.items(), np.hsplit(misfits, ends[:-1]), strict=True):
+    parts, ends = [], np.cumsum(list(model.sizes.values()))[:-1]
+    blocks = zip(noises.items(), np.hsplit(errors, ends), np.hsplit(misfits, ends), strict=True)
+    for (name, noise), error, misfit in blocks:
         prefix = f"{name}: " if len(noises) > 1 else ""
         if len(noises) > 1:
             p_value = _p_value(_chi2(misfit, noise.whitening))
             parts.append(Test(name, len(noise.whitening), chi2[name], p_value))
         if name in at_peak.results:
-            tests = _tests(stages[name], noise, residuals[name], misfit)
+            tests = _tests(stages[name], error, misfit)
             parts += [test._replace(name=prefix + test.name) for test in tests]
     return Fit(
         sum(chi2.values()),
@@ -136,36 +140,41 @@ def _p_value(chi2: Array) -> float:
     return float(np.mean(chi2 >= chi2[0]))
 
 
-def _tests(stage: LikeStage, noise: Noise, residual: Array, misfits: Array) -> Iterator[Test]:
-    like, mocks = stage.likelihood, stage.covariance.realizations
-    templates = np.empty((0, len(residual))) if like.templates is None else like.templates
-    is_compressed = like.description != "points"
-    for name, rows, is_null_test in _groups(stage.data, with_all=is_compressed):
-        if mocks is not None and mocks < rows.sum() + SPARE_MOCKS:
-            note = f"{mocks} mocks are too few: this needs {rows.sum() + SPARE_MOCKS}."
-            yield Test(name, int(rows.sum()), None, None, note, is_null_test)
+def _tests(stage: LikeStage, errors: Array, misfits: Array) -> Iterator[Test]:
+    """`errors` and `misfits` are each data set's residuals before and after it was fitted."""
+    like, covariance, mocks = stage.likelihood, stage.covariance, stage.covariance.realizations
+    templates = np.empty((0, covariance.points)) if like.templates is None else like.templates
+    for name, rows, is_null_test in _groups(stage.data, with_all=like.description != "points"):
+        size = int(rows.sum())
+        if mocks is not None and mocks < size + SPARE_MOCKS:
+            note = f"{mocks} mocks are too few: this needs {size + SPARE_MOCKS}."
+            yield Test(name, size, None, None, note, is_null_test)
             continue
+        matrix = covariance.matrix[np.ix_(rows, rows)]
         try:
-            whitening, points = _whitening(stage.covariance, rows, templates)
-            compared, _ = _whitening(noise.covariance or stage.covariance, rows, templates)
+            compared = whitening = _whitening(matrix, templates[:, rows])
         except InputError:
             note = "The covariance of these points has no inverse."
-            yield Test(name, int(rows.sum()), None, None, note, is_null_test)
+            yield Test(name, size, None, None, note, is_null_test)
             continue
-        hartlap = 1.0 if mocks is None else (mocks - points - 2) / (mocks - 1)
-        chi2 = hartlap * float(_chi2(residual[rows], whitening))
-        yield Test(
-            name, points, chi2, _p_value(_chi2(misfits[:, rows], compared)), "", is_null_test
-        )
+        if covariance.residuals is not None:
+            # The real data's noise is known only after fitting. So the covariance in which all
+            # take equal parts is made of what the fits leave, and of what they take.
+            pieces = np.vstack([misfits[:, rows], (errors - misfits)[:, rows]])
+            matrix = pieces.T @ pieces / len(misfits) + RIDGE * np.diag(np.diag(matrix))
+            compared = _whitening(matrix, templates[:, rows])
+        hartlap = 1.0 if mocks is None else (mocks - len(whitening) - 2) / (mocks - 1)
+        chi2 = hartlap * float(_chi2(errors[0, rows], whitening))
+        p_value = _p_value(_chi2(misfits[:, rows], compared))
+        yield Test(name, len(whitening), chi2, p_value, "", is_null_test)
 
 
-def _whitening(covariance: Covariance, rows: Mask, templates: Array) -> tuple[Array, int]:
-    """For these points alone, less any `templates`; and the degrees of freedom that are left."""
-    whitening = inverse_cholesky(covariance.matrix[np.ix_(rows, rows)], overwrite=True)
-    if not np.any(templates[:, rows]):
-        return whitening, len(whitening)
-    shapes = orthonormal(templates[:, rows] @ whitening.T)
-    return whitening - shapes.T @ (shapes @ whitening), len(whitening) - len(shapes)
+def _whitening(matrix: Array, templates: Array) -> Array:
+    """A row for each degree of freedom that is left by fitting the `templates`."""
+    whitening = inverse_cholesky(matrix)
+    if not np.any(templates):
+        return whitening
+    return np.asarray(null_space(orthonormal(templates @ whitening.T)).T @ whitening)
 
 
 def _groups(data: Measurement, *, with_all: bool) -> Iterator[tuple[str, Mask, bool]]:

@@ -33,7 +33,7 @@ class Provenance(NamedTuple):
         points: The value and variance of each fitted point, by its label.
         redshifts: The mean redshifts of each sample's bins.
         sources: Data files, and other codes' likelihoods with their options.
-        fingerprints: For each likelihood, its data and its ln L for a few theory vectors. It is
+        fingerprints: For each likelihood, its data, errors and ln L for a few theory vectors. It is
             None if some likelihood is of an unknown form.
     """
 
@@ -139,6 +139,7 @@ def _fingerprints(analysis: Analysis, state: State) -> list[Array] | None:
             data, sigma = stage.data.values, np.sqrt(stage.covariance.variances)
             steps = np.random.default_rng(0).standard_normal((len(PROBES), len(data))) * sigma
             heights = stage.likelihood.log_likelihood(data + PROBES[:, None] * steps)
+            data = np.append(data, sigma)
         elif part.data is None or part.precision is None or part.theory is None:
             return None
         else:
