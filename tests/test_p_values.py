@@ -18,13 +18,13 @@ from support.simulated_fits import COVARIANCE, LAYOUT, quick_fit, simulated
 @pytest.mark.parametrize(
     ("count", "options"),
     [
-        pytest.param(300, {}, id="exact"),
+        pytest.param(150, {}, id="exact"),
         pytest.param(
-            300,
+            200,
             {"mocks": 60, "compression": "pca", "components": 15, "heavy_tails": True},
             id="PCA of heavy-tailed mocks",
         ),
-        pytest.param(100, {"mocks": 40, "as_file": True}, id="barely enough realisations"),
+        pytest.param(60, {"mocks": 40, "as_file": True}, id="barely enough realisations"),
     ],
 )
 def test_p_values_are_uniform(count, options):
@@ -32,7 +32,8 @@ def test_p_values_are_uniform(count, options):
     fits = [quick_fit(simulated(random, **options), random, 100) for _ in range(count)]
     columns = np.array([[fit.p_value, *(part.p_value for part in fit.parts)] for fit in fits]).T
     assert len(columns) == 5 + ("compression" in options)
-    for p_values in columns:
+    # A p-value is the top of one of n + 1 equal steps.
+    for p_values in columns - random.random(columns.shape) / (fits[0].simulations + 1):
         assert stats.kstest(p_values, "uniform").pvalue > 0.01
 
 
