@@ -1,3 +1,4 @@
+import html
 import json
 import re
 
@@ -9,24 +10,34 @@ from scipy import optimize, stats
 from scipy.spatial.distance import cdist, pdist
 from typer.testing import CliRunner
 
+from shearlike.analysis.analysis import Analysis
+from shearlike.analysis.like import LikeStage
+from shearlike.analysis.options import LikeOptions
 from shearlike.assessment.assess import assess as assess_arrays
-from shearlike.assessment.bias import best_fits
+from shearlike.assessment.bias import Bias, best_fits
 from shearlike.assessment.calibration import quadratics
+from shearlike.assessment.credibility import posterior_precision
 from shearlike.assessment.folds import MockSet, Setting
 from shearlike.assessment.model import LocalModel, expand
 from shearlike.assessment.moments import moments
 from shearlike.assessment.offset import offset_from_theory
+from shearlike.assessment.pipeline_model import pipeline_model
 from shearlike.assessment.transcovariance import trans_covariance
 from shearlike.assessment.two_sample import distances, ks_p_values
 from shearlike.cli.main import app
+from shearlike.cli.reports.assessment_figures import bias_figure
 from shearlike.formats.mocks import read_mocks
 from shearlike.likelihood.compression import Moped
 from shearlike.numerics.polynomial import Monomials
+from shearlike.stages.row import StageRow
 from shearlike.theory import lin2019
 from shearlike.theory.model import ShearModel
 from shearlike.theory.redshift import smail
-from shearlike.vectors.layout import Layout
+from shearlike.vectors.layout import GAMMA_T, Layout
+from shearlike.vectors.measurement import Measurement
+from shearlike.vectors.spectra import ARCMIN, ordered_pairs
 from support import files, pipelines, verdicts
+from support.lenses import BIAS, COSMOLOGY, LENSES, SOURCES, layout_of
 
 
 def two_samples(seed, columns=4):
@@ -223,11 +234,94 @@ def test_mocks_with_30_per_cent_too_much_signal_get_no_clean_verdict(tmp_path):
     printed = assess(mocks, tmp_path, "--pipeline", ini).output
     offset = json.loads((tmp_path / "summary.json").read_text())["offset"]
     assert offset["matters"]
+    listed = json.loads((tmp_path / "summary.json").read_text())["flags"]
+    assert [flag["warning"] for flag in listed if flag["section"] == "offset"] == [True]
+    page = html.unescape((tmp_path / "report.html").read_text())
+    assert all(flag["finding"] in page for flag in listed)
     assert offset["amplitude"] == pytest.approx(0.3, abs=3 * offset["amplitude_error"])
     for text in (printed, (tmp_path / "report.html").read_text()):
         assert "mean disagrees with the theory" in text
         assert f"off by {offset['amplitude']:+.1%}" in text
         assert "can be trusted" not in text
+
+
+def flags(mocks, model=None):
+    found = assess_arrays(Layout.unlabelled(mocks.shape[1]), mocks, model).flags
+    return {f"{flag.finding} {flag.explanation}": flag.warning for flag in found}
+
+
+def test_a_failed_mock_and_a_wrong_covariance_are_warned_of_and_sound_mocks_are_not():
+    mocks, model = line_fit(np.random.default_rng(2), 200, 8)
+    covariance = 0.7 ** np.abs(np.subtract.outer(*[np.arange(8)] * 2))
+    assert not any(flags(mocks, model._replace(covariance=covariance)).values())
+    mocks[41] = 0
+    found = flags(mocks, model._replace(covariance=covariance * 4))
+    warnings = " ".join(text for text, warning in found.items() if warning)
+    assert "mock 42 has" in warnings
+    ratio = float(re.search(r"on average, (\S+) times that of the analytic", warnings)[1])
+    assert ratio == pytest.approx((1 + 20**2 / 200 / 8) / 4, rel=0.1)
+
+
+def test_a_nuisance_parameter_that_is_biased_by_the_model_or_the_mean_is_explained():
+    mocks, model = line_fit(np.random.default_rng(3), 200, 8)
+    terms = model.coefficients.copy()
+    terms[Monomials(2, 2).exponents[:, 1] == 2] = 0.3 * terms[2]  # b enters as b + 0.3 b²
+    found = flags(mocks + 0.8 * terms[2], model._replace(coefficients=terms))
+    assert any(re.match("The best fits of b are biased.*from the model", text) for text in found)
+    (warning,) = (text for text in found if found[text])
+    assert float(re.search(r"move b by (\S+)", warning)[1]) == pytest.approx(0.8, abs=0.15)
+
+
+def test_gaussian_points_seldom_stand_out_in_the_test_of_pairs():
+    random = np.random.default_rng(0)
+    ensembles = (line_fit(random, 100, points)[0] for points in [2, 3, 6, 30] * 25)
+    assert sum(len(trans_covariance(m, random).outstanding()) > 0 for m in ensembles) <= 2
+    mocks = random.normal(size=(1000, 20))
+    mocks[:, 7] = random.gamma(2, size=1000)
+    assert trans_covariance(mocks, random).outstanding()[0] == 7
+
+
+@pytest.mark.parametrize("sigma_a", [-1, 30.0])
+def test_point_masses_are_marginalised_as_in_the_likelihood(tmp_path, sigma_a):
+    """The Fisher matrices agree, whether their prior is flat or narrow."""
+    layout = layout_of({GAMMA_T: ordered_pairs(2, 3)}, np.geomspace(5, 100, 4) * ARCMIN)
+    model = ShearModel(SOURCES, layout, lenses=LENSES, bin_average=False, backend="eisenstein_hu")
+    theory, priors = model(COSMOLOGY | BIAS), COSMOLOGY | BIAS | {"b1": (1.0, BIAS["b1"], 2.0)}
+    mocks = theory * np.random.default_rng(0).normal(1, 0.05, (4000, len(layout)))
+    measured = Measurement(layout, theory)
+    options = {"mocks_file": str(files.saved(tmp_path, mocks)), "correction": "none"}
+    fishers = []
+    for masses in ({}, {"do_pm_marg": True, "sigma_a": sigma_a}):
+        fishers.append(Analysis(model, measured, priors, **options, **masses).fisher()[0, 0])
+    stages, parameters = model.with_priors(priors)
+    like = LikeStage(
+        LikeOptions.parse({"data_file": str(files.written(tmp_path, measured)), **masses}), "like"
+    )
+    row = StageRow([*stages, like], parameters)
+    _, data, local = pipeline_model(row, {"mocks_file": options["mocks_file"]}, None)
+    whole = MockSet(data.layout, data.mocks, local.jacobian)
+    found = posterior_precision(whole.likelihood(Setting(correction="none")), local.jacobian)
+    assert fishers[1] < 0.9 * fishers[0]
+    assert found[0, 0] == pytest.approx(fishers[1], rel=0.02)
+    assert "point masses" in local.remarks[-1][0]
+
+
+@pytest.mark.parametrize("parameters", [2, 13, 30])
+def test_no_labels_overlap_in_the_figure_of_best_fits(parameters):
+    edges, heights = np.linspace(-3.3, 3.3, 41), np.ones(40)
+    biases = [
+        Bias("p", True, 2e-9, 0, 0, 1e-11, 1e-11, 1, 1, 2e-9 + 1e-11 * n * edges, heights, heights)
+        for n in range(1, parameters + 1)
+    ]
+    figure = bias_figure(biases, ["intrinsic_alignment_parameters_kids--alpha"] * parameters)
+    figure.draw_without_rendering()
+    boxes = [
+        text.get_window_extent()
+        for ax in figure.axes[:parameters]
+        for text in (ax.title, *ax.get_xticklabels())
+        if text is ax.title or ax.get_xlim()[0] <= text.get_position()[0] <= ax.get_xlim()[1]
+    ]
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
 
 
 def test_the_n_body_spectra_are_called_non_gaussian(surveys):

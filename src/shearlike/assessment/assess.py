@@ -16,6 +16,7 @@ from shearlike.assessment.cross_validation import (
     scan_components,
     validate,
 )
+from shearlike.assessment.flags import Flag, flags_of
 from shearlike.assessment.folds import MockSet, Setting, training_size
 from shearlike.assessment.information import Information, information
 from shearlike.assessment.model import LocalModel
@@ -35,7 +36,10 @@ WORTHWHILE_GAIN = 0.02  # in ln L for each mock
 
 
 class Assessment(NamedTuple):
-    """The parts from `information` on need a model, and are otherwise None or empty."""
+    """The parts from `information` on need a model, and are otherwise None or empty.
+
+    `flags` explains each anomaly in the other parts, and says whether it needs attention.
+    """
 
     mocks: int
     points: int
@@ -53,6 +57,7 @@ class Assessment(NamedTuple):
     offset: Offset | None
     biases: list[Bias]
     coverages: dict[str, Coverage]
+    flags: list[Flag]
 
 
 def assess(
@@ -89,14 +94,14 @@ def assess(
     else:
         best = Setting(Pca(components=max(scan.choice, min(count // MOCKS_PER_NUMBER, axes.rank))))
 
-    say("Cross-validating the densities...")
+    say("Testing each density on mocks that it was not fitted to...")
     validation = validate(whole, scan.choice, best, random)
     if not tested.gaussian:
         best = _best_density(validation.held_out_recommended)._replace(compression=best.compression)
 
     offset, bias_tests, covered = None, [], {}
     if model is not None:
-        say("Testing the offset from the theory, the bias and the coverage...")
+        say("Testing the mocks' mean, the best fits and the size of the error bars...")
         offset = offset_from_theory(whole, model, best)
         whole_vector = count > points + 6 and axes.rank == points
         fewer = Pca(components=min(max(scan.choice, count // MOCKS_PER_NUMBER), axes.rank))
@@ -116,7 +121,7 @@ def assess(
         if axes.rank >= min(points, count - 1)
         else MockSet(Layout.unlabelled(axes.rank), scores)
     )
-    return Assessment(
+    assessment = Assessment(
         count,
         points,
         best.options(),
@@ -133,7 +138,9 @@ def assess(
         offset,
         bias_tests,
         covered,
+        flags=[],
     )
+    return assessment._replace(flags=flags_of(assessment, layout, model))
 
 
 def judge_gaussianity(whole: MockSet) -> Gaussianity:

@@ -19,8 +19,9 @@ NUMBERS_AT_ONCE = 4_000_000
 class Bias(NamedTuple):
     """One parameter's best fits to the mocks, against those to Gaussian draws.
 
-    `shift` is between the two means and `offset` from the truth, both in units of the
-    standard deviation of the draws' fits.
+    `shift` is between the two means and `offset` from the truth, both in units of `scatter`, the
+    standard deviation of the draws' fits. `error` is the width of the posterior, which is larger
+    than that where the prior matters.
     """
 
     parameter: str
@@ -28,6 +29,8 @@ class Bias(NamedTuple):
     truth: float
     shift: float
     offset: float
+    scatter: float
+    error: float
     t_p_value: float
     ks_p_value: float
     edges: Array
@@ -57,14 +60,16 @@ def biases(
     )
 
     alone = [best_fits(terms[powers.sum(axis=1) == power], 1, vectors)[:, 0] for power in powers.T]
-    fits = [(False, alone)] + (
-        [(True, list(best_fits(terms, count, vectors).T))] if count > 1 else []
-    )
+    precision = terms[1 : count + 1] @ terms[1 : count + 1].T + np.eye(count)
+    fits = [(False, alone, 1 / np.diag(precision))]
+    if count > 1:
+        jointly = list(best_fits(terms, count, vectors).T)
+        fits.append((True, jointly, np.diag(np.linalg.inv(precision))))
     return [
-        _compare(name, jointly, centre, *np.split(centre + width * offsets, [len(residuals)]))
-        for jointly, columns in fits
-        for name, centre, width, offsets in zip(
-            model.names, model.centre, model.prior_widths, columns, strict=True
+        _compare(name, joint, centre, width * variance**0.5, centre + width * offsets)
+        for joint, columns, variances in fits
+        for name, centre, width, offsets, variance in zip(
+            model.names, model.centre, model.prior_widths, columns, variances, strict=True
         )
         if np.ptp(offsets) > 1e-6  # else the theory does not move with it
     ]
@@ -94,8 +99,9 @@ def best_fits(terms: Array, parameters: int, vectors: Array) -> Array:
     return np.vstack([fit(data) for data in np.array_split(vectors, min(batches, len(vectors)))])
 
 
-def _compare(name: str, jointly: bool, truth: float, mocks: Array, draws: Array) -> Bias:
-    low, high = np.quantile(np.append(mocks, draws), [0.0005, 0.9995])
+def _compare(name: str, jointly: bool, truth: float, error: float, fits: Array) -> Bias:
+    mocks, draws = np.split(fits, [-GAUSSIAN_DRAWS])
+    low, high = np.quantile(fits, [0.0005, 0.9995])
     edges = np.linspace(low, high, 41)
     return Bias(
         name,
@@ -103,8 +109,10 @@ def _compare(name: str, jointly: bool, truth: float, mocks: Array, draws: Array)
         float(truth),
         float((mocks.mean() - draws.mean()) / draws.std()),
         float((mocks.mean() - truth) / draws.std()),
+        float(draws.std()),
+        float(error),
         float(stats.ttest_ind(mocks, draws, equal_var=False).pvalue),
         float(stats.ks_2samp(mocks, draws, method="asymp").pvalue),
         edges,
-        *(np.histogram(fits, edges, density=True)[0] for fits in (mocks, draws)),
+        *(np.histogram(sample, edges, density=True)[0] for sample in (mocks, draws)),
     )

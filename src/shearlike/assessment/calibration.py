@@ -14,9 +14,12 @@ from shearlike.likelihood.density import squared_length
 from shearlike.likelihood.leave_one_out import leave_one_out
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.matrices import inverse_cholesky, orthonormal
+from shearlike.numerics.regions import LEVELS
 
 CURVE = np.linspace(0, 1, 51)
 MOST_SAMPLED = 200  # mocks of a fold whose posteriors are sampled, for a non-Gaussian density
+VISIBLE_MISS, HARMFUL_MISS = 0.02, 0.05  # in coverage
+OUTLIER_CHANCE = 1e-4  # that any mock of a Gaussian ensemble is called an outlier
 
 
 class Coverage(NamedTuple):
@@ -27,12 +30,28 @@ class Coverage(NamedTuple):
     inner: float
     outer: float
     curve: Array
+    description: str
+
+    def errors(self) -> Array:
+        """The standard errors of `inner` and `outer`."""
+        return np.asarray(np.sqrt(np.multiply(LEVELS, np.subtract(1, LEVELS)) / self.trials))
+
+    def level_that_is_off(self) -> int | None:
+        """0 if `inner` misses its level by more than chance allows, or else 1 if `outer` does."""
+        misses = np.abs(np.subtract((self.inner, self.outer), LEVELS))
+        off = misses > np.maximum(3 * self.errors(), VISIBLE_MISS)
+        return int(np.argmax(off)) if off.any() else None
+
+    def is_misleading(self) -> bool:
+        """Whether the 68% region is of a size that is wrong enough to matter."""
+        return self.level_that_is_off() == 0 and abs(self.inner - LEVELS[0]) > HARMFUL_MISS
 
 
 class Quadratics(NamedTuple):
     """Histograms of held-out mocks' χ², H² and T² on `points` points, with the Gaussian's laws.
 
     χ² needs the true covariance, so it has a histogram only if there is an analytic one.
+    `outliers` has the T² of each mock that exceeds `outlier_limit`, by its number from 1.
     """
 
     points: int
@@ -42,6 +61,9 @@ class Quadratics(NamedTuple):
     laws: dict[str, Array]
     means: dict[str, float]
     expected_means: dict[str, float]
+    mean_errors: dict[str, float]
+    outliers: dict[int, float]
+    outlier_limit: float
 
 
 def coverages(whole: MockSet, settings: Sequence[Setting]) -> dict[str, Coverage]:
@@ -66,7 +88,9 @@ def coverages(whole: MockSet, settings: Sequence[Setting]) -> dict[str, Coverage
             method, levels = "leave-one-out", _left_out_masses(whole, setting)
         curve = np.mean(levels[:, None] < CURVE, axis=0)
         inner, outer = coverage(levels)
-        by_label[setting.label()] = Coverage(method, len(levels), inner, outer, curve)
+        by_label[setting.label()] = Coverage(
+            method, len(levels), inner, outer, curve, setting.describe()
+        )
     return by_label
 
 
@@ -100,6 +124,7 @@ def quadratics(whole: MockSet, analytic: Array | None) -> Quadratics:
     ends = [np.quantile(sample, [0.002, 0.998]) for sample in values.values()]
     ends += [law.ppf([0.002, 0.998]) for law in laws.values()]
     edges = np.geomspace(np.min(ends), np.max(ends), 121)
+    highest = float(laws["T²"].isf(OUTLIER_CHANCE / mocks))
     return Quadratics(
         p,
         n + 1,
@@ -108,4 +133,7 @@ def quadratics(whole: MockSet, analytic: Array | None) -> Quadratics:
         {name: np.diff(law.cdf(edges)) for name, law in laws.items()},
         {name: float(sample.mean()) for name, sample in values.items()},
         {name: float(law.mean()) for name, law in laws.items()},
+        {name: float(law.std() / np.sqrt(mocks)) for name, law in laws.items()},
+        {int(row) + 1: float(t2[row]) for row in np.argsort(-t2) if t2[row] > highest},
+        highest,
     )

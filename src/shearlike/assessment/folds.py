@@ -44,6 +44,13 @@ class Setting(NamedTuple):
         density = self.density + " 4" * (self.edgeworth_order == 4)
         return f"{start or options['components'] + ' components'}, {density}, {self.correction}"
 
+    def describe(self) -> str:
+        """The setting for a reader, such as "MOPED and the calibrated correction"."""
+        compression = self.label().partition(",")[0].replace("components", "principal components")
+        density = "" if self.density == "gaussian" else f", the {self.density} density"
+        correction = {"hartlap": "Hartlap's factor", "auto": "the calibrated correction"}
+        return f"{compression}{density} and {correction.get(self.correction, self.correction)}"
+
 
 class MockSet:
     """Mocks to learn likelihoods from. Their mean stands for the truth."""

@@ -1,5 +1,6 @@
 """What an assessment needs of a model."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ class LocalModel(NamedTuple):
     `prior_widths` are standard deviations. `covariance` is an analytic one, if there is any.
     `fiducial` is the theory at the cosmology that the ensemble records, if it records one. The
     mocks' mean is tested against that, or else against the theory at `centre`.
+    `covariance_origin` says in words where `covariance` is from, and each of `remarks` is a finding
+    and its explanation, about how the mocks and the model were prepared.
     """
 
     names: list[str]
@@ -22,11 +25,19 @@ class LocalModel(NamedTuple):
     coefficients: Array
     covariance: Array | None = None
     fiducial: Array | None = None
+    covariance_origin: str = "the analytic covariance"
+    remarks: Sequence[tuple[str, str]] = ()
 
     @property
     def jacobian(self) -> Array:
         """The theory's first derivatives, of shape (parameters, points)."""
         return self.coefficients[1 : len(self.names) + 1]
+
+
+def short_name(name: str, among: Sequence[str]) -> str:
+    """`section--name` without its section, unless another parameter has the same name."""
+    bare = name.rpartition("--")[2]
+    return bare if sum(other.rpartition("--")[2] == bare for other in among) == 1 else name
 
 
 def expand(predict: Batch, centre: Array, limits: Array, mocks: Array) -> Array:

@@ -30,6 +30,7 @@ class Offset(NamedTuple):
             30% too much signal, and None if the theory is zero.
         amplitude_error: Its standard error.
         shifts: How far the offset would move each parameter, in its posterior's standard deviation.
+        changes: The same shifts, in each parameter's own unit.
         joint_shift: The largest such shift of any linear combination of the parameters.
         p_value: The chance of such an offset in mocks whose true mean is the theory.
         significant: Whether chance is ruled out.
@@ -42,6 +43,7 @@ class Offset(NamedTuple):
     amplitude: float | None
     amplitude_error: float | None
     shifts: dict[str, float]
+    changes: dict[str, float]
     joint_shift: float
     p_value: float
     significant: bool
@@ -93,10 +95,13 @@ def offset_from_theory(whole: MockSet, model: LocalModel, recommended: Setting) 
 
 def _shifts(
     likelihood: Likelihood, model: LocalModel, difference: Array
-) -> tuple[dict[str, float], float]:
+) -> tuple[dict[str, float], dict[str, float], float]:
     covariance = np.linalg.inv(posterior_precision(likelihood, model.jacobian, model.prior_widths))
     gradient = model.jacobian @ likelihood.whitening.T @ (likelihood.whitening @ difference)
     gradient *= likelihood.correction.precision_factor
     shifts = covariance @ gradient
-    marginal = (shifts / np.sqrt(np.diag(covariance))).tolist()
-    return dict(zip(model.names, marginal, strict=True)), float(np.sqrt(shifts @ gradient))
+    in_errors, in_units = (
+        dict(zip(model.names, x.tolist(), strict=True))
+        for x in (shifts / np.sqrt(np.diag(covariance)), shifts)
+    )
+    return in_errors, in_units, float(np.sqrt(shifts @ gradient))

@@ -1,20 +1,26 @@
 """The labels, cuts and model that a pipeline gives an ensemble."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
+from shearlike.analysis.file_covariance import only_likelihood
 from shearlike.analysis.like import LikeStage
-from shearlike.analysis.options import DataOptions, LikeOptions
+from shearlike.analysis.options import POINT_MASS, DataOptions, LikeOptions
+from shearlike.analysis.point_mass import marginalise_point_masses
 from shearlike.analysis.rescale import mocks_cosmology
 from shearlike.assessment.model import LocalModel, expand
 from shearlike.errors import InputError, blame
+from shearlike.likelihood.templates import Projection
 from shearlike.messages import quiet
+from shearlike.numerics.matrices import matrix_power
 from shearlike.stages.row import Context, StageRow
+from shearlike.stages.state import State
 from shearlike.vectors.measurement import Measurement
 
-# The mocks are judged as they are: at their own area, and with nothing added to their covariance.
+# The mocks are judged as they are: at their own area, and with their own covariance.
 SET_ASIDE = ("covariance_realizations", "survey_area", "mocks_area", "extra_covariance")
 
 
@@ -22,15 +28,10 @@ def pipeline_model(
     row: StageRow, mock_options: Mapping[str, str], section: str | None
 ) -> tuple[str, Measurement, LocalModel]:
     """The likelihood's section, the cut mocks and the model, for a row not yet prepared."""
-    likelihoods = {stage.name: stage for stage in row.of_type(LikeStage)}
-    if not likelihoods:
-        raise InputError("no module is shearlike_like.py. Make that its likelihood.")
-    if section not in likelihoods and (section or len(likelihoods) > 1):
-        raise InputError(f"choose its likelihood with --like: {', '.join(likelihoods)}.")
+    original = only_likelihood(row, section)
     if not row.varied:
         raise InputError("its values file varies no parameter. Give at least one a range.")
-    original = likelihoods[section or next(iter(likelihoods))]
-    wanted = DataOptions.model_fields.keys() - set(SET_ASIDE)
+    wanted = {*DataOptions.model_fields, "do_pm_marg", *POINT_MASS} - set(SET_ASIDE)
     kept = original.options.model_dump(exclude_unset=True, include=wanted)
     options = LikeOptions.from_ini(kept | dict(mock_options, use_mock="mean", covariance="mocks"))
     context = Context(row, row.stages.index(original))
@@ -51,5 +52,68 @@ def pipeline_model(
         expand(like.predict, row.start, row.limits, np.asarray(like.data.mocks)),
         like.analytic_covariance(state),
         like.fitted.theory(at_own_cosmology) if at_own_cosmology else None,
+        remarks=tuple(_differences(original.options)),
     )
-    return like.name, like.data, model
+    if model.covariance is not None and like.data.covariance is not None:
+        model = _with_surveys_covariance(model, original.options, like.fitted.ensemble.area)
+    if not options.do_pm_marg:
+        return like.name, like.data, model
+    with quiet(), blame(f"[{like.name}]"):
+        return like.name, *_without_point_masses(like, state, model)
+
+
+def _differences(options: LikeOptions) -> Iterator[tuple[str, str]]:
+    """Where the assessment departs from the likelihood that the pipeline runs."""
+    unused = [name for name in SET_ASIDE if name in options.model_fields_set]
+    unused += [f"covariance = {options.covariance}"] * (options.covariance in ("file", "analytic"))
+    if unused:
+        yield (
+            f"The assessment leaves out the pipeline's {' and '.join(unused)}.",
+            "It judges the mocks as they are: at their own area, and with the covariance that they "
+            "give. So σ here is the error bar of one mock, and not that of your survey.",
+        )
+
+
+def _with_surveys_covariance(
+    model: LocalModel, options: LikeOptions, area: float | None
+) -> LocalModel:
+    """The data's covariance is for the survey's area, which may not be the mocks'."""
+    origin, area = "the data's own covariance", area or options.mocks_area
+    if not (area and options.survey_area) or area == options.survey_area:
+        return model._replace(covariance_origin=origin)
+    return model._replace(
+        covariance=np.asarray(model.covariance) * options.survey_area / area,
+        covariance_origin=f"{origin}, scaled from {options.survey_area:g} to {area:g} deg²",
+    )
+
+
+def _without_point_masses(
+    like: LikeStage, state: State, model: LocalModel
+) -> tuple[Measurement, LocalModel]:
+    """The mocks and the model as a likelihood sees them that marginalises over point masses."""
+    covariance, templates = marginalise_point_masses(
+        like.options, like.covariance, like.fitted.suffixes, state
+    )
+    data, analytic, steps = replace(like.data, covariance=None), model.covariance, []
+    if (extra := covariance.extra) is not None:
+        # The likelihood adds a narrow prior to its covariance, as these draws do to the mocks'.
+        sigma, mocks = np.sqrt(like.covariance.variances), np.asarray(data.mocks)
+        root = matrix_power(extra / np.outer(sigma, sigma), 0.5) * sigma
+        draws = np.random.default_rng(0).standard_normal(mocks.shape) @ root
+        data = replace(data, mocks=mocks + draws - draws.mean(axis=0))
+        analytic = None if analytic is None else analytic + extra
+        steps.append("Each mock gets point masses drawn from their prior, where that is narrow.")
+    if templates is not None:
+        projection, points = Projection(templates, covariance.variances), len(data.values)
+        data = projection.of_covariance(replace(like.covariance, measurement=data)).measurement
+        analytic = None if analytic is None else projection.of_matrix(analytic)
+        model = model._replace(
+            coefficients=projection(model.coefficients),
+            fiducial=None if model.fiducial is None else projection(model.fiducial),
+        )
+        steps.append(
+            "Their best fit is subtracted from the mocks and the theory. That leaves "
+            f"{len(data.values)} of the {points} points, and changes the others of γt."
+        )
+    remarks = [("The point masses of γt are marginalised over.", " ".join(steps))] * bool(steps)
+    return data, model._replace(covariance=analytic, remarks=(*model.remarks, *remarks))

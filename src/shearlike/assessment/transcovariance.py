@@ -24,6 +24,17 @@ class TransCovariance(NamedTuple):
     contamination: Array
     gaussian_contamination: Array
 
+    def outstanding(self) -> Indices:
+        """The points whose row means stand clearly above the twin's, the highest first."""
+        twin = self.gaussian_contamination
+        # A few points do not show their own scatter. One pair's S⁺ scatters by half its mean, and
+        # a row averages over some of the pairs, as the twin's mean does over all.
+        others = max(len(twin) - 1, 1)
+        expected = twin.mean() / 2 * np.sqrt(1 / others + 2 / (others * len(twin)))
+        scatter = max(twin.std(), expected)
+        order = np.argsort(-self.contamination)
+        return np.asarray(self.points[order[self.contamination[order] > twin.mean() + 6 * scatter]])
+
 
 def trans_covariance(mocks: Array, random: np.random.Generator) -> TransCovariance:
     """The twin has as many realisations, with the same correlations."""

@@ -1,7 +1,7 @@
 """The figures of an assessment. `shearlike reproduce` draws the paper's with the same ones."""
 
 from collections.abc import Sequence
-from typing import Any
+from textwrap import fill
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,9 +14,8 @@ from shearlike.assessment.moments import SkewnessAndKurtosis
 from shearlike.assessment.offset import Offset
 from shearlike.assessment.transcovariance import TransCovariance
 from shearlike.cli.reports.page import COLOURS, panels
-from shearlike.posterior.labels import label
 
-DISTANCES = {"energy": "energy distance²", "mmd": "MMD"}
+DISTANCES = {"energy": "squared energy distance", "mmd": "maximum mean discrepancy"}
 GREY = "#888888"
 
 
@@ -24,7 +23,7 @@ def moments_figure(points: SkewnessAndKurtosis, components: SkewnessAndKurtosis)
     """Each column's moments, with error bars."""
     figure, axes = panels(2, 2, height=2.5)
     for column, (name, measured) in zip(
-        axes.T, {"point": points, "component": components}.items(), strict=True
+        axes.T, {"data point": points, "principal component": components}.items(), strict=True
     ):
         numbers = np.arange(1, len(measured.skewness) + 1)
         for ax, moment in zip(column, ("skewness", "kurtosis"), strict=True):
@@ -33,7 +32,7 @@ def moments_figure(points: SkewnessAndKurtosis, components: SkewnessAndKurtosis)
                 numbers, values, errors, fmt=".", ms=2 + 60 / (len(numbers) + 5), ecolor="#bcd6e8"
             )
             ax.axhline(0, color=GREY, lw=0.8)
-            ax.set(xlabel=name, ylabel=moment)
+            ax.set(xlabel=name, ylabel=moment.replace("kurtosis", "excess kurtosis"))
     return figure
 
 
@@ -49,7 +48,12 @@ def pairs_figure(pairs: TransCovariance) -> Figure:
     left.set(xlabel="point", ylabel="point")
     right.plot(pairs.points + 1, pairs.contamination, ".", label="mocks")
     right.plot(
-        pairs.points + 1, pairs.gaussian_contamination, ".", color=GREY, ms=3, label="Gaussian twin"
+        pairs.points + 1,
+        pairs.gaussian_contamination,
+        ".",
+        color=GREY,
+        ms=3,
+        label="Gaussian simulations",
     )
     right.set(xlabel="point", ylabel="mean S⁺ with the other points", ylim=(0, None))
     right.legend()
@@ -65,6 +69,8 @@ def scan_figure(scan: ComponentScan) -> Figure:
         ax.fill_between(scan.counts, low, high, alpha=0.25)
         ax.axvline(scan.choice, color=COLOURS[1], lw=1)
         ax.set(xscale="log", xlabel="components", ylabel=name)
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter("{x:g}" if scan.counts[-1] < 10 else "")
     return figure
 
 
@@ -91,7 +97,11 @@ def quadratics_figure(forms: Quadratics) -> Figure:
         ax.plot(middles, law, color=colour, label=name)
         if name in forms.histograms:
             ax.stairs(forms.histograms[name], forms.edges, fill=True, color=colour, alpha=0.3)
-    ax.set(xscale="log", xlabel="value", ylabel="share of mocks")
+    ax.set(xscale="log", xlabel="χ², H² or T²", ylabel="share of mocks")
+    # Matplotlib's labels for minor ticks collide when the range is narrow.
+    ticks = {float(f"{x:.2g}") for x in np.geomspace(forms.edges[0], forms.edges[-1], 8)}
+    ax.set_xticks(sorted(ticks), [f"{x:g}" for x in sorted(ticks)])
+    ax.set_xticks([], minor=True)
     ax.legend()
     return figure
 
@@ -100,11 +110,13 @@ def information_figure(information: Information) -> Figure:
     """The information that components claim (the paper's Fig. 2), and what calibration leaves."""
     figure, ((claimed, calibrated),) = panels(1, 2, height=3.4)
     claimed.plot(information.counts, information.claimed, ".-")
-    claimed.set(title="Claimed by Hartlap's likelihood", ylabel="share of the last")
-    calibrated.plot(information.counts, information.calibrated, ".-", label="PCA")
+    claimed.set(
+        title="As claimed with Hartlap's factor", ylabel="information, relative to the last"
+    )
+    calibrated.plot(information.counts, information.calibrated, ".-", label="principal components")
     for colour, (name, share) in zip(COLOURS[1:], information.others.items(), strict=False):
         calibrated.axhline(share, color=colour, ls="--", label=name)
-    calibrated.set(title="Calibrated", ylabel="share of the best")
+    calibrated.set(title="With calibrated error bars", ylabel="information, relative to the best")
     calibrated.legend()
     for ax in (claimed, calibrated):
         ax.set(xlabel="components", ylim=(0, None))
@@ -129,33 +141,34 @@ def offset_figure(offset: Offset) -> Figure:
 
 def coverage_figure(coverages: dict[str, Coverage]) -> Figure:
     """Coverage against credibility. A calibrated likelihood lies on the diagonal."""
-    figure, ((ax,),) = panels(1, 1, width=8, height=4)
+    figure, ((ax,),) = panels(1, 1, height=4)
     ax.plot([0, 1], [0, 1], color="black", lw=0.8)
-    for name, coverage in coverages.items():
-        ax.plot(CURVE, coverage.curve, label=name)
-    ax.set(xlabel="credibility", ylabel="coverage", aspect="equal", xlim=(0, 1), ylim=(0, 1))
-    ax.legend(loc="center left", bbox_to_anchor=(1.02, 0.5))
+    for coverage in coverages.values():
+        ax.plot(CURVE, coverage.curve, label=coverage.description)
+    ax.set(xlabel="probability within the credible region", xlim=(0, 1))
+    ax.set(ylabel="share of mocks with the truth inside", ylim=(0, 1))
+    figure.legend(loc="outside right center")
     return figure
 
 
-def bias_figure(
-    biases: Sequence[Bias], titles: Sequence[str] | None = None, columns: int = 4
-) -> Figure:
-    """Histograms of best fits to the mocks and to Gaussian draws (the paper's Fig. 5)."""
-    columns = min(columns, len(biases))
-    figure, axes = panels(-(-len(biases) // columns), columns, height=2.6)
-    titles = titles or ["jointly" if bias.jointly else "alone" for bias in biases]
+def bias_figure(biases: Sequence[Bias], titles: Sequence[str], columns: int = 5) -> Figure:
+    """Histograms of best fits to the mocks and to Gaussian draws (the paper's Fig. 5).
+
+    Each axis is in units of its own scatter, which keeps the tick labels short for any parameter.
+    """
+    rows = -(-len(biases) // columns)
+    columns = -(-len(biases) // rows)
+    figure, axes = panels(rows, columns, height=1.7 + 0.9 / rows)
     for ax, bias, title in zip(axes.flat, biases, titles, strict=False):
-        _draw_bias(ax, bias, title)
+        edges = (bias.edges - bias.truth) / bias.scatter
+        ax.stairs(bias.mocks_histogram, edges, fill=True, alpha=0.5, label="mocks")
+        ax.stairs(bias.gaussian_histogram, edges, color=COLOURS[1], label="Gaussian draws")
+        ax.axvline(0, color="black", ls=":", label="truth")
+        ax.set_title(fill(title.replace("--", " "), 120 // columns), size=9, parse_math=False)
+        ax.locator_params(axis="x", nbins=4, integer=True)
+        ax.set_yticks([])
     for ax in axes.flat[len(biases) :]:
         ax.set_axis_off()
+    figure.supxlabel("best fit − truth, in standard deviations of the fits", size=10)
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
-
-
-def _draw_bias(ax: Any, bias: Bias, title: str) -> None:
-    ax.stairs(bias.mocks_histogram, bias.edges, fill=True, alpha=0.5, label="mocks")
-    ax.stairs(bias.gaussian_histogram, bias.edges, color=COLOURS[1], label="Gaussian draws")
-    ax.axvline(bias.truth, color="black", ls=":", label="truth")
-    ax.set_title(f"{title}\np = {bias.t_p_value:.2f} (t), {bias.ks_p_value:.2f} (KS)", fontsize=9)
-    ax.set(xlabel=f"${label(bias.parameter)}$", yticks=[])

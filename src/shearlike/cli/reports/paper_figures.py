@@ -15,6 +15,7 @@ from shearlike.numerics.regions import LEVELS
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import Layout
 
+SYMBOLS = {"omega_m": "Ωm", "sigma_8": "σ8"}
 PAIRS = ((3, 3), (3, 5), (3, 10), (5, 5), (10, 10))
 
 
@@ -25,35 +26,65 @@ def paper_figures(
     biases = [(name, bias) for name, listed in reproduction.biases.items() for bias in listed]
     figures = [
         (
-            "ξ± of the first bin: the mocks' mean with shape noise, the 16th and 84th percentiles "
-            "without it, and the theory.",
+            "ξ± of the first redshift bin: the mocks' mean with shape noise, and the theory. The "
+            "band holds 68% of the mocks without shape noise. The mean is ragged because this "
+            "bin's signal is far weaker than its noise.",
             _correlations(ensemble, layout),
         ),
         (
-            "Information on Ωm and σ8 against the number of components, from the Fisher matrix. "
-            "The right panel is not in the paper.",
+            "Information on Ωm and σ8 (the inverse area of their contour, from the Fisher matrix) "
+            "against the number of principal components. The right panel, which is not in the "
+            "paper, widens the contours until they hold the truth as often as they claim.",
             draw.information_figure(reproduction.information),
         ),
-        ("ξ+ of bins (2, 2) at 159′, with shape noise.", _marginal(ensemble, layout)),
         (
-            "Skewness and kurtosis of ξ+, and of all points before and after PCA.",
+            "The distribution of one skewed point over the mocks: ξ+ of redshift bins (2, 2) at "
+            "159′, with shape noise. The Edgeworth series adds its skewness and kurtosis to a "
+            "Gaussian.",
+            _marginal(ensemble, layout),
+        ),
+        (
+            "Above, the skewness and excess kurtosis of ξ+ for five pairs of redshift bins. "
+            "Below, their histograms for all the points, and for the principal components that "
+            "are used or discarded.",
             _moments(ensemble, layout, reproduction),
         ),
         (
-            "Best fits of one parameter at a time. Without shape noise they use 40 components.",
-            draw.bias_figure([bias for _, bias in biases], [name for name, _ in biases], columns=2),
+            "Best fits of one parameter at a time, to the mocks and to Gaussian draws with the "
+            "same covariance. If the two agree, non-Gaussianity does not bias the fit. Without "
+            "shape noise the fits use 40 principal components.",
+            draw.bias_figure(
+                [bias for _, bias in biases],
+                [
+                    f"{SYMBOLS[b.parameter]}, {name}: p = {b.t_p_value:.2f} (t), "
+                    f"{b.ks_p_value:.2f} (KS)"
+                    for name, b in biases
+                ],
+                columns=2,
+            ),
         ),
-        ("The KS test of each component in one fold, with shape noise.", _ks(reproduction)),
         (
-            "Two-sample tests on held-out mocks, for 150 components.",
+            "Kolmogorov–Smirnov p-values of each principal component, with shape noise: draws from "
+            "each density against the mocks that were held out for testing, and against those that "
+            "it was fitted to. Every density fails on held-out mocks for the last components, as "
+            "the training mocks themselves do, because those components fit the training noise.",
+            _ks(reproduction),
+        ),
+        (
+            "How far draws from each density lie from mocks that it was not fitted to, for 150 "
+            "components. Lower is better, and “null” compares two sets of mocks.",
             draw.densities_figure(reproduction.validation),
         ),
         (
-            "The same tests against the number of components.",
+            "The same distances for the Gaussian, against the number of components. The line "
+            "marks the fewest that do as well as all of them.",
             draw.scan_figure(reproduction.scans[NOISY]),
         ),
         (
-            "68% and 95% regions for 150 and 770 components. The right panel is not in the paper.",
+            "68% and 95% regions from a Gaussian likelihood with Hartlap's factor, on 150 "
+            "components (G150) and on all 770 points (G770). The right panel, which is not in the "
+            "paper, widens them until they hold the truth as often as they claim. Using all "
+            "points is then the worst choice.",
             _contours(
                 reproduction,
                 ["G150", "G770"],
@@ -61,7 +92,8 @@ def paper_figures(
             ),
         ),
         (
-            "The Gaussian and Edgeworth densities in 150 components.",
+            "The same regions from the Gaussian (G150) and the Edgeworth density (E150), on 150 "
+            "components.",
             _contours(reproduction, ["G150", "E150"]),
         ),
     ]
