@@ -79,7 +79,7 @@ def calibrated_fit(
     published, theories = at_peak.likelihoods(matrices=True), fitted_vectors(at_peak)
     stages, noises, residuals = analysis.likelihoods, {}, {}
     chi2: dict[str, float] = {}
-    sample = random.choice(model.points)
+    sample = model.points[random.integers(len(model.points))]
     for name, theory in theories.items():
         if name in at_peak.results:
             residuals[name] = stages[name].data.values - stages[name].fit_at(peak)
