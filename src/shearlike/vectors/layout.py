@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -104,6 +105,11 @@ class Window(NamedTuple):
         return cls(ell, weights / weights.sum())
 
 
+@lru_cache(maxsize=1000)  # every pair of bins in every mock has the same bands
+def _window_of_modes(lower: float, upper: float) -> Window:
+    return Window.over_band(lower, upper, lambda ell: 2 * ell + 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Layout:
     """What each point of a data vector is: its statistic, its two redshift bins and its scale.
@@ -202,7 +208,7 @@ class Layout:
         """The same points, with each C_ℓ an average over its band, weighted by 2ℓ + 1 modes."""
         spectra = [n for n, k in self.kinds.items() if not (k.angular or k in FILTERED)]
         windows = [
-            Window.over_band(lower, upper, lambda ell: 2 * ell + 1) if name in spectra else None
+            _window_of_modes(lower, upper) if name in spectra else None
             for name, lower, upper in zip(self.statistic, self.lower, self.upper, strict=True)
         ]
         return replace(self, windows=windows) if any(windows) else self
