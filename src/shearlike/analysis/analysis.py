@@ -47,13 +47,18 @@ DERIVED = [(COSMOLOGY, name) for name in ("omega_m", "sigma_8", "s_8")]
 class Analysis:
     """A model, data, cuts, mocks, a likelihood and priors: everything that defines a posterior.
 
-    Set-up checks that they belong together, and prints what it chose. An analysis pickles, so it
-    can be sent to any pool of workers.
+    Making one checks that they belong together, and prints the choices that were made. It can be
+    pickled, and so sent to a pool of processes.
+
+    Its methods take a point in parameter space either as an array of the k varied parameters, in
+    the order of `parameters`, or as a dict by name. Those with the argument `points` also take n
+    points at once, as an (n, k) array, and share them among all cores.
 
     Parameters
     ----------
     model : ShearModel or callable
-        A function must take each parameter as a keyword, and return the theory for all of `data`.
+        What predicts the data. A function of your own must take each parameter as a keyword, and
+        return the theory for all of `data`.
     data : Measurement
         The p points to fit, usually with their covariance.
     priors : dict
@@ -76,7 +81,9 @@ class Analysis:
         The k varied parameters, in the order of every point and matrix. A name that two of them
         share is written `section--name`.
     start : (k,) array
+        The point at which fits and chains start, and at which derivatives are taken by default.
     limits : (k, 2) array
+        The lowest and highest value that the prior allows for each parameter.
     workers : int or None
         The most processes that `sample`, or a call with many points, may use. None allows all.
 
@@ -156,7 +163,10 @@ class Analysis:
 
     @property
     def likelihoods(self) -> dict[str, LikeStage]:
-        """Our own likelihoods by name, each with its `data`, `covariance` and `likelihood`."""
+        """The likelihoods by name, each with its `data`, `covariance` and `likelihood`.
+
+        There is one, called "shear", unless an ini file has several. Other codes' are not listed.
+        """
         return {stage.options.like_name: stage for stage in self.row.of_type(LikeStage)}
 
     @property
@@ -167,15 +177,15 @@ class Analysis:
         return stages[0].data
 
     def theory(self, points: Points) -> Array:
-        """The prediction after cuts and before compression, which is NaN where the model fails.
+        """Predict the p data points that are left after cuts, before any compression.
 
-        A point of shape (k,) gives (p,), and (n, k) gives (n, p). Here and below, a dict by name
-        serves as well as an array. Several likelihoods' vectors are joined in the order they run.
+        One point gives shape (p,), and n points give (n, p). The prediction is NaN where the model
+        does not exist. With several likelihoods, their vectors are joined in the order they run.
         """
         return np.asarray(self._at(partial(self._theories, self._theory_size), points))
 
     def log_likelihood(self, points: Points) -> Any:
-        """ln L without constants: a number for (k,), and (n,) for (n, k), on all cores.
+        """ln L without its constant terms: a number for one point, or shape (n,) for n points.
 
         It is −∞ where the model does not exist, as for a negative density of dark matter.
         """
@@ -191,7 +201,10 @@ class Analysis:
         return self._at(self._log_posteriors, points)
 
     def prior_transform(self, unit: ArrayLike) -> Array:
-        """From the unit cube to the parameters, as nested samplers need: (k,) or (n, k)."""
+        """Map points of the unit cube to parameters that follow the prior, as nested samplers need.
+
+        The result has the shape of `unit`, which is (k,) or (n, k).
+        """
         cube = np.asarray(unit, dtype=float)
         columns = zip(self.row.varied, np.atleast_2d(cube).T.tolist(), strict=True)
         return np.array([p.quantiles(column) for p, column in columns]).T.reshape(cube.shape)
@@ -208,9 +221,10 @@ class Analysis:
         return np.asarray((expansion.coefficients[1:] * scale).T)
 
     def fisher(self, point: Points | None = None, *, priors: bool = True) -> Array:
-        """The (k, k) Fisher matrix at a point, or at the start. Its inverse is their covariance.
+        """The (k, k) Fisher matrix at a point, or at the start.
 
-        It allows for an estimated covariance as a chain would. With `priors`, a Gaussian prior
+        Its inverse approximates the covariance of the parameters. If the data's covariance comes
+        from mocks, the errors are widened as a chain's would be. With `priors`, each Gaussian prior
         adds 1/σ², as in CosmoSIS's `fisher` sampler. Flat priors add nothing.
         """
         centre = self._one_point(point)
@@ -222,12 +236,17 @@ class Analysis:
         return np.asarray(matrix + priors * np.diag(curvature))
 
     def best_fit(self, start: Points | None = None) -> Array:
-        """The (k,) point of highest posterior that can be reached from `start`."""
+        """Climb from `start` to a peak of the posterior, and return that (k,) point."""
         with one_blas_thread():
             return find_peak(self.problem(self._one_point(start), needs_vectors=False))
 
     def goodness_of_fit(self, point: Points) -> dict[str, Goodness]:
-        """For each of `likelihoods`: χ², the degrees of freedom and the signal-to-noise ratio."""
+        """A quick measure of how well the model fits at a point, such as the best fit.
+
+        The result is a dict with an entry for each of `likelihoods`. Each entry has `chi2`,
+        `degrees_of_freedom` and `signal_to_noise`, and prints as a sentence. For a calibrated
+        p-value, use `Report`.
+        """
         centre, fits = self._one_point(point), {}
         if (state := self.row.run(centre)) is None:
             raise InputError("the model fails at that point. Choose another.")
@@ -258,12 +277,22 @@ class Analysis:
         return CovarianceModel(self.row, state, like.fitted.only_suffix())(layout, options, terms)
 
     def sample(self, sampler: Sampler = "hmc", **options: Any) -> Chain:
-        """Sample the posterior until it has converged.
+        """Sample the posterior, on all cores, until the chain has converged.
 
-        "hmc" is exact, and "dali" samples an expansion of the likelihood. `options` are those of
-        their ini sections, such as `effective_samples=10_000` and `seed`. The chain has a column
-        for each varied and derived parameter, as in `chain["S_8"]`. "hmc" searches the prior for
-        every mode, and gives ln of the evidence as `chain.log_z`.
+        Parameters
+        ----------
+        sampler : {"hmc", "dali"}
+            "hmc" is exact: it searches the prior for modes, and gives ln of the evidence as
+            `chain.log_z`. "dali" samples an approximation to the likelihood, with far fewer calls.
+        **options
+            Those of the sampler's section in an ini file, such as `effective_samples=2000` for a
+            shorter run, or `seed=1` for a repeatable one.
+
+        Returns
+        -------
+        Chain
+            It has a column for each varied and derived parameter, as in `chain["S_8"]`. Check
+            `chain.converged`, since a run also ends when it reaches `max_samples`.
         """
         check_choice("sampler", sampler, Sampler)
         chosen = (HmcOptions if sampler == "hmc" else DaliOptions).parse(options)
