@@ -19,7 +19,9 @@ from shearlike.formats.copies import Stored, write_copy
 from shearlike.formats.origin import Origin
 from shearlike.formats.sources import published_bin_average
 from shearlike.stages.xi import XiOptions, XiStage
-from support import files
+from shearlike.vectors.layout import GAMMA_T, W_THETA
+from shearlike.vectors.spectra import ARCMIN, ordered_pairs
+from support import files, lenses
 from support.blinding import key_with, refitted
 from support.pipelines import ROOT, foreign
 
@@ -123,6 +125,22 @@ def test_noiseless_data_become_the_theory_at_the_shifted_s8_cut_points_included(
     cut = sl.Analysis(model, data.cut(xim=(10, 200)), priors)
     with pytest.raises(sl.InputError, match="Build it on the uncut data"):
         blind(cut, tmp_path / "other.fits", data_file=source)
+
+
+def test_pairs_of_lens_bins_that_are_not_fitted_are_shifted_too(tmp_path):
+    pairs = {GAMMA_T: ordered_pairs(2, 3), W_THETA: ((1, 1), (2, 2))}
+    layout = lenses.layout_of(pairs, np.geomspace(5, 100, 3) * ARCMIN)
+    options = {"bin_average": False, "backend": "eisenstein_hu", "non_limber": False}
+    model = sl.ShearModel(lenses.SOURCES, layout, lenses=lenses.LENSES, **options)
+    fixed = OTHERS | lenses.BIAS | {"omega_m": 0.3}
+    theory = model(fixed, S_8=0.8)
+    data = sl.Measurement(layout, theory, np.diag(0.05 * theory) ** 2)
+    cuts = {"data_sets": "gammat", "cut_lens_bins": 1}
+    analysis = sl.Analysis(model, data, fixed | {"S_8": (0.6, 1.1)}, **cuts)
+    source, out, before = twopoint(tmp_path, data), tmp_path / "out.fits", analysis.theory([0.7])
+    blind(analysis, out, data_file=source, same_shift_as=key_with(tmp_path, 0.05))
+    np.testing.assert_allclose(sl.read_data(out).values, model(fixed, S_8=0.85), rtol=1e-4)
+    assert same_bits(analysis.theory([0.7]), before)
 
 
 def test_shifts_are_random_within_three_standard_deviations(tmp_path, monkeypatch):

@@ -5,19 +5,26 @@ All that is computed here describes the unblinded data, so it is called only wit
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
 
 import numpy as np
 
 from shearlike.analysis.analysis import Analysis
 from shearlike.analysis.checks import B_MODES
 from shearlike.analysis.like import LikeStage
+from shearlike.analysis.rescale import RescaleStage
 from shearlike.errors import InputError, UnphysicalError
 from shearlike.numerics.arrays import Array, Indices
 from shearlike.numerics.derivatives import secants
+from shearlike.stages.calibration import CalibrationStage
+from shearlike.stages.filtered import FilteredStage
+from shearlike.stages.limber import LimberStage
 from shearlike.stages.parameters import COSMOLOGY
-from shearlike.stages.row import Context, StageRow
+from shearlike.stages.row import Context, Stage, StageRow, run_stages
 from shearlike.stages.state import SECTION_OF, State, section_of
 from shearlike.stages.theory_vector import TheoryReader
+from shearlike.stages.xi import XiStage
 from shearlike.theory.parameter_names import ALTERNATIVES
 from shearlike.vectors.layout import Layout
 
@@ -47,7 +54,7 @@ class BestFit:
 
     def __init__(self, analysis: Analysis, likes: Sequence[LikeStage]) -> None:
         self._row, self._likes = analysis.row, likes
-        self._context = Context(self._row, max(map(self._row.stages.index, likes)))
+        self._stages = _stages_for_all_pairs(self._row, max(map(self._row.stages.index, likes)))
         self._amplitude = amplitude_index(self._row)
         self.point = analysis.best_fit()
 
@@ -117,8 +124,8 @@ class BestFit:
         return self._theory(self._state(point)) - self._theory(self._state(self.point))
 
     def _state(self, point: Array) -> State:
-        changes = dict(zip(self._row.varied_keys, point.tolist(), strict=True))
-        if (state := self._context.run_earlier(changes)) is None:
+        state = self._row.new_state(zip(self._row.varied_keys, point.tolist(), strict=True))
+        if not run_stages(self._stages, state):
             raise UnphysicalError("the model fails.")
         return state
 
@@ -159,6 +166,25 @@ class BestFit:
             elif kind in B_MODES:
                 suffixes[name] = None
         return suffixes
+
+
+def _stages_for_all_pairs(row: StageRow, count: int) -> list[Stage[Any]]:
+    """The theory's stages among the first `count`, made to predict every pair of bins.
+
+    To save time, the projection skips pairs of bins that are not fitted. Copies of it and of the
+    later stages are therefore prepared again, in a row that has no likelihood.
+    """
+    stages = [s for s in row.stages[:count] if not isinstance(s, LikeStage | RescaleStage)]
+    if not any(isinstance(stage, LimberStage) and stage.lenses for stage in stages):
+        return stages
+    by_pair = (LimberStage, XiStage, FilteredStage, CalibrationStage)
+    stages = [deepcopy(stage) if isinstance(stage, by_pair) else stage for stage in stages]
+    alone, state = StageRow(stages, row.parameters), row.new_state((), recording=True)
+    for position, stage in enumerate(stages):
+        if isinstance(stage, by_pair):
+            stage.prepare(state, Context(alone, position))
+        stage.run(state)
+    return stages
 
 
 def _s8(state: State) -> float:
