@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ REMEDIES = {
     ),
 }
 
+TIME_TO_FORWARD = 0.5  # seconds: on an abort, mpirun drops any output that it has not yet shown
 # How `stop` ends the job that is running. The last entry is the one in force.
 _endings: list[Callable[[BaseException], NoReturn]] = []
 
@@ -72,6 +74,7 @@ def exit_now(error: BaseException | None = None) -> NoReturn:
             sys.stderr.write(f"{describe(error)}\n")
         sys.stderr.flush()
     if world := running_world():
+        time.sleep(TIME_TO_FORWARD)
         world.Abort(1)
     os._exit(1)
 

@@ -14,7 +14,7 @@ def set_aside(paths: Iterable[Path]) -> None:
 
 
 def restore(paths: Iterable[Path]) -> list[Path]:
-    """Put back the files that were set aside, and list them. Several processes may try at once."""
+    """Put back the files that were set aside, and list them."""
     restored = []
     for path in paths:
         with suppress(FileNotFoundError, NotADirectoryError):

@@ -12,7 +12,7 @@ import numpy as np
 
 from shearlike.errors import InputError, blame
 from shearlike.jobs import resuming, set_aside
-from shearlike.jobs.locks import in_use, sole_writer
+from shearlike.jobs.locks import in_use, locked, sole_writer
 from shearlike.jobs.resuming import POINTS, START_AGAIN, EarlierRun
 from shearlike.messages import say
 from shearlike.plugin.internals import (
@@ -80,15 +80,18 @@ def release_earlier_outputs(run: Run) -> None:
 def restore_earlier_outputs(run: Run, output: Any) -> None:
     """After a fault, put back the files that the present sampler replaced, if it wrote nothing."""
     results, records = _files_of_sampler(run)
-    # A FITS file has a header from the start.
-    written = (set_aside.has_content(path) for path in results if path.suffix != ".fits")
-    if getattr(output, "begun_sampling", False) or any(written):
-        return release_earlier_outputs(run)
-    if restored := set_aside.restore(results):
-        for record in records:
-            record.unlink(missing_ok=True)  # it describes the run that failed
-        set_aside.restore(records)
-        say(f"The run wrote no samples, so the earlier {restored[0]} is kept.")
+    with ExitStack() as turn:
+        if run.mpi and results:  # several ranks may meet the fault at once
+            turn.enter_context(locked(results[0].with_name(f".{results[0].name}.fault.lock")))
+        # A FITS file has a header from the start.
+        written = (set_aside.has_content(path) for path in results if path.suffix != ".fits")
+        if getattr(output, "begun_sampling", False) or any(written):
+            release_earlier_outputs(run)
+        elif restored := set_aside.restore(results):
+            for record in records:
+                record.unlink(missing_ok=True)  # it describes the run that failed
+            set_aside.restore(records)
+            say(f"The run wrote no samples, so the earlier {restored[0]} is kept.")
 
 
 def _files_of_sampler(run: Run) -> tuple[list[Path], list[Path]]:
