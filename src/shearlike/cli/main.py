@@ -43,4 +43,6 @@ for command in (
     reproduce,
     path,
 ):
-    app.command()(plain_errors()(command))
+    # Left to itself, the list of commands cuts each summary short.
+    summary = (command.__doc__ or "").partition("\n")[0]
+    app.command(short_help=summary)(plain_errors()(command))
