@@ -38,7 +38,8 @@ html_copy_source = False
 
 # Methods that one part of the library offers to another, and that users have no need of.
 INTERNAL = re.compile(
-    r"check\w*|with_(priors|usual_names|band_edges)|stages|of_row|problem|set_fit|log_ratio"
+    r"check\w*|with_(priors|usual_names|\w+_edges|bands_averaged)|stages|of_row|problem"
+    r"|set_fit|log_ratio"
     r"|log_likelihood_of_residuals|columns_for|relabelled|stretched|has_shear_spectra|file_name"
     r"|typical_\w+|relative_error|quadrature|highest_multipole|marginals|standardises|axes"
     r"|count|index|add_note|with_traceback"
