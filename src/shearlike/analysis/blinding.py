@@ -144,6 +144,10 @@ def unblind(path: str | Path, key: str | Path, out: str | Path) -> float:
     -------
     float
         The hidden shift: the blinded S8 minus the true one.
+
+    Examples
+    --------
+    >>> shift = unblind("blinded.fits", "euclid.key", "unblinded.fits")  # doctest: +SKIP
     """
     secret, out = read_key(key), locate(out)
     with blame(path):
