@@ -33,16 +33,16 @@ napoleon_use_rtype = False
 
 html_theme = "furo"
 html_title = f"shearlike {release}"
+html_theme_options = {"light_css_variables": {"code-font-size": "72%"}}  # 100 columns fit
 html_show_copyright = False
 html_copy_source = False
 
 # Methods that one part of the library offers to another, and that users have no need of.
 INTERNAL = re.compile(
-    r"check\w*|with_(priors|usual_names|\w+_edges|bands_averaged)|stages|of_row|problem"
-    r"|set_fit|log_ratio"
+    r"check\w*|with_(?!mock_as_data)\w+|stages|of_row|problem|outcomes|set_fit|log_ratio|compress"
     r"|log_likelihood_of_residuals|columns_for|relabelled|stretched|has_shear_spectra|file_name"
     r"|typical_\w+|relative_error|quadrature|highest_multipole|marginals|standardises|axes"
-    r"|count|index|add_note|with_traceback"
+    r"|count|index|add_note"
 )
 
 

@@ -25,6 +25,10 @@ NUMBER = re.compile(r"-?\d+\.?\d*(?:e[-+]?\d+)?")
 SHORT_CHAINS = (
     "hmc.effective_samples=1000 hmc.searches=0 dali.effective_samples=1000 dali.checks=10"
 )
+FEWER_PARAMETERS = " ".join(
+    f"cosmological_parameters.{fixed}"
+    for fixed in ("omch2=0.1", "ombh2=0.022", "h0=0.7", "n_s=0.96")
+)
 # The code runs as it is shown, but on less work: each pattern gets its replacement.
 SHRUNK = {
     "sh": {
@@ -33,7 +37,7 @@ SHRUNK = {
         r"--count \d+": "--count 1",
         r"^shearlike reproduce.*": "shearlike reproduce --help",  # test_assessment.py runs it
         r"(cosmosis (--mpi )?\S+\.ini)( -p)?": rf"\1 -p {SHORT_CHAINS}",
-        r"(kids1000\w*\.ini -p)": r"\1 runtime.sampler=hmc",
+        r"(kids1000\w*\.ini|mine/pipeline\.ini) -p": rf"\1 -v {FEWER_PARAMETERS} -p",
     },
     "python": {
         r"\.sample\((\w+=\d+(, )?)*\)": ".sample(effective_samples=1000, searches=0, seed=0)"
@@ -73,6 +77,16 @@ def test_the_pages_of_options_are_current():
 def test_the_table_of_the_api_has_every_public_name():
     listed = re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text())
     assert sorted(listed) == sorted(shearlike.__all__)
+
+
+def test_the_readme_quotes_the_published_analyses_as_their_page_has_them():
+    rows = re.findall(r"^\| [^|]+(\| 0\.\d+ ± .*)$", (ROOT / "README.md").read_text(), re.M)
+    assert rows
+    assert [row for row in rows if row not in (ROOT / "docs/pipelines.md").read_text()] == []
+
+
+def test_the_citation_file_has_this_version():
+    assert f"\nversion: {shearlike.__version__}\n" in (ROOT / "CITATION.cff").read_text()
 
 
 def assert_same_output(printed, shown):
