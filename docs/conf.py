@@ -27,8 +27,9 @@ smartquotes = False  # it would turn the -- of `section--name` and of flags into
 
 autodoc_typehints = "none"  # the docstrings give the types, with their shapes
 autodoc_member_order = "bysource"
-autodoc_preserve_defaults = True
-napoleon_use_ivar = True
+# These keep two parameters that share a description together, and list attributes in the same way.
+napoleon_use_param = False
+napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_rtype = False
 
 html_theme = "furo"

@@ -135,7 +135,7 @@ def command_row(parameter):
     value = parameter.default
     if parameter.required:
         shown = "needed"
-    elif value is None or value is False:
+    elif value is None or value is False or value == "":
         shown = ""
     else:
         shown = "on" if value is True else f"`{' '.join(map(str, np.atleast_1d(value)))}`"
