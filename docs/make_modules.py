@@ -127,7 +127,8 @@ def as_typed(parameter):
     if is_argument(parameter):
         return value.removesuffix("...") + "..." * (parameter.nargs == -1)
     if parameter.is_flag:
-        return " / ".join(parameter.opts + parameter.secondary_opts * bool(parameter.default))
+        opposites = [] if parameter.default is False else parameter.secondary_opts
+        return " / ".join(parameter.opts + opposites)
     return f"{parameter.opts[0]} {value}"
 
 
