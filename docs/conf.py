@@ -17,7 +17,7 @@ release = shearlike.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/*.md", "data/**.md", "tests/data/README.md"]
-exclude_patterns = [".*", "output", "shared", "src"]
+exclude_patterns = [".*", "output", "src"]
 
 myst_enable_extensions = ["html_image"]
 myst_heading_anchors = 4
