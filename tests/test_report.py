@@ -86,6 +86,12 @@ def test_evidence_is_compared_only_under_the_same_likelihood():
     first, (_, analysis) = report.chains[0], chains["first"]
     volume = 2 * np.pi / np.sqrt(np.linalg.det(analysis.fisher())) / 60**2
     assert first.log_evidence == pytest.approx(np.log(volume) - first.chi2 / 2, abs=0.05)
+    axes = [chains["first"][0].mean(name) + np.linspace(-8, 8, 60) for name in ("S_8", "slope")]
+    grid = np.reshape(np.meshgrid(*axes), (2, -1)).T
+    heights = analysis.log_posterior(grid)
+    chain = sl.Chain(analysis.parameters, grid, heights, weights=np.exp(heights), method="grid")
+    (on_grid,) = sl.Report((chain, analysis), simulations=100).chains
+    assert on_grid.log_evidence == pytest.approx(first.log_evidence, abs=0.05)
     narrow, covariance, cuts = report.comparisons
     assert narrow.log_bayes_factor == pytest.approx(np.log(3), abs=0.05)
     assert (covariance.log_bayes_factor, cuts.log_bayes_factor) == (None, None)

@@ -150,10 +150,11 @@ def examine(
     tests: list[Test] = []
     curves: list[FittedCurves] = []
     if analysis is None:
-        notes.append(
-            f"There is no goodness of fit, and the maximum is the chain's best sample, because "
-            f"{pipeline.absence}"
-        )
+        notes.append(f"There is no goodness of fit, because {pipeline.absence}")
+        if np.isfinite(chain.posterior).all():
+            notes.append(
+                "The maximum is the chain's best sample, so it and its interval are noisy."
+            )
     else:
         peak = analysis.best_fit(check_same_posterior(chain, analysis))
         model = QuadraticModel(analysis, chain, state_at(analysis, peak), random)

@@ -17,7 +17,9 @@ def evidence_of(chain: Chain, analysis: Analysis, random: np.random.Generator) -
     """Bridge sampling (Meng and Wong 1996) between the chain and a Gaussian that resembles it."""
     prior = analysis.problem(chain.samples[0, : chain.varied], needs_vectors=False).prior
     # The Gaussian is fitted to other samples than those that it is compared with.
-    early, late = np.split(chain.draw(2 * DRAWS, random), 2)
+    rows = chain.draw(2 * DRAWS, random)
+    # Weighted points, such as a grid's, come in an order that would leave each half lopsided.
+    early, late = np.split(rows if chain.weights is None else random.permutation(rows), 2)
     gaussian = Gaussians.around([prior.unbounded(chain.samples[early, : chain.varied])], [0.0])
 
     def log_ratios(u: Array, log_posteriors: Array) -> Array:

@@ -95,7 +95,8 @@ def _draw_strip(
         lower.plot(x[rows], residuals[rows], "o", ms=dot, color=colour)
     # Cut points may be far from the model, so the kept ones set the range.
     kept = here[curves.kept[here]] if curves.kept[here].any() else here
-    ends = np.nan_to_num([data[kept] - errors[kept], data[kept] + errors[kept], theory[kept]])
+    bars = np.nan_to_num(errors[kept])
+    ends = np.nan_to_num([data[kept] - bars, data[kept] + bars, theory[kept]])
     low, high = min(ends.min(), 0), max(ends.max(), 0)
     span, reach = (high - low) or 1.0, max(3.5, 1.1 * np.abs(np.nan_to_num(residuals[kept])).max())
     upper.set(xlim=(0, len(series)), ylim=(low - 0.05 * span, high + 0.18 * span), xticks=[])

@@ -36,7 +36,7 @@ def with_errors(centre: float | None, interval: tuple[float, float] | None) -> s
 
 def number(value: float | None, form: str = ".1f") -> str:
     """Nothing if there is none."""
-    return "" if value is None else f"{value:{form}}".replace("-", "−")
+    return "" if value is None else f"{value:{form.replace('.', 'z.')}}".replace("-", "−")
 
 
 def p_value(value: float | None, simulations: int | None = None) -> str:
@@ -45,6 +45,15 @@ def p_value(value: float | None, simulations: int | None = None) -> str:
         return ""
     bound = "≤ " if simulations and math.isclose(value, 1 / (simulations + 1)) else ""
     return bound + format(value, ".2f" if value >= 0.1 else ".3f" if value >= 0.001 else ".1g")
+
+
+def shift(pair: Comparison) -> str:
+    """To two digits of the first result's error."""
+    if not (pair.shift and pair.shift_in_sigma):
+        return number(pair.shift, "g")
+    error = pair.shift / pair.shift_in_sigma
+    value, _, _, power = rounded(pair.shift, pair.shift - error, pair.shift + error)
+    return ("+" * (float(value) > 0) + value + f"e{power}" * bool(power)).replace("-", "−")
 
 
 def sigma(value: float | None) -> str:
@@ -114,7 +123,7 @@ def comparison(pair: Comparison) -> str:
     parts = [f"{pair.second} against {pair.first}:"]
     if pair.shift is not None:
         parts.append(
-            f"{pair.parameter} shifts by {number(pair.shift, '+.2g')} "
+            f"{pair.parameter} shifts by {shift(pair)} "
             f"({number(pair.shift_in_sigma, '+.1f')}σ of {pair.first})."
         )
     tensions = [f"{sigma(pair.tension)} in {pair.parameter}"] * (pair.tension is not None)
