@@ -15,12 +15,13 @@ from shearlike import blind, unblind
 from shearlike.analysis import blinding
 from shearlike.cli.main import app
 from shearlike.formats.blinding_key import read_key
+from shearlike.formats.copied_table import write_copied_table
 from shearlike.formats.copies import Stored, write_copy
 from shearlike.formats.origin import Origin
 from shearlike.formats.sources import published_bin_average
 from shearlike.stages.xi import XiOptions, XiStage
-from shearlike.vectors.layout import GAMMA_T, W_THETA
-from shearlike.vectors.spectra import ARCMIN, ordered_pairs
+from shearlike.vectors.layout import COSEBIS, GAMMA_T, SHEAR_CL, W_THETA
+from shearlike.vectors.spectra import ARCMIN, AngularRange, ordered_pairs
 from support import files, lenses
 from support.blinding import key_with, refitted
 from support.pipelines import ROOT, foreign
@@ -448,6 +449,18 @@ def test_other_formats_get_the_same_shift_in_their_own_order(tmp_path, written):
     restored = sl.Analysis.from_ini(pipeline(tmp_path, back, like, xi=options)).data
     assert same_bits(restored.values, before.values)
     assert not restored.blinded
+
+
+def test_a_table_keeps_bare_vectors_and_the_conventions_of_spectra(tmp_path):
+    modes = sl.Layout.unlabelled(3)
+    ranged = replace(modes.renamed(COSEBIS), angular_ranges={"En": AngularRange(2, 300, 0)})
+    for layout in (modes, ranged, replace(modes.renamed(SHEAR_CL), spin_factor=True)):
+        data = sl.Measurement(layout, [0.1, 1 / 3, -2e-9], blinded=True)
+        write_copied_table(tmp_path / "table.txt", data, Origin(), "arcmin")
+        found = sl.read_data(tmp_path / "table.txt")
+        assert same_bits(found.values, data.values)
+        for name in ("kinds", "spin_factor", "angular_ranges"):
+            assert getattr(found.layout, name) == getattr(layout, name)
 
 
 def test_a_published_file_keeps_its_surveys_choice_of_bin_average(surveys, tmp_path):

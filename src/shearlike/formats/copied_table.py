@@ -1,17 +1,20 @@
 """The text table into which data are copied when their own format cannot be rewritten."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from shearlike.errors import InputError
 from shearlike.formats.files import check_bytes, reading
-from shearlike.formats.labelled import labelled, statistic_codes
+from shearlike.formats.labelled import KINDS, labelled, statistic_codes
 from shearlike.formats.origin import Origin
 from shearlike.formats.tables import parse_table
 from shearlike.formats.units import radians_per
 from shearlike.vectors.layout import UNLABELLED, Layout, usual_name
 from shearlike.vectors.measurement import Measurement
+from shearlike.vectors.spectra import AngularRange
 
 TITLES = {True: "# Blinded by shearlike", False: "# Unblinded by shearlike"}
 
@@ -30,6 +33,11 @@ def write_copied_table(file: Path, data: Measurement, origin: Origin, unit: str)
     layout, columns = data.layout, {}
     if UNLABELLED not in layout.kinds.values():
         kinds = [layout.kinds[name] for name in layout.statistic]
+        if len(set(kinds) & set(KINDS)) < len(layout.kinds):
+            raise InputError(
+                f"a table cannot hold {', '.join(layout.kinds)} together. Save the data with "
+                "write_twopoint or write_sacc, and use that file."
+            )
         angular = np.array([kind.angular for kind in kinds])
         scales = {"angle": layout.x}
         if np.isfinite(layout.lower + layout.upper).all():
@@ -41,7 +49,9 @@ def write_copied_table(file: Path, data: Measurement, origin: Origin, unit: str)
         columns |= {} if data.weights is None else {"weight": data.weights}
     columns["value"] = data.values
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    lines = [TITLES[data.blinded], f"# {origin.as_text()}", f"# {' '.join(columns)}"]
+    record = json.loads(origin.as_text() or "{}")
+    record |= {"spin_factor": layout.spin_factor, "angular_ranges": dict(layout.angular_ranges)}
+    lines = [TITLES[data.blinded], f"# {json.dumps(record)}", f"# {' '.join(columns)}"]
     lines += [" ".join(map(str, row)) for row in rows]
     file.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
@@ -52,10 +62,13 @@ def read_copied_table(path: str | Path, *, unit: str | None = None) -> tuple[Mea
         check_bytes(file.stat().st_size)
         with file.open(encoding="utf-8-sig") as text:
             blinded = text.readline().strip() == TITLES[True]
-            origin = Origin.from_text(text.readline().strip("# \n"))
+            note = text.readline().strip("# \n")
+            origin, record = Origin.from_text(note), json.loads(note)
             table = parse_table(enumerate(text, start=3), words=statistic_codes)
         if table.values.shape[1] == 1:
             data = Measurement(Layout.unlabelled(len(table.values)), table.values[:, 0])
         else:
             data = replace(labelled(table, unit=unit), weights=table.columns().get("weight"))
-        return origin.applied_to(replace(data, blinded=blinded)), origin
+        ranges = {name: AngularRange(*ends) for name, ends in record["angular_ranges"].items()}
+        layout = replace(data.layout, spin_factor=record["spin_factor"], angular_ranges=ranges)
+        return origin.applied_to(replace(data, layout=layout, blinded=blinded)), origin
