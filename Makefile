@@ -83,11 +83,13 @@ bench: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/samplers.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/hard_posteriors.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/report.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/blinding.py
 
 accuracy: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/accuracy.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/area_scaling.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/report.py --calibration
+	PYTHONPATH=tests $(BIN)/python benchmarks/blinding.py --chains
 
 # The pages of options, and then the whole manual as a site: open output/site/index.html.
 docs: env
