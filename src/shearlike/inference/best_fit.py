@@ -1,5 +1,6 @@
 """Finding the best fit, and the point near it to expand around."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ NEGLIGIBLE_GAIN = 0.01  # in ln P
 SECANT = 2e-4  # the finite-difference step, as a share of each range
 ANCHOR = 12.0  # the inverse variance of a flat prior, in units of its range
 POLISH_STEP, MOST_POLISHING = 1e-6, 150  # in marginal widths; gradients
+LAST_GAIN, MOST_RESTARTS = 0.002, 8
 
 
 class Centre(NamedTuple):
@@ -70,8 +72,21 @@ def find_centre(problem: Problem, first: Outcome, *, varies: bool, stay: bool) -
 def find_peak(problem: Problem) -> Array:
     """The highest point of the posterior that can be reached from the start.
 
-    Gauss–Newton steps bring it close. A quasi-Newton search on the exact posterior then removes
-    their tie to the start, and their assumption of a Gaussian density.
+    A search can stall along a curved ridge, so it starts afresh until that gains nothing.
+    """
+    point, height = problem.start, -np.inf
+    for _ in range(MOST_RESTARTS):
+        before, (point, height) = height, _climbed(replace(problem, start=point))
+        if height < before + LAST_GAIN:
+            break
+    return point
+
+
+def _climbed(problem: Problem) -> tuple[Array, float]:
+    """A higher point, and its ln P.
+
+    Gauss–Newton steps bring it close to the peak. A quasi-Newton search on the exact posterior then
+    removes their tie to the start, and their assumption of a Gaussian density.
     """
     from scipy.optimize import minimize  # slow to load
 
@@ -99,4 +114,5 @@ def find_peak(problem: Problem) -> Array:
 
     settings = {"ftol": 1e-7, "gtol": 1e-3, "maxfun": MOST_POLISHING}
     fit = minimize(cost_and_gradient, 0 * point, jac=True, bounds=bounds, options=settings)
-    return np.asarray((point + fit.x * (fit.fun < 0) * widths).clip(*prior.limits.T))
+    peak = (point + fit.x * (fit.fun < 0) * widths).clip(*prior.limits.T)
+    return np.asarray(peak), float(-at_start - min(fit.fun, 0))
