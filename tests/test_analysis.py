@@ -15,6 +15,7 @@ from scipy import stats
 import shearlike as sl
 from shearlike.jobs import batches
 from shearlike.theory import lin2019
+from shearlike.theory.matter.analytic import EisensteinHu
 from shearlike.vectors.layout import SHEAR_CL
 from shearlike.vectors.spectra import spin_factor
 from support import files, pipelines
@@ -420,3 +421,18 @@ def test_every_public_name_has_a_docstring_whose_example_holds(name, tmp_path, m
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
     for example in doctest.DocTestFinder().find(public, name, globs=names):
         assert runner.run(example).failed == 0
+
+
+def test_steps_in_nuisance_parameters_reuse_the_power_spectrum(monkeypatch):
+    layout = sl.Layout.shear(2, plus=sl.Angles.log_spaced(5, 100, 3), minus=None)
+    model = sl.ShearModel(sl.smail(bins=2), layout, ia="nla", backend="eisenstein_hu")
+    point = {"omega_m": 0.3, "S_8": 0.8, "omega_b": 0.05, "h0": 0.7, "n_s": 0.96, "A": 0.5}
+    solve, cosmologies = EisensteinHu.__call__, []
+    first = model(point)
+    monkeypatch.setattr(
+        EisensteinHu, "__call__", lambda self, x: cosmologies.append(x) or solve(self, x)
+    )
+    assert np.all(model(point | {"A": 1.0}) != first)
+    assert np.all(model(point | {"n_s": 0.96 + 1e-9}) != first)
+    assert np.array_equal(model(point), first)
+    assert [cosmology.n_s for cosmology in cosmologies] == [0.96 + 1e-9]

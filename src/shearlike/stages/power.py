@@ -34,7 +34,9 @@ from shearlike.emulator.backend import (
     EmulatedCamb,
 )
 from shearlike.errors import InputError
+from shearlike.jobs.extrapolation import may_extrapolate
 from shearlike.messages import say
+from shearlike.numerics.arrays import Recent
 from shearlike.options import Options
 from shearlike.stages.cosmology import CosmologyReader
 from shearlike.stages.parameters import COSMOLOGY, HALO_MODEL, Key
@@ -49,6 +51,7 @@ from shearlike.theory.camb_backend import (
     Nonlinear,
     k_max_for,
 )
+from shearlike.theory.cosmology import Cosmology
 from shearlike.theory.matter.analytic import EisensteinHu, Matter, Transfer
 from shearlike.theory.matter.power_grid import DEFAULT_Z_MAX
 from shearlike.theory.parameter_names import ALTERNATIVES, KNOWN, OPTIONAL
@@ -103,6 +106,8 @@ class PowerStage(Stage[PowerOptions]):
     def __init__(self, options: PowerOptions, name: str, backend: Backend | None = None) -> None:
         super().__init__(options, name)
         self._given = backend
+        # Most steps of a derivative move only a nuisance parameter, and need no new spectrum.
+        self._recent = Recent(_solved)
         self._trained_on: dict[str, tuple[float, float]] = {}
         self._nonlinear = getattr(backend, "nonlinear", options.nonlinear)
         if backend is not None:
@@ -149,11 +154,10 @@ class PowerStage(Stage[PowerOptions]):
 
     def run(self, state: State) -> None:
         cosmology = self._cosmology(state)
-        if self._feedback:
-            given = {name: state.number(HALO_MODEL, key) for key, name in self._feedback.items()}
-            matter = self.backend(cosmology, Feedback(**given))
-        else:
-            matter = self.backend(cosmology)
+        given = {name: state.number(HALO_MODEL, key) for key, name in self._feedback.items()}
+        # A backend of the user's own may keep a state, so its results are never reused.
+        solve = self._recent if self._given is None else _solved
+        matter = solve(cosmology, given, self.backend, may_extrapolate())
         self._cosmology.write_derived(state, cosmology, matter)
         state.put_matter(matter)
 
@@ -224,3 +228,10 @@ def _smallest_angles(context: Context) -> tuple[float, float]:
     predicted = [angles for stage in context.later if (angles := stage.predicted_angles())]
     plus, minus = np.min([(np.inf, np.inf), *(fitted or predicted)], axis=0)
     return float(min([plus, *(stage.filtered_angle() for stage in context.later)])), float(minus)
+
+
+def _solved(
+    cosmology: Cosmology, feedback: dict[str, float], backend: Backend, _extrapolating: bool
+) -> Matter:
+    """The last argument only keeps an emulator's rough guess from being reused as an answer."""
+    return backend(cosmology, Feedback(**feedback)) if feedback else backend(cosmology)
