@@ -1,6 +1,7 @@
 """`make bench`: HMC on posteriors with several modes, a noisy model or many parameters.
 
-`python benchmarks/hard_posteriors.py 60` sets the size of the last, which takes minutes at 60.
+`python benchmarks/hard_posteriors.py 60` sets the size of the last, and adds one in which four
+parameters act nonlinearly. At 60 those take minutes.
 """
 
 import sys
@@ -40,4 +41,5 @@ if __name__ == "__main__":
             report(f"{modes} modes in {dimensions} dimensions", Mixture(dimensions, modes, modes))
     report("8 parameters, jitter of 0.01σ", Twisted(8, jitter=0.01))
     size = int(sys.argv[1]) if len(sys.argv) > 1 else 25
-    report(f"{size} parameters, curved", Twisted(size, bent=2))
+    for bent in (2, 4) if sys.argv[1:] else (2,):
+        report(f"{size} parameters, {bent} nonlinear", Twisted(size, bent=bent))
