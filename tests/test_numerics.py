@@ -7,6 +7,7 @@ from scipy.interpolate import CubicSpline
 from shearlike.numerics.arrays import Recent
 from shearlike.numerics.density_spline import curvatures, density_matrix, density_values
 from shearlike.numerics.interpolation import cubic_along_rows, local_matrix
+from shearlike.numerics.matrices import root_of_precision
 from shearlike.numerics.spline_inverse import SplineInverse
 
 seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
@@ -60,3 +61,16 @@ def test_cache_notices_an_array_changed_in_place():
     assert (total(grid), total(grid.copy()), len(calls)) == (3, 3, 1)
     grid[0] = 10
     assert total(grid) == 13
+
+
+@given(st.integers(0, 10**6), st.integers(1, 9), st.integers(0, 9))
+def test_the_root_of_a_precision_of_any_rank(seed, size, rank):
+    random = np.random.default_rng(seed)
+    units = 10.0 ** random.uniform(-8, 8, size) * (random.random(size) > 0.2)
+    rows = random.standard_normal((rank, size))
+    root = root_of_precision(rows.T @ rows * np.outer(units, units))
+    used = units > 0
+    assert root.any(axis=1).sum() == min(rank, used.sum())
+    assert not root[:, ~used].any()
+    unit = root[:, used] / units[used]
+    assert np.allclose(unit.T @ unit, rows[:, used].T @ rows[:, used], atol=1e-9)

@@ -13,7 +13,7 @@ from shearlike.inference.prior import Prior
 from shearlike.jobs.extrapolation import extrapolation, may_extrapolate
 from shearlike.jobs.team import Job, Team
 from shearlike.numerics.arrays import Array
-from shearlike.numerics.matrices import inverse_cholesky, matrix_power
+from shearlike.numerics.matrices import inverse_cholesky, root_of_precision
 
 NOTHING = np.empty(0)
 MOST_VARYING_POINTS = 500  # of a covariance that depends on the parameters
@@ -137,8 +137,7 @@ class Whitener:
     def __init__(self, reference: Outcome, *, varies: bool, forecast: bool) -> None:
         precision, theory = np.asarray(reference.precision), np.asarray(reference.theory)
         self.varies, self.forecast = varies, forecast
-        scale = np.sqrt(np.abs(np.diag(precision))) + 1e-300
-        self._whitening = matrix_power(precision / scale / scale[:, None], 0.5) * scale
+        self._whitening = root_of_precision(precision)
         self._data = theory if forecast or reference.data is None else reference.data
         self.size = len(theory)
         if varies:

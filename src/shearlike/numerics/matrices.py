@@ -88,6 +88,15 @@ def matrix_power(symmetric: Array, power: float) -> Array:
     return np.asarray(vectors[kept].T * values[kept] ** power @ vectors[kept])
 
 
+def root_of_precision(precision: Array) -> Array:
+    """The square W with WᵀW = `precision`. It ends in a row of zeros for each null direction."""
+    scale = np.sqrt(np.abs(np.diag(precision))).clip(1e-150)
+    scaled = precision / scale / scale[:, None]
+    factor, pivots, rank, _ = lapack.dpstrf(scaled.T, tol=SINGULAR, overwrite_a=True)
+    factor[rank:] = 0
+    return np.asarray(np.triu(factor)[:, np.argsort(pivots)] * scale)
+
+
 def with_fixed_signs(rows: Array) -> Array:
     """An eigenvector's sign is arbitrary; fixing it makes runs and machines agree."""
     return np.asarray(rows * np.sign(rows[np.arange(len(rows)), np.abs(rows).argmax(axis=1), None]))

@@ -16,7 +16,7 @@ from shearlike.analysis.like import LikeStage
 from shearlike.inference.problem import Outcome
 from shearlike.likelihood.covariance import Covariance
 from shearlike.numerics.arrays import Array
-from shearlike.numerics.matrices import SINGULAR, cholesky, eigen
+from shearlike.numerics.matrices import cholesky, eigen, root_of_precision
 
 
 class Noise(NamedTuple):
@@ -47,11 +47,8 @@ def noise_of(stage: LikeStage, residual: Array, count: int, random: np.random.Ge
 
 def whitening_of_another(published: Outcome) -> Array:
     """The (m, p) root of another code's inverse covariance, which may ignore some directions."""
-    precision = np.asarray(published.precision)
-    scale = np.sqrt(np.diag(precision)).clip(1e-150)
-    values, axes = eigen(precision, scale)
-    kept = values > SINGULAR * values[0]
-    return np.asarray(axes[kept] * np.sqrt(values[kept, None]) * scale)
+    root = root_of_precision(np.asarray(published.precision))
+    return np.asarray(root[root.any(axis=1)])
 
 
 def noise_of_another(published: Outcome, count: int, random: np.random.Generator) -> Noise:
