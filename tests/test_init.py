@@ -58,6 +58,16 @@ def test_three_commands_recover_the_truth_from_another_directory(tmp_path, monke
     assert {path.name for path in tmp_path.glob("*.png")} == {"doublet.png", "doublet_fit.png"}
 
 
+@pytest.mark.parametrize(("model", "names"), [("TATT", ["a1", "a2", "bias_ta"]), ("none", [])])
+def test_the_alignment_model_brings_its_parameters(tmp_path, model, names):
+    files.written(tmp_path, files.survey(noisy=False), "xi.fits", smail(bins=3))
+    command = ["init", tmp_path, "--data", tmp_path / "xi.fits", *FAST, "--set"]
+    assert "choose among nla, tatt" in shearlike(*command, "ia=spectra").output
+    assert shearlike(*command, f"ia={model}").exit_code == 0
+    varied = set_up(tmp_path).varied_params
+    assert [p.name.lower() for p in varied if p.section.startswith("intrinsic")] == names
+
+
 def test_text_files_are_asked_about_and_never_guessed_at(tmp_path):
     data, bins = files.survey(), smail(bins=3)
     layout, plus = data.layout[data.layout.statistic == "xip"], data.layout.statistic == "xip"

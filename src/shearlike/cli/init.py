@@ -51,7 +51,8 @@ def init(
         typer.Option(
             "--set",
             metavar="NAME=VALUE",
-            help="Set an option of any module, such as angle_unit=deg. It may be repeated.",
+            help="Set an option of the pipeline, such as angle_unit=deg or ia=tatt. It may be "
+            "repeated.",
         ),
     ] = None,
     source: Annotated[

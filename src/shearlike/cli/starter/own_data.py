@@ -54,7 +54,7 @@ from shearlike.vectors.layout import (
 SECTIONS = {
     "nz": ("nz_file", "nz_name", "z_column"),
     "nz_lens": ("lens_nz_file", "lens_nz_name", "lens_z_column"),
-    "limber": ("non_limber", "rsd"),
+    "limber": ("ia", "non_limber", "rsd"),
     "power": ("backend", "nonlinear", "k_max", "z_max"),
     "xi": ("sky", "bin_average", "theta_edges"),
     "filters": ("theta_min", "theta_max", "n_max", "apodisation", "ell_min", "ell_max", "n_bands"),
@@ -68,6 +68,7 @@ USUAL_OF_LENSES = (GAMMA_T, W_THETA, GALAXY_SHEAR_CL, GALAXY_CL)
 OF_LENSES = (*USUAL_OF_LENSES, BAND_POWERS_GAMMA_T)
 # One survey's COSEBIs may share a file with another's ξ±, so only the first of these is fitted.
 USUALLY_FITTED = [(XI_PLUS, XI_MINUS, SHEAR_CL), (COSEBIS,), (BAND_POWERS,)]
+ALIGNMENTS = ("nla", "tatt", "none")  # the models whose priors do not depend on the survey
 MOCKS_PER_POINT = 6  # with fewer, the data are compressed
 HOLD_NZ = ("twopoint", "sacc", "cosmolike")
 # For sources and lenses: the name of the photoz module, and of any covariance of the shifts.
@@ -98,6 +99,11 @@ def own_pipeline(
     if options["survey"].get("density", "").isalpha():
         del options["survey"]["density"]  # the likelihood's option of that name takes a word
     placed = {key for section in options.values() for key in section}
+    if (alignments := options["limber"].pop("ia", "nla").lower()) not in ALIGNMENTS:
+        raise InputError(
+            f"ia = {alignments}: choose among {', '.join(ALIGNMENTS)}. For another model, edit "
+            "[limber] and values.ini afterwards."
+        )
     like = {key: value for key, value in given.items() if key not in placed}
     with quiet():
         nz_lens = {key.removeprefix("lens_"): value for key, value in options["nz_lens"].items()}
@@ -145,7 +151,7 @@ def own_pipeline(
         | ({"lens_photoz_errors": lens_shifts} if lenses else {}),
         "nz_lens": nz_lens,
         "lens_bins": range(1, len(lenses.n) + 1) if lenses else (),
-        "limber": {"ia": "nla"} | ({"lenses": "lens"} if lenses else {}) | options["limber"],
+        "limber": {"ia": alignments} | ({"lenses": "lens"} if lenses else {}) | options["limber"],
         "survey": options["survey"],
         "dark_energy": simulate is not None,
         "has_gamma_t": GAMMA_T in layout.kinds.values(),
