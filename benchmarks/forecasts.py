@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from timing import run
 
-from shearlike.cli.reports.contours import triangle
-from shearlike.cli.reports.page import save_figure
 from shearlike.formats.chains import read_chain
 from shearlike.numerics.regions import LEVELS
+from shearlike.reports.contours import triangle
+from shearlike.reports.page import save_figure
 from support import pipelines
 
 # Each example, with the columns that are compared and drawn.

@@ -20,6 +20,7 @@ LAYERS = [
     {"analysis"},
     {"assessment", "results"},
     {"plugin"},
+    {"reports"},
     {"cli"},
 ]
 LEVEL = {package: level for level, packages in enumerate(LAYERS) for package in packages}

@@ -25,10 +25,10 @@ from shearlike.assessment.pipeline_model import pipeline_model
 from shearlike.assessment.transcovariance import trans_covariance
 from shearlike.assessment.two_sample import distances, ks_p_values
 from shearlike.cli.main import app
-from shearlike.cli.reports.assessment_figures import bias_figure
 from shearlike.formats.mocks import read_mocks
 from shearlike.likelihood.compression import Moped
 from shearlike.numerics.polynomial import Monomials
+from shearlike.reports.assessment_figures import bias_figure
 from shearlike.stages.row import StageRow
 from shearlike.theory import lin2019
 from shearlike.theory.model import ShearModel

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.interpolate import CubicSpline
 
+import shearlike as sl
 from shearlike.emulator.backend import EmulatedCamb, OutsideTrainingWarning
 from shearlike.emulator.domain import Domain, Point
 from shearlike.emulator.shipped import runs, transfer
@@ -186,3 +187,14 @@ def test_there_is_no_step_where_the_second_set_of_corrections_begins():
 def test_a_very_wide_prior_on_the_amplitude_is_noticed():
     wide = Domain(DES | {"A_s": (0.5e-9, 1e-7)}, "takahashi")
     assert "mostly in sigma_8" in ShippedSpectra("takahashi", 7.0, 30.0).shortfall(wide)
+
+
+def test_the_far_tails_of_a_gaussian_prior_start_no_training(monkeypatch):
+    monkeypatch.setattr("shearlike.emulator.backend.Trainer", None)
+    layout = sl.Layout.shear(1, plus=sl.Angles.log_spaced(5, 100, 3), minus=None)
+    model = sl.ShearModel(sl.smail(bins=1), layout)
+    point = {"omega_m": 0.3, "S_8": 0.8, "omega_b": 0.05, "h0": 0.7, "n_s": 0.96}
+    data = sl.Measurement(layout, model(point), np.diag(model(point) ** 2) / 100)
+    priors = point | {"omega_m": (0.1, 0.3, 0.6), "h0": sl.Normal(0.7, 0.05)}
+    analysis = sl.Analysis(model, data, priors)
+    assert analysis.log_likelihood(analysis.start) == pytest.approx(0, abs=1e-6)

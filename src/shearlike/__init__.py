@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from shearlike.analysis.analysis import Analysis as Analysis
     from shearlike.analysis.blinding import blind as blind
     from shearlike.analysis.blinding import unblind as unblind
-    from shearlike.cli.reports.report import Report as Report
     from shearlike.errors import InputError as InputError
     from shearlike.formats.chains import read_chain as read_chain
     from shearlike.formats.covariances import read_covariance as read_covariance
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
     from shearlike.likelihood.model import Likelihood as Likelihood
     from shearlike.messages import quiet as quiet
     from shearlike.posterior.chain import Chain as Chain
+    from shearlike.reports.report import Report as Report
     from shearlike.stages.parameters import MultivariateNormal as MultivariateNormal
     from shearlike.stages.parameters import Normal as Normal
     from shearlike.theory.cosmology import Cosmology as Cosmology
@@ -51,7 +51,7 @@ _HOMES = {
     "Analysis": "analysis.analysis",
     "blind": "analysis.blinding",
     "unblind": "analysis.blinding",
-    "Report": "cli.reports.report",
+    "Report": "reports.report",
     "InputError": "errors",
     "read_chain": "formats.chains",
     "read_covariance": "formats.covariances",

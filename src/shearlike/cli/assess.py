@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from shearlike.cli.outputs import Overwrite, check_folder
-from shearlike.cli.shipped import shipped_root
+from shearlike.cli.outputs import Overwrite
 from shearlike.errors import InputError, blame
+from shearlike.formats.shipped import shipped_root
 from shearlike.formats.sources import locate
+from shearlike.jobs.folders import check_folder
 from shearlike.messages import listening
 
 Folder = Annotated[Path, typer.Option(help="The folder to write to.")]
@@ -42,8 +43,8 @@ def assess(
 ) -> None:
     """Say whether mocks are Gaussian, how far to compress them, and whether error bars hold."""
     from shearlike.assessment.assess import assess as run
-    from shearlike.cli.reports.assessment_report import write_report
     from shearlike.formats.mocks import read_mocks
+    from shearlike.reports.assessment_report import write_report
     from shearlike.vectors.layout import Layout
 
     options = {"mocks_file": str(locate(mocks).absolute())}
@@ -77,8 +78,8 @@ def assess(
 def reproduce(out: Folder, overwrite: Overwrite = False) -> None:
     """Redraw the ten figures of arXiv:1905.03779 from the shipped mocks, and compare numbers."""
     from shearlike.assessment.reproduction import reproduce as run
-    from shearlike.cli.reports.reproduction_report import write_reproduction
     from shearlike.formats.mocks import read_mocks
+    from shearlike.reports.reproduction_report import write_reproduction
 
     figures = [f"figure{n:02d}.png" for n in range(1, 11)]
     check_folder(out, ["report.html", "table.md", *figures], overwrite=overwrite)

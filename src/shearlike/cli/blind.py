@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from shearlike.cli.outputs import check_folder
+from shearlike.jobs.folders import check_folder
 
 
 def blind(

@@ -84,7 +84,7 @@ def _check(path: Path, count: int, run_modules: bool, workers: int | None, world
 
 def _approximate_stages(chain: "Chain", run_modules: bool) -> tuple[Any, list[Any]]:
     """The chain's pipeline, and those of its stages that stand in for CAMB."""
-    from shearlike.cli.shipped import shipped_root
+    from shearlike.formats.shipped import shipped_root
     from shearlike.plugin.pipelines import open_chain
     from shearlike.stages.power import PowerStage
 

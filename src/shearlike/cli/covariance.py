@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shearlike.cli.outputs import Overwrite, check_folder
+from shearlike.cli.outputs import Overwrite
 from shearlike.errors import InputError, blame
+from shearlike.jobs.folders import check_folder
 
 if TYPE_CHECKING:
     from shearlike.stages.row import StageRow

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from shearlike.cli.reports.summary import summarise
+from shearlike.reports.summary import summarise
 
 PIPELINE, EMCEE_SETTINGS = "pipelines/lin2019.ini", "ini/samplers/emcee.ini"
 CHAIN = Path("output/demo.txt")

@@ -9,9 +9,10 @@ from typing import Annotated
 
 import typer
 
-from shearlike.cli.outputs import Overwrite, check_folder
+from shearlike.cli.outputs import Overwrite
 from shearlike.errors import InputError
 from shearlike.formats.sources import locate
+from shearlike.jobs.folders import check_folder
 
 FILES = ("pipeline.ini", "values.ini", "priors.ini")
 

@@ -13,7 +13,7 @@ from shearlike.cli.mocks import mocks
 from shearlike.cli.plot import plot
 from shearlike.cli.report import report
 from shearlike.cli.running import plain_errors
-from shearlike.cli.shipped import shipped_root
+from shearlike.formats.shipped import shipped_root
 
 app = typer.Typer(
     help="Cosmic-shear likelihoods for CosmoSIS.",

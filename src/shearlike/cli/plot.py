@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from shearlike.cli.outputs import Overwrite, RunModules, check_folder
+from shearlike.cli.outputs import Overwrite, RunModules
 from shearlike.cli.running import plain_errors
 from shearlike.errors import InputError
+from shearlike.jobs.folders import check_folder
 
 PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".ps", ".tif", ".tiff", ".webp")
 
@@ -30,7 +31,7 @@ def plot(
 
     The exit status is 1 if a chain is unfinished or has not converged. It is drawn all the same.
     """
-    from shearlike.cli.reports.summary import draw_fits, summarise
+    from shearlike.reports.summary import draw_fits, summarise
 
     figure = out or chains[0].with_suffix(".png")
     figure = figure if figure.suffix else figure.with_suffix(".png")

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from shearlike.cli.outputs import Overwrite, RunModules, check_folder
+from shearlike.cli.outputs import Overwrite, RunModules
+from shearlike.jobs.folders import check_folder
 
 
 def report(
@@ -47,7 +48,7 @@ def report(
     Run it from the folder where the chains were started. The exit status is 1 if a chain is
     unfinished or has not converged. The report is written all the same, and says so.
     """
-    from shearlike.cli.reports.report import FILES, Report
+    from shearlike.reports.report import FILES, Report
 
     check_folder(out, FILES, overwrite=overwrite)
     made = Report(

@@ -59,29 +59,45 @@ class EmulatedCamb:
     point that it does not cover, it warns and runs CAMB itself. It can be pickled, and a copy needs
     neither training nor cache.
 
-    Args:
-        ranges: (lower, upper) or a fixed value for each parameter, named as in a values file.
-            Without them it is the shipped emulator.
-        nonlinear: CAMB's non-linear model, or "none".
-        z_max: The highest redshift.
-        k_max: The highest wavenumber that CAMB computes, in h/Mpc. Power laws continue beyond it.
-        tolerance: The largest median fractional error of lensing spectra on held-out points.
-        max_runs: How many transfer functions training may take before it is refused.
-        workers: Processes to train with; by default, one for each core.
-        cache: The folder to keep it in; by default $SHEARLIKE_CACHE, or else the user's cache.
-        say: A function that is given each message about the training.
-        solver: What is emulated: `Camb`, or a class with the same methods.
+    Parameters
+    ----------
+    ranges : dict, optional
+        (lower, upper) or a fixed value for each parameter, named as in a values file. Without
+        them it is the shipped emulator.
+    likely : dict, optional
+        Narrower ranges that hold nearly all of the prior, by which the shipped emulator is judged.
+    nonlinear : str
+        CAMB's non-linear model, or "none".
+    z_max : float
+        The highest redshift.
+    k_max : float
+        The highest wavenumber that CAMB computes, in h/Mpc. Power laws continue beyond it.
+    tolerance : float
+        The largest median fractional error of lensing spectra on held-out points.
+    max_runs : int
+        How many transfer functions training may take before it is refused.
+    workers : int, optional
+        Processes to train with; by default, one for each core.
+    cache : path, optional
+        The folder to keep it in; by default $SHEARLIKE_CACHE, or else the user's cache.
+    say : callable
+        A function that is given each message about the training.
+    solver : class
+        What is emulated: `Camb`, or a class with the same methods.
 
-    Attributes:
-        accuracy: The errors on held-out points, or None for the shipped emulator.
-        folder: This emulator's folder in the cache, or None for the shipped one.
-        nonlinear: The non-linear model.
+    Attributes
+    ----------
+    accuracy
+        The errors on held-out points, or None for the shipped emulator.
+    folder : Path or None
+        This emulator's folder in the cache, or None for the shipped one.
     """
 
     def __init__(
         self,
         ranges: Ranges | None = None,
         *,
+        likely: Ranges | None = None,
         nonlinear: Nonlinear = "takahashi",
         z_max: float = DEFAULT_Z_MAX,
         k_max: float = DEFAULT_K_MAX,
@@ -110,7 +126,7 @@ class EmulatedCamb:
             reason = "it is not of this solver"
         elif tolerance < shipped.TOLERANCE:
             reason = f"it is good to a tolerance of {shipped.TOLERANCE:g}, not {tolerance:g}"
-        elif not (reason := ready.shortfall(self.domain)):
+        elif not (reason := ready.shortfall(Domain(likely, nonlinear) if likely else self.domain)):
             say(f"Using the shipped emulator of {shipped.corrections().solver}")
             return
         if self.domain is None:

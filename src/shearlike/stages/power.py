@@ -40,7 +40,7 @@ from shearlike.numerics.arrays import Recent
 from shearlike.options import Options
 from shearlike.stages.cosmology import CosmologyReader
 from shearlike.stages.parameters import COSMOLOGY, HALO_MODEL, Key
-from shearlike.stages.prior_ranges import prior_ranges
+from shearlike.stages.prior_ranges import likely_ranges, prior_ranges
 from shearlike.stages.row import Context, Stage
 from shearlike.stages.state import State
 from shearlike.theory.camb_backend import (
@@ -213,7 +213,8 @@ class PowerStage(Stage[PowerOptions]):
             for name, (low, high) in ranges.items()
         ):
             return self.backend
-        emulator = EmulatedCamb(ranges, k_max=self._k_max(), say=say, **settings)
+        likely = ranges | likely_ranges(context, self._inputs(state))
+        emulator = EmulatedCamb(ranges, likely=likely, k_max=self._k_max(), say=say, **settings)
         self._trained_on = ranges
         return emulator
 

@@ -1,10 +1,10 @@
 """The range that the priors give to each number that a stage reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
-from shearlike.stages.parameters import Key, Parameter
+from shearlike.stages.parameters import Key, Parameter, Uniform
 from shearlike.stages.row import Context
 from shearlike.stages.state import State
 
@@ -12,6 +12,7 @@ Read = Callable[[State], dict[Key, float]]
 Ranges = dict[Key, tuple[float, float]]
 
 TAIL = 1e-7  # of a prior's probability, left out at each end
+LIKELY_TAIL = 0.005
 PROBES = 128
 MARGIN = 0.05
 
@@ -26,6 +27,16 @@ def prior_ranges(
         sampled = {key: supports[key] for key in context.row.varied_keys}
         ranges |= _made_by_other_modules(context, sampled, read, probes)
     return {name: limits for (_, name), limits in ranges.items()}
+
+
+def likely_ranges(context: Context, keys: Collection[Key]) -> dict[str, tuple[float, float]]:
+    """By name, where most of the prior lies, for any of these parameters that has tails."""
+    ends = {
+        p.key[1]: p.quantiles([LIKELY_TAIL, 1 - LIKELY_TAIL])
+        for p in context.row.parameters
+        if p.key in keys and p.is_varied and not isinstance(p.prior, Uniform)
+    }
+    return {name: (lower, upper) for name, (lower, upper) in ends.items()}
 
 
 def _support(parameter: Parameter) -> tuple[float, float]:

@@ -18,12 +18,12 @@ from shearlike.analysis.file_covariance import (
 )
 from shearlike.analysis.fitted_data import FittedData
 from shearlike.analysis.options import LikeOptions
-from shearlike.cli.shipped import shipped_root
 from shearlike.errors import InputError
 from shearlike.formats.detection import format_of
 from shearlike.formats.ini import ini_value, ini_word
 from shearlike.formats.sacc_redshifts import read_shift_prior
 from shearlike.formats.series import is_pattern
+from shearlike.formats.shipped import shipped_root
 from shearlike.formats.sources import published_bin_average
 from shearlike.messages import listening, quiet
 from shearlike.plugin.pipelines import OpenPipeline, open_texts

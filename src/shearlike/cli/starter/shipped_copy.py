@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from shearlike.cli.shipped import shipped_root
 from shearlike.errors import InputError, suggestion
 from shearlike.formats.ini import ini_value, ini_word
+from shearlike.formats.shipped import shipped_root
 
 # By section and then option, the comments above it and its value. "" holds a section's comments.
 Sections = dict[str, dict[str, tuple[list[str], str]]]

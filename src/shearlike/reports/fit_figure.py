@@ -8,8 +8,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from shearlike.cli.reports.page import COLOURS
 from shearlike.numerics.arrays import Array, Indices
+from shearlike.reports.page import COLOURS
 from shearlike.vectors.layout import FILTERED, MODES, SAMPLES, UNLABELLED, Kind
 
 if TYPE_CHECKING:

@@ -7,11 +7,11 @@ from scipy import stats
 from shearlike.assessment.cross_validation import component_scores
 from shearlike.assessment.moments import moments
 from shearlike.assessment.reproduction import COMPONENTS, NOISE_FREE, NOISY, TRUTH, Reproduction
-from shearlike.cli.reports import assessment_figures as draw
-from shearlike.cli.reports.page import COLOURS, panels
 from shearlike.likelihood.edgeworth import Edgeworth, sample_cumulants
 from shearlike.numerics.arrays import Mask
 from shearlike.numerics.regions import LEVELS
+from shearlike.reports import assessment_figures as draw
+from shearlike.reports.page import COLOURS, panels
 from shearlike.vectors.ensemble import Ensemble
 from shearlike.vectors.layout import Layout
 

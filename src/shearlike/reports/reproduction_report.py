@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from shearlike.assessment.reproduction import COMPONENTS, NOISE_FREE, NOISY, Reproduction
-from shearlike.cli.reports.page import png, save, save_page
-from shearlike.cli.reports.paper_figures import paper_figures
+from shearlike.reports.page import png, save, save_page
+from shearlike.reports.paper_figures import paper_figures
 from shearlike.vectors.ensemble import Ensemble
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from shearlike.cli.reports.page import COLOURS
+from shearlike.reports.page import COLOURS
 
 
 def triangle(samples: Sequence[Any], titles: Sequence[str], names: Sequence[str]) -> Figure:

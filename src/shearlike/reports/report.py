@@ -10,22 +10,22 @@ from typing import Any
 
 import shearlike
 from shearlike.analysis.analysis import Analysis
-from shearlike.cli.outputs import check_folder
-from shearlike.cli.reports import report_text
-from shearlike.cli.reports.contours import triangle
-from shearlike.cli.reports.fit_figure import fit_figure
-from shearlike.cli.reports.latex import latex_tables
-from shearlike.cli.reports.page import png, save, save_json, save_page
-from shearlike.cli.reports.summary import can_be_drawn, plotted
-from shearlike.cli.reports.whiskers import whisker_figure
-from shearlike.cli.shipped import shipped_root
 from shearlike.errors import InputError, blame, check_count
 from shearlike.formats.chains import read_chain
 from shearlike.formats.data import read_data
+from shearlike.formats.shipped import shipped_root
 from shearlike.jobs.batches import each_on_a_core
+from shearlike.jobs.folders import check_folder
 from shearlike.jobs.threads import one_blas_thread
 from shearlike.messages import quiet, say
 from shearlike.posterior.chain import Chain
+from shearlike.reports import report_text
+from shearlike.reports.contours import triangle
+from shearlike.reports.fit_figure import fit_figure
+from shearlike.reports.latex import latex_tables
+from shearlike.reports.page import png, save, save_json, save_page
+from shearlike.reports.summary import can_be_drawn, plotted
+from shearlike.reports.whiskers import whisker_figure
 from shearlike.results.b_modes import b_modes_of
 from shearlike.results.chain_result import ChainResult, Pipeline, examine
 from shearlike.results.citations import METHODS, Citation

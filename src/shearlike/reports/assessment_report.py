@@ -10,11 +10,11 @@ from shearlike.assessment.assess import Assessment
 from shearlike.assessment.flags import chance
 from shearlike.assessment.model import LocalModel, short_name
 from shearlike.assessment.offset import Offset
-from shearlike.cli.reports import assessment_figures as draw
-from shearlike.cli.reports.page import png, save_json, save_page
 from shearlike.errors import InputError
 from shearlike.formats.ini import ini_value
 from shearlike.numerics.regions import LEVELS
+from shearlike.reports import assessment_figures as draw
+from shearlike.reports.page import png, save_json, save_page
 from shearlike.vectors.layout import Layout
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from shearlike.cli.reports.page import COLOURS, panels
 from shearlike.posterior.labels import label
 from shearlike.posterior.names import matching
+from shearlike.reports.page import COLOURS, panels
 from shearlike.results.chain_result import ChainResult
 from shearlike.results.comparison import Quoted
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from shearlike.cli.reports.report_text import number, p_value, rounded
 from shearlike.posterior.labels import label
+from shearlike.reports.report_text import number, p_value, rounded
 from shearlike.results.chain_result import ChainResult, quoted_names
 from shearlike.results.comparison import Entry
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from shearlike.cli.outputs import check_folder
-from shearlike.cli.reports.contours import triangle
-from shearlike.cli.reports.fit_figure import fit_figure
-from shearlike.cli.reports.page import save_figure
-from shearlike.cli.shipped import shipped_root
 from shearlike.errors import InputError, blame
 from shearlike.formats.chains import read_chain
+from shearlike.formats.shipped import shipped_root
+from shearlike.jobs.folders import check_folder
 from shearlike.messages import quiet
 from shearlike.posterior.chain import Chain
 from shearlike.posterior.names import full_name, matching, short_names
+from shearlike.reports.contours import triangle
+from shearlike.reports.fit_figure import fit_figure
+from shearlike.reports.page import save_figure
 
 LENSING = ("omega_m", "sigma_8", "s_8")
 MOST_BY_DEFAULT = 8

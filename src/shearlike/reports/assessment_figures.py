@@ -13,7 +13,7 @@ from shearlike.assessment.information import Information
 from shearlike.assessment.moments import SkewnessAndKurtosis
 from shearlike.assessment.offset import Offset
 from shearlike.assessment.transcovariance import TransCovariance
-from shearlike.cli.reports.page import COLOURS, panels
+from shearlike.reports.page import COLOURS, panels
 
 DISTANCES = {"energy": "squared energy distance", "mmd": "maximum mean discrepancy"}
 GREY = "#888888"

@@ -1,0 +1,1 @@
+"""Pages, figures and tables, and `Report`, which makes those of a paper."""
