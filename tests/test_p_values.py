@@ -20,7 +20,7 @@ from support.simulated_fits import COVARIANCE, LAYOUT, quick_fit, simulated
     [
         pytest.param(150, {}, id="exact"),
         pytest.param(
-            200,
+            300,
             {"mocks": 60, "compression": "pca", "components": 15, "heavy_tails": True},
             id="PCA of heavy-tailed mocks",
         ),

@@ -151,6 +151,17 @@ def test_names_stay_text_and_blinded_data_are_flagged(tmp_path):
         report.save(tmp_path)
 
 
+def test_an_optimiser_gives_a_goodness_of_fit_and_no_constraints(tmp_path):
+    chain, analysis = line(np.random.default_rng(0).standard_normal(25))
+    peak = analysis.best_fit()[None]
+    best = sl.Chain(analysis.parameters, peak, analysis.log_posterior(peak), method="maxlike")
+    report = sl.Report([(best, analysis), (chain, analysis)], quoted="S_8 = 1 +- 1")
+    alone, sampled = report.chains
+    assert (alone.constraints, report.failures) == ({}, [])
+    assert alone.p_value == pytest.approx(stats.chi2.sf(sampled.chi2, 23), abs=0.03)
+    assert "no error bars" in report.save(tmp_path).read_text()
+
+
 def test_a_chain_of_another_posterior_is_refused():
     chain, _ = line(np.zeros(25))
     data = sl.Measurement(LAYOUT, simulated_fits.theory(1, -0.7, 0, 0), COVARIANCE)

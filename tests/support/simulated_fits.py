@@ -3,9 +3,8 @@
 import numpy as np
 
 import shearlike as sl
-from shearlike.results.chain_result import state_at
 from shearlike.results.p_values import calibrated_fit
-from shearlike.results.quadratic import QuadraticModel
+from shearlike.results.quadratic import QuadraticModel, state_at
 
 ANGLES = sl.Angles.log_spaced(2, 200, 5)
 LAYOUT = sl.Layout.shear(2, plus=ANGLES, minus=ANGLES)
@@ -40,19 +39,8 @@ def simulated(random, *, mocks=0, heavy_tails=False, **options):
 
 
 def quick_fit(analysis, random, simulations=200):
-    """The goodness of fit, with draws of the Fisher matrix's Gaussian in place of a chain."""
-    peak, widths = analysis.best_fit(), analysis.row.prior_widths()
-    jacobian = np.array([analysis.theory(peak + step) for step in 1e-4 * np.diag(widths)])
-    jacobian = (
-        (jacobian - analysis.theory(peak))
-        / 1e-4
-        @ analysis.likelihoods["shear"].likelihood.whitening.T
-    )
-    spread = np.linalg.inv(jacobian @ jacobian.T + np.eye(len(peak))) * np.outer(widths, widths)
-    draws = random.multivariate_normal(peak, spread, 100).clip(*analysis.limits.T)
-    chain, state = (
-        sl.Chain(analysis.columns[: len(peak)], draws, weights=np.ones(100)),
-        state_at(analysis, peak),
-    )
-    model = QuadraticModel(analysis, chain, state, random)
-    return calibrated_fit(analysis, model, peak, state, simulations, random)
+    """The goodness of fit as for an optimiser's output, which saves running a chain."""
+    peak = analysis.best_fit()
+    chain = sl.Chain(analysis.columns[: len(peak)], peak[None], method="maxlike")
+    model = QuadraticModel(analysis, chain, peak, random)
+    return calibrated_fit(analysis, model, peak, state_at(analysis, peak), simulations, random)

@@ -63,5 +63,5 @@ def report(
     )
     print(made)
     print(f"The report is {made.save(out, overwrite=overwrite)}")
-    if not all(chain.converged for chain in made.chains):
+    if made.failures:
         raise typer.Exit(1)

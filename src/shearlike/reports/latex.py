@@ -50,7 +50,12 @@ def latex_tables(entries: Sequence[Entry]) -> str:
         r"The best fit's $\chi^2$, the effective number of parameters $N_\mathrm{eff}$, the "
         f"$p$-value from simulated data, and the evidence $Z$. {INTERVALS * with_s_8}"
     )
-    return "\n".join([_table(rows, caption.strip()), *map(_parameter_table, entries)])
+    return "\n".join(
+        [
+            _table(rows, caption.strip()),
+            *(_parameter_table(e) for e in entries if e.result.constraints),
+        ]
+    )
 
 
 def _parameter_table(entry: Entry) -> str:

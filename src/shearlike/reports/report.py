@@ -135,6 +135,11 @@ class Report:
         return f"<Report of {', '.join(chain.name for chain in self.chains)}>"
 
     @property
+    def failures(self) -> list[str]:
+        """A sentence for each test of convergence that some chain fails."""
+        return [f"{e.result.name}: {text}" for e in self._entries for text in e.chain.failures]
+
+    @property
     def citations(self) -> list[Citation]:
         """The papers that the chains' data and methods should cite."""
         cited = [citation for chain in self.chains for citation in chain.citations]
@@ -227,11 +232,6 @@ def _named(given: Any) -> dict[str, tuple[Chain, Analysis | None]]:
             raise InputError(f"{chain!r} is neither a chain nor the name of a file. Give one.")
         chain = chain if isinstance(chain, Chain) else read_chain(chain)
         files = chain.metadata.get("files", "")
-        if not chain.is_sample:
-            raise InputError(
-                f"{key or files or 'the chain'}: the output of {chain.method} is not a sample of "
-                "the posterior. Run a sampler such as hmc."
-            )
         # The numbered files of one run each give the whole run.
         if key or not files or all(files != other.metadata.get("files") for _, other, _ in runs):
             runs.append((key, chain, analysis or chain.analysis))
@@ -270,8 +270,6 @@ def _pipeline(chain: Chain, analysis: Analysis | None, *, fit: bool, run_modules
             pipeline = replace(pipeline, parameters=pipelines.recorded_parameters(chain))
     if not fit:
         return replace(pipeline, analysis=None, absence="the fit was turned off.")
-    if chain.method == "fisher":
-        return replace(pipeline, analysis=None, absence="a Fisher matrix records no posterior.")
     if analysis is not None:
         return pipeline
     if not chain.settings.get("params"):

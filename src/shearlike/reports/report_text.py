@@ -132,7 +132,7 @@ def comparison(pair: Comparison) -> str:
     if tensions:
         parts.append(f"If their data are independent, the tension is {', and '.join(tensions)}.")
     elif pair.independent:
-        parts.append("They have no parameter in common.")
+        parts.append("They constrain no parameter in common.")
     else:
         parts.append(f"There is no tension to give, because {pair.reason}.")
     if pair.log_bayes_factor is not None:

@@ -52,8 +52,9 @@ def summarise(
 def draw_fits(chain: Chain, figure: Path, *, run_modules: bool, overwrite: bool) -> None:
     """Print how well the chain's best sample fits, and draw it against the data beside `figure`."""
     from shearlike.plugin.pipelines import open_chain
-    from shearlike.results.chain_result import check_same_posterior, state_at
+    from shearlike.results.chain_result import check_same_posterior
     from shearlike.results.curves import fitted_curves
+    from shearlike.results.quadratic import state_at
 
     with quiet():
         analysis = open_chain(chain, shipped_root() / "modules", run_others=run_modules).analysis()

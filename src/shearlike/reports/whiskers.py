@@ -16,7 +16,7 @@ LONGEST_NAME = 40
 def whisker_figure(chains: Sequence[ChainResult], quoted: Sequence[Quoted]) -> Figure | None:
     """S8, or else the first chain's first parameter. None if there is nothing to compare."""
     names = [name for chain in chains for name in chain.constraints]
-    parameter = "S_8" if "S_8" in names else names[0]
+    parameter = "S_8" if "S_8" in names else next(iter(names), "")
     shown = [chain for chain in chains if parameter in chain.constraints]
     values = [value for value in quoted if matching(value.parameter, [parameter])]
     if (count := len(shown) + len(values)) < 2:

@@ -20,13 +20,14 @@ from shearlike.results.evidence import evidence_of
 from shearlike.results.noise import whitening_of_another
 from shearlike.results.p_values import Fit, Test, calibrated_fit
 from shearlike.results.provenance import Provenance, Sections
-from shearlike.results.quadratic import QuadraticModel, fitted_vectors
+from shearlike.results.quadratic import QuadraticModel, fitted_vectors, state_at
 from shearlike.stages.parameters import Parameter
-from shearlike.stages.state import DATA_VECTOR, State
+from shearlike.stages.state import DATA_VECTOR
 from shearlike.vectors.measurement import Measurement
 
 SAME_POSTERIOR = 0.1  # in ln P
 HIGHER_PEAK = 0.05
+APPROXIMATIONS = ("dali", "fisher")
 
 
 @dataclass(frozen=True)
@@ -90,12 +91,13 @@ class ChainResult(NamedTuple):
 
 def quoted_names(chain: Chain) -> dict[str, str]:
     """The columns that a paper would quote, from their full names to their short ones."""
-    columns = chain.columns
+    columns = chain.columns if chain.is_sample else {}
     bare_names = {bare(name).lower() for name in columns}
     names = [
         name
         for name in chain.informative
-        if not name.lower().startswith(f"{DATA_VECTOR}--")
+        if name in columns
+        and not name.lower().startswith(f"{DATA_VECTOR}--")
         and not (
             (stem := bare(name).lower().removeprefix("uncorr_")) != bare(name).lower()
             and stem in bare_names
@@ -122,8 +124,8 @@ def check_same_posterior(chain: Chain, analysis: Analysis) -> Array:
             f"the chain varies {', '.join(mine)}, but its analysis varies {', '.join(theirs)}. "
             "Give the analysis that the chain was made with."
         )
-    if np.isnan(chain.posterior).all():
-        raise InputError("the chain does not record the posterior of its rows.")
+    if np.isnan(chain.posterior).all():  # as for a Fisher matrix, so there is nothing to check
+        return np.asarray(chain.samples[:, : chain.varied].mean(axis=0).clip(*analysis.limits.T))
     best = int(np.nanargmax(chain.posterior))
     point = chain.samples[best, : chain.varied]
     change = analysis.log_posterior(point) - chain.posterior[best]
@@ -151,17 +153,18 @@ def examine(
     curves: list[FittedCurves] = []
     if analysis is None:
         notes.append(f"There is no goodness of fit, because {pipeline.absence}")
-        if np.isfinite(chain.posterior).all():
+        if names and np.isfinite(chain.posterior).all():
             notes.append(
                 "The maximum is the chain's best sample, so it and its interval are noisy."
             )
     else:
         peak = analysis.best_fit(check_same_posterior(chain, analysis))
-        model = QuadraticModel(analysis, chain, state_at(analysis, peak), random)
-        ridge = _profile(analysis, model, chain, list(names), peak)
-        if ridge.log_posterior.max() > ridge.log_posterior[-1] + HIGHER_PEAK:
-            peak = analysis.best_fit(ridge.points[np.argmax(ridge.log_posterior)])
+        model = QuadraticModel(analysis, chain, peak, random)
+        if names and chain.method not in APPROXIMATIONS and np.isfinite(chain.posterior).all():
             ridge = _profile(analysis, model, chain, list(names), peak)
+            if ridge.log_posterior.max() > ridge.log_posterior[-1] + HIGHER_PEAK:
+                peak = analysis.best_fit(ridge.points[np.argmax(ridge.log_posterior)])
+                ridge = _profile(analysis, model, chain, list(names), peak)
         state = state_at(analysis, peak)
         if model.sizes:
             fit = calibrated_fit(analysis, model, peak, state, simulations, random)
@@ -177,7 +180,7 @@ def examine(
             spare, mocks = stage.fitted.spare_b_modes, stage.options.covariance_realizations
             if spare is not None and len(spare.values):
                 tests += null_tests(spare.without_masked(), [stage.data.layout], mocks)
-        if np.isnan(log_z) and chain.converged and chain.method != "dali":
+        if np.isnan(log_z) and chain.converged and ridge is not None:
             log_z, error = evidence_of(chain, analysis, random)
     fitted = [curve.layout[curve.kept] for curve in curves]
     tests += [test for measurement in b_modes for test in null_tests(measurement, fitted)]
@@ -187,7 +190,7 @@ def examine(
     constraints = {}
     for full, short in names.items():
         better = None
-        if ridge is not None and chain.method != "dali":
+        if ridge is not None:
             better = ridge.columns[:, model.names.index(full)], ridge.log_posterior
         constraints[short] = constraint(chain, full, priors.get(full.lower()), better)
     provenance = Provenance.of(pipeline.modules, analysis, state)
@@ -206,13 +209,6 @@ def examine(
         **{key: getattr(fit, key) if fit else None for key in Fit._fields if key != "parts"},
     )
     return result, provenance, curves
-
-
-def state_at(analysis: Analysis, point: Array) -> State:
-    """The work of the whole pipeline at a best fit."""
-    if (state := analysis.row.run(point)) is None:
-        raise InputError("the model fails at the best fit. Restore the pipeline's files.")
-    return state
 
 
 def _profile(

@@ -119,7 +119,8 @@ def compare(first: Entry, second: Entry, reason: str) -> Comparison:
     names = first.result.name, second.result.name
     columns = [_column(entry.chain, "S_8") for entry in (first, second)]
     comparison = _in_one_parameter(names, first.chain, second.chain, columns, reason)
-    if not reason and (shared := shared_parameters(first.chain, second.chain)):
+    sampled = first.chain.is_sample and second.chain.is_sample
+    if not reason and sampled and (shared := shared_parameters(first.chain, second.chain)):
         comparison = comparison._replace(
             shared_parameters=[_spelled(name) for name, _ in shared],
             shared_tension=parameter_shift(first.chain, second.chain, shared),
@@ -143,7 +144,7 @@ def compare_with_quoted(entry: Entry, quoted: Quoted) -> Comparison | None:
 
 
 def _column(chain: Chain, name: str) -> str | None:
-    found = matching(name, chain.informative)
+    found = matching(name, chain.informative if chain.is_sample else [])
     return found[0] if len(found) == 1 else None
 
 

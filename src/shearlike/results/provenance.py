@@ -29,12 +29,17 @@ PROBES = np.array([0.0, 0.1, 0.3, 1.0])  # in standard deviations
 class Provenance(NamedTuple):
     """What tells one chain's data and likelihood from another's.
 
-    Attributes:
-        points: The value and variance of each fitted point, by its label.
-        redshifts: The mean redshifts of each sample's bins.
-        sources: Data files, and other codes' likelihoods with their options.
-        fingerprints: For each likelihood, its data, errors and ln L for a few theory vectors. It is
-            None if some likelihood is of an unknown form.
+    Attributes
+    ----------
+    points : dict
+        The value and variance of each fitted point, by its label.
+    redshifts : list of arrays
+        The mean redshifts of each sample's bins.
+    sources : set of str
+        Data files, and other codes' likelihoods with their options.
+    fingerprints : list of arrays, or None
+        For each likelihood, its data, its errors and its ln L for a few theory vectors. It is None
+        if some likelihood is of an unknown form.
     """
 
     points: dict[str, tuple[float, float]]

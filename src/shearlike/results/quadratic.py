@@ -7,10 +7,12 @@ import numpy as np
 
 from shearlike.analysis.analysis import Analysis
 from shearlike.errors import InputError
+from shearlike.inference.problem import Whitener
 from shearlike.jobs.batches import in_batches
 from shearlike.numerics.arrays import Array, Indices
+from shearlike.numerics.derivatives import secants
 from shearlike.numerics.least_squares import gauss_newton
-from shearlike.numerics.matrices import eigen
+from shearlike.numerics.matrices import eigen, inverse_cholesky
 from shearlike.numerics.polynomial import Monomials
 from shearlike.posterior.chain import Chain, with_s_8
 from shearlike.stages.state import State
@@ -20,6 +22,13 @@ FAINTEST = 0.01  # in σ: smaller changes of the theory over the posterior are l
 NEGLIGIBLE_GAIN = 0.003  # in ln P
 DAMPING = 1e-3  # keeps a step finite along a parameter that nothing constrains
 FITS_AT_ONCE = 500
+
+
+def state_at(analysis: Analysis, point: Array) -> State:
+    """The work of the whole pipeline at a best fit."""
+    if (state := analysis.row.run(point)) is None:
+        raise InputError("the model fails at the best fit. Restore the pipeline's files.")
+    return state
 
 
 def fitted_vectors(state: State) -> dict[str, Array]:
@@ -49,20 +58,29 @@ class Exact(NamedTuple):
 class QuadraticModel:
     """The theory, the chain's columns and ln prior, each fitted by a quadratic to its samples.
 
-    Attributes:
-        points: The (n, k) samples of the posterior that it was fitted to.
-        names: The chain's columns that vary.
-        sizes: The length of each likelihood's theory vector.
+    Attributes
+    ----------
+    points : (n, k) array
+        The samples of the posterior that it was fitted to.
+    names : list of str
+        The chain's columns that vary.
+    sizes : dict
+        The length of each likelihood's theory vector.
     """
 
     def __init__(
-        self, analysis: Analysis, chain: Chain, at_peak: State, random: np.random.Generator
+        self, analysis: Analysis, chain: Chain, peak: Array, random: np.random.Generator
     ) -> None:
+        """A chain that is no trustworthy sample gives way to a Gaussian around the `peak`."""
+        at_peak = state_at(analysis, peak)
         self._analysis, self._fixed, self.names = analysis, chain.fixed, chain.informative
         self.sizes = {name: len(vector) for name, vector in fitted_vectors(at_peak).items()}
         self._terms = Monomials(chain.varied, 2)
         count = max(POINTS_PER_TERM * len(self._terms), FEWEST_POINTS)
-        points = _distinct(chain.samples[chain.draw(count, random), : chain.varied], random)
+        if chain.converged and chain.method != "fisher":
+            points = _distinct(chain.samples[chain.draw(count, random), : chain.varied], random)
+        else:
+            points = _around(analysis, peak, count, random)
         exact = self.exactly(points)
         if not (usable := np.isfinite(exact.log_posterior)).any():
             raise InputError("the model fails at the chain's own samples. Restore its files.")
@@ -165,6 +183,22 @@ class QuadraticModel:
 
     def _standardised(self, points: Array) -> Array:
         return np.asarray((points - self._centre) / self._scale)
+
+
+def _around(analysis: Analysis, peak: Array, count: int, random: np.random.Generator) -> Array:
+    """Draws of the Fisher matrix's Gaussian, kept within the prior by reflection."""
+    (low, high), widths = analysis.limits.T, analysis.row.prior_widths()
+    information = np.eye(len(peak))
+    if fitted_vectors(state_at(analysis, peak)):
+        problem = analysis.problem(peak)
+        whitener = Whitener(problem(peak[None], matrices=True)[0], varies=False, forecast=False)
+        jacobian = secants(lambda points: whitener(problem(points)), peak, analysis.limits, 1e-3)
+        jacobian *= (widths / (high - low))[:, None]
+        information += jacobian @ jacobian.T
+    draws = (
+        peak + random.standard_normal((count, len(peak))) @ inverse_cholesky(information) * widths
+    )
+    return np.asarray((high - np.abs(high - low - np.abs(draws - low))).clip(low, high))
 
 
 def _distinct(points: Array, random: np.random.Generator) -> Array:
