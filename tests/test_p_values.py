@@ -34,7 +34,8 @@ def test_p_values_are_uniform(count, options):
     assert len(columns) == 5 + ("compression" in options)
     # A p-value is the top of one of n + 1 equal steps.
     for p_values in columns - random.random(columns.shape) / (fits[0].simulations + 1):
-        assert stats.kstest(p_values, "uniform").pvalue > 0.01
+        # A 1% test of them all together.
+        assert stats.kstest(p_values, "uniform").pvalue > 0.01 / len(columns)
 
 
 def test_a_linear_model_gives_the_closed_form():

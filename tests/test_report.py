@@ -139,6 +139,7 @@ def test_names_stay_text_and_blinded_data_are_flagged(tmp_path):
     assert "<script>" not in page
     assert "Blinded" in page
     assert "blinded" in str(report)
+    assert sl.Report(chain, fit=False).chains[0].blinded
     assert not re.search(r'(src|href)="(?!data:|#)', page)
     table = (tmp_path / "table.tex").read_text()
     assert (

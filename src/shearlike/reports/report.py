@@ -269,7 +269,7 @@ def _pipeline(chain: Chain, analysis: Analysis | None, *, fit: bool, run_modules
             pipeline = replace(pipeline, modules=pipelines.recorded_modules(chain))
             pipeline = replace(pipeline, parameters=pipelines.recorded_parameters(chain))
     if not fit:
-        return replace(pipeline, analysis=None, absence="the fit was turned off.")
+        return replace(pipeline, absence="the fit was turned off.")
     if analysis is not None:
         return pipeline
     if not chain.settings.get("params"):

@@ -32,7 +32,7 @@ APPROXIMATIONS = ("dali", "fisher")
 
 @dataclass(frozen=True)
 class Pipeline:
-    """What is known of how a chain was made. `absence` says why there is no `analysis`."""
+    """What is known of how a chain was made. `absence` says why it is not to be fitted."""
 
     analysis: Analysis | None
     parameters: Sequence[Parameter] = ()
@@ -147,7 +147,8 @@ def examine(
 ) -> tuple[ChainResult, Provenance, list[FittedCurves]]:
     """Find the best fit, calibrate its χ², and summarise each parameter."""
     random, names, notes = np.random.default_rng(seed), quoted_names(chain), []
-    analysis, fit, ridge, state = pipeline.analysis, None, None, None
+    analysis = None if pipeline.absence else pipeline.analysis
+    fit = ridge = state = None
     log_z, error = chain.log_z, chain.log_z_error
     tests: list[Test] = []
     curves: list[FittedCurves] = []
@@ -193,7 +194,9 @@ def examine(
         if ridge is not None:
             better = ridge.columns[:, model.names.index(full)], ridge.log_posterior
         constraints[short] = constraint(chain, full, priors.get(full.lower()), better)
-    provenance = Provenance.of(pipeline.modules, analysis, state)
+    provenance = Provenance.of(pipeline.modules, pipeline.analysis, state)
+    if not provenance.points and any("data_file" in x for x in pipeline.modules.values()):
+        notes.append("Its data file could not be read, so it is not known whether that is blinded.")
     result = ChainResult(
         name=name,
         sampler=chain.method,
@@ -204,7 +207,7 @@ def examine(
         tests=tests,
         log_evidence=None if np.isnan(log_z) else float(log_z),
         log_evidence_error=None if np.isnan(error) else float(error),
-        citations=citations(chain, analysis, provenance),
+        citations=citations(chain, pipeline.analysis, provenance),
         notes=notes,
         **{key: getattr(fit, key) if fit else None for key in Fit._fields if key != "parts"},
     )
