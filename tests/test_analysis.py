@@ -436,3 +436,16 @@ def test_steps_in_nuisance_parameters_reuse_the_power_spectrum(monkeypatch):
     assert np.all(model(point | {"n_s": 0.96 + 1e-9}) != first)
     assert np.array_equal(model(point), first)
     assert [cosmology.n_s for cosmology in cosmologies] == [0.96 + 1e-9]
+
+
+def test_a_path_given_as_mocks_is_pointed_to_the_reader():
+    with pytest.raises(sl.InputError, match=r"read_mocks\('mocks.txt'\)"):
+        line_analysis(mocks="mocks.txt")
+
+
+@pytest.mark.parametrize(("last", "offered"), [(100, True), (70, False)])
+def test_bin_average_is_offered_only_for_angles_that_allow_it(tmp_path, last, offered):
+    (path := tmp_path / "xi.txt").write_text(f"theta_arcmin xip\n1 1e-4\n10 1e-5\n{last} 1e-6\n")
+    with pytest.raises(sl.InputError, match="theta_edges") as refusal:
+        sl.ShearModel(sl.smail(bins=1), sl.read_data(path).layout)
+    assert ("bin_average = T" in str(refusal.value)) == offered

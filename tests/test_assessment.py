@@ -257,7 +257,7 @@ def test_a_failed_mock_and_a_wrong_covariance_are_warned_of_and_sound_mocks_are_
     mocks[41] = 0
     found = flags(mocks, model._replace(covariance=covariance * 4))
     warnings = " ".join(text for text, warning in found.items() if warning)
-    assert "mock 42 has" in warnings
+    assert "mean and covariance (Hotelling's T²), but mock 42 has" in warnings
     ratio = float(re.search(r"on average, (\S+) times that of the analytic", warnings)[1])
     assert ratio == pytest.approx((1 + 20**2 / 200 / 8) / 4, rel=0.1)
 

@@ -131,7 +131,7 @@ def test_moped_takes_its_derivatives_from_the_pipeline(tmp_path, capsys):
     files.fit(
         path, like={"compression": "moped", "mocks_file": files.saved(tmp_path, files.mocks(80))}
     )
-    assert "2 MOPED numbers of 60 points (covariance shrunk" in capsys.readouterr().out
+    assert "2 MOPED numbers of 60 points (to choose the weights" in capsys.readouterr().out
 
 
 def test_moped_finds_the_analytic_covariance_of_our_own_mocks(capsys):
@@ -153,7 +153,7 @@ def test_far_fewer_mocks_than_points_take_a_short_cut_to_the_same_likelihood(com
         for extra in (None, np.zeros((POINTS, POINTS)))
     )
     assert short(SIGMA).chi2 == pytest.approx(full(SIGMA).chi2, rel=1e-4)
-    with pytest.raises(InputError, match="N = 25 realisations are too few for p = 40"):
+    with pytest.raises(InputError, match=r"N = 25 realisations are too few for p = 40.*= moped"):
         Likelihood(data, compression=Pca(components=40))
 
 

@@ -69,7 +69,7 @@ def test_a_cut_acts_on_values_covariance_and_mocks(cuts, dropped):
 @pytest.mark.parametrize(
     ("cuts", "message"),
     [
-        ({"xin": (4, 300)}, "names nothing"),
+        ({"xin": (4, 300)}, "names nothing in the data, which hold xip, xim"),
         ({"xim": 4}, "lowest and then the highest"),
         ({"xim": (300, 4)}, "lowest and then the highest"),
         ({"xim": (4, 300), "angle_range_xim": (5, 300)}, "twice"),

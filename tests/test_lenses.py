@@ -196,7 +196,7 @@ def test_lenses_may_be_the_sources_and_then_share_their_shifts():
 @pytest.mark.parametrize(
     ("options", "values", "message"),
     [
-        ({"lenses": None}, {}, "Give the lenses' n"),
+        ({"lenses": None}, {}, "Give the lenses' n.*data_sets='xip xim'"),
         ({"lenses": "lens"}, {}, "lenses must be an n"),
         ({}, {"b1": 1.0}, "'b2' is missing from"),
         ({}, BIAS | {"alpha_1": 1.0}, "'alpha_2' is missing from"),

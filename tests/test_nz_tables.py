@@ -108,3 +108,10 @@ def test_centres_in_a_dataset_are_not_silently_taken_for_lower_edges(tmp_path):
     np.testing.assert_allclose(
         read_nz(dataset, z_column="lower_edges").means(), alone + 0.025, atol=1e-4
     )
+
+
+def test_taking_redshifts_for_centres_is_announced(tmp_path, capsys):
+    read_nz(path := table(tmp_path, densities()), z_column="centres")
+    assert not capsys.readouterr().out
+    read_nz(path)
+    assert "taken to be the cells' centres" in capsys.readouterr().out

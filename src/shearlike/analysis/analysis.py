@@ -117,6 +117,8 @@ class Analysis:
         if rescale is not None:
             chosen = {"method": rescale} if isinstance(rescale, str) else rescale
             stages.append(RescaleStage(RescaleOptions.parse(chosen), "rescale"))
+        if isinstance(mocks, str | Path):
+            raise InputError(f"mocks takes an ensemble or an array. Pass read_mocks('{mocks}').")
         if not (mocks is None or isinstance(mocks, Ensemble)):
             mocks = Ensemble(np.atleast_2d(np.asarray(mocks, dtype=float)))
         is_object = not isinstance(options.get("compression"), str)

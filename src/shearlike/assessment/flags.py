@@ -193,7 +193,8 @@ def _single_mocks(assessment: "Assessment") -> Iterator[Flag]:
     yield Flag(
         "chi2",
         extreme,
-        f"No Gaussian mock would have T² above {forms.outlier_limit:.0f}, but {listed}.",
+        f"No Gaussian mock would have a χ² above {forms.outlier_limit:.0f} under the other mocks' "
+        f"mean and covariance (Hotelling's T²), but {listed}.",
         "That is so far out that the simulation may have failed, and one such mock can distort the "
         "whole covariance. Look at it: mocks are counted from 1."
         if extreme

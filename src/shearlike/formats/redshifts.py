@@ -162,11 +162,13 @@ def _centres(z: dict[str, Array], z_column: ZColumn | None, cosmolike: bool) -> 
     half_a_cell_from_zero = abs(given[0] / widths[0] - 0.5) < 0.01
     if z_column is None and ("low" in z or (cosmolike and not half_a_cell_from_zero)):
         z_column = "lower_edges"
-    if (
-        z_column is None
-        and widths.max() > IMMATERIAL_WIDTH
-        and (cosmolike or not half_a_cell_from_zero)
-    ):
+    in_doubt = z_column is None and widths.max() > IMMATERIAL_WIDTH
+    if in_doubt and half_a_cell_from_zero and not cosmolike:
+        say(
+            "The redshifts of n(z) start half a cell from zero, so they are taken to be the "
+            "cells' centres. If they are lower edges, set z_column = lower_edges."
+        )
+    elif in_doubt:
         doubt = (
             "start half a cell from zero, as centres do, but CosmoLike takes them for lower edges"
             if cosmolike

@@ -236,7 +236,8 @@ class Moped:
             trials.append((np.linalg.slogdet(measured)[1], shrinkage, weights, measured))
         _, shrinkage, weights, measured = min(trials, key=lambda trial: trial[0])
         toward = "its diagonal" if self.target is None else "an analytic one"
-        name += f" (covariance shrunk {shrinkage / (1 + shrinkage):.0%} toward {toward})"
+        share = shrinkage / (1 + shrinkage)
+        name += f" (to choose the weights, the covariance is shrunk {share:.0%} toward {toward})"
         return Compressed(inverse_cholesky(measured) @ weights, name, len(weights))
 
     def _diagonalise(self, covariance: Covariance, jacobian: Array) -> tuple[Array, Array]:

@@ -111,8 +111,8 @@ def resolve(
     if n <= p + spare:
         raise InputError(
             f"N = {n} realisations are too few for p = {p} points: correction = {name} needs "
-            f"N > {p + spare}. Add mocks, cut points, or set compression = pca with components "
-            f"well below {n - spare}."
+            f"N > {p + spare}. Add mocks, cut points, or compress the data: set compression = "
+            f"moped, or compression = pca with components well below {n - spare}."
         )
     return resolved
 

@@ -150,10 +150,12 @@ class SurveyOptions(Options):
 def per_bin(name: str, values: Sequence[float], bins: int) -> Array:
     """An option's value in each redshift bin, given once or for each."""
     lowest, highest = RANGES[name.removeprefix("lens_")]
-    if len(values) not in (1, bins) or not lowest <= min(values) <= max(values) <= highest:
+    if len(values) not in (1, bins):
         raise InputError(
-            f"{name} needs one positive number, or one for each of {bins} bins, up to {highest:g}."
+            f"{name} has {len(values)} numbers. Give one, or one for each of {bins} bins."
         )
+    if not lowest <= min(values) <= max(values) <= highest:
+        raise InputError(f"{name} must be between {lowest:g} and {highest:g}.")
     return np.array(np.broadcast_to(values, bins), dtype=float)
 
 

@@ -151,7 +151,8 @@ class ShearModel:
         if of_lenses and lenses is None:
             raise InputError(
                 f"the layout has {', '.join(of_lenses)}. Give the lenses' n(z), as "
-                "lenses=read_nz(path, sample='lens'), or cut that from the layout."
+                "lenses=read_nz(path, sample='lens'). Or keep only the shear, as in "
+                "data.cut(data_sets='xip xim')."
             )
         known = [name for names in OPTIONS.values() for name in names]
         for name in options.keys() - set(known):

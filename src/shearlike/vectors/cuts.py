@@ -130,7 +130,8 @@ def _within_cuts(layout: Layout, cuts: Mapping[str, str]) -> Mask:
         key, text = option.lower(), cuts[option]
         if key not in rows:
             raise InputError(
-                f"'{option}' names nothing in the data. {suggestion(option, [*rows, *BIN_CUTS])}"
+                f"'{option}' names nothing in the data, which hold {', '.join(layout.kinds)}. "
+                f"{suggestion(option, [*rows, *BIN_CUTS])}"
             )
         if key.startswith("cut_"):
             dropped += _rows_of_pairs(key, text, rows)

@@ -49,12 +49,16 @@ def angles_for(
     if np.isfinite(layout.lower + layout.upper).all():
         edges = distinct(np.append(layout.lower, layout.upper))
     elif edges is None and bin_average is None:
+        if_centres = (
+            ", or set bin_average = T if the angles are the geometric centres of logarithmic bins"
+            if edges_around(layout.x, fewest=2) is not None
+            else ""
+        )
         raise InputError(
             f"{name} lists one angle for each point and no bin edges, so it does not show whether "
             "its values are averages over bins, which changes the answer. If they are, give the "
-            "edges in arcminutes as theta_edges, or set bin_average = T if the angles are the "
-            "geometric centres of logarithmic bins. To predict at the listed angles, set "
-            "bin_average = F."
+            f"edges in arcminutes as theta_edges{if_centres}. To predict at the listed angles, "
+            "set bin_average = F."
         )
     elif edges is None and (edges := edges_around(layout.x, fewest=2)) is None:
         raise InputError(
