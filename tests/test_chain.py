@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from shearlike.errors import InputError
 from shearlike.posterior import chain as chain_module
 from shearlike.posterior.chain import Chain
+from shearlike.posterior.labels import label
 from support import chains
 
 
@@ -155,3 +156,17 @@ def test_a_derived_column_that_is_often_nan_costs_no_rows():
     with pytest.raises(InputError, match="too many to drop"):
         chain.mean("age")
     assert "hold NaN" in Chain(chains.NAMES, points, derived, weights=np.ones(1000)).failures[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("intrinsic_alignment_parameters--A2", "A_{2}"),
+        ("wl_photoz_errors--bias_3", r"\Delta z_{3}"),
+        ("lens_photoz_errors--bias_3", r"\Delta z_{3}^{\mathrm{lens\,}}"),
+        ("intrinsic_alignment_parameters_kids--a", r"A_\mathrm{IA}^{\mathrm{kids\,}}"),
+        ("bias_lens$\\x--b1", r"b_{1}^{\mathrm{\,x\,}}"),
+    ],
+)
+def test_labels_tell_samples_and_surveys_apart(name, expected):
+    assert label(name) == expected
