@@ -28,7 +28,7 @@ COSMOLOGY = {
 }
 NUISANCE = {"A": 0.5, "z0": 0.62, "logT_AGN": 7.8, "bias_0": 0.0}
 
-bins = read_nz(data_folder() / "lsst_y1" / "lsst_y1_source.nz")
+bins = read_nz(data_folder() / "lsst_y1" / "lsst_y1_source.nz", z_column="centres")
 layout = Layout.shear(len(bins.n), plus=Angles.bins(EDGES), minus=Angles.bins(EDGES[2:]))
 model = ShearModel(bins, layout, backend="camb", nonlinear="mead2020_feedback", k_max=30, ia="nla")
 covariance = model.covariance(COSMOLOGY | NUISANCE, **SURVEY)

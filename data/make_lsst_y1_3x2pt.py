@@ -16,7 +16,9 @@ from shearlike.vectors.spectra import ordered_pairs
 SMALLEST_ARCMIN = np.array([86, 55, 41, 34, 29])  # 21 Mpc/h at each lens bin
 
 folder, path = data_folder() / "lsst_y1", Path("data/lsst_y1/forecast_3x2pt.fits")
-sources, lenses = (sl.read_nz(folder / f"lsst_y1_{name}.nz") for name in ("source", "lens"))
+sources, lenses = (
+    sl.read_nz(folder / f"lsst_y1_{name}.nz", z_column="centres") for name in ("source", "lens")
+)
 parts = [sl.read_data("data/lsst_y1/forecast.fits").layout]
 for kind, pairs in ((GAMMA_T, ordered_pairs(5, 5)), (W_THETA, tuple((n, n) for n in range(1, 6)))):
     part = sl.Layout.for_pairs(pairs, plus=sl.Angles.log_spaced(25, 400, 8), minus=None)

@@ -50,6 +50,10 @@ SOURCES = {
                 KIDS1000_PATH.format("cosebis"),
                 "a10bfb74664ff484aec4287e2e915d32cf2380a746e55e6bcf869361c80179c9",
             ),
+            "cosebis_bmodes.fits": File(
+                KIDS1000_PATH.format("cosebis").replace("with_m_bias", "bmodes"),
+                "9ca26a56cc145305383cfd003c618327f5213550eec74e15ed6f4a30c0721852",
+            ),
             "bandpowers.fits": File(
                 KIDS1000_PATH.format("bp"),
                 "e6d60d3b93bcb30a2f850c90651527dcee32a3a2e7f6e4bbe21b18b1cb7ed2b7",

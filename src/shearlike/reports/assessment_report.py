@@ -159,6 +159,8 @@ def _compression(assessment: Assessment) -> tuple[str, str]:
 
 
 def _larger(factor: float) -> str:
+    if factor < 1.005:
+        return "the same"
     return (
         f"{factor - 1:.0%} larger"
         if factor < 2
@@ -178,7 +180,8 @@ def _offset(offset: Offset, names: list[str]) -> tuple[str, str]:
         )
     name, shift = max(offset.shifts.items(), key=lambda item: abs(item[1]))
     detail += (
-        f"The chance of so large a difference is {chance(offset.p_value)}. In a fit it would move "
+        "Allowing for all the ways in which they could differ, the chance of so large a difference "
+        f"is {chance(offset.p_value)}. In a fit it would move "
         f"{short_name(name, names)} by {shift:+.2f}σ"
     )
     if len(offset.shifts) > 1:

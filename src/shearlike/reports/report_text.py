@@ -120,15 +120,16 @@ def only_prior(chain: ChainResult) -> str:
 
 def comparison(pair: Comparison) -> str:
     """One comparison, in a few sentences."""
-    parts = [f"{pair.second} against {pair.first}:"]
+    parts = [f"From {pair.first} to {pair.second}:"]
     if pair.shift is not None:
         parts.append(
-            f"{pair.parameter} shifts by {shift(pair)} "
-            f"({number(pair.shift_in_sigma, '+.1f')}σ of {pair.first})."
+            f"{pair.parameter} changes by {shift(pair)}, which is "
+            f"{abs(pair.shift_in_sigma or 0):.1f} times the first one's error."
         )
     tensions = [f"{sigma(pair.tension)} in {pair.parameter}"] * (pair.tension is not None)
     if pair.shared_tension is not None and list(pair.shared_parameters) != [pair.parameter]:
-        tensions.append(f"{sigma(pair.shared_tension)} in {', '.join(pair.shared_parameters)}")
+        names = ", ".join(pair.shared_parameters)
+        tensions.append(f"{sigma(pair.shared_tension)} jointly in {names}")
     if tensions:
         parts.append(f"If their data are independent, the tension is {', and '.join(tensions)}.")
     elif pair.independent:

@@ -11,7 +11,9 @@ from shearlike.messages import quiet
 from shearlike.numerics.arrays import Array, Mask
 from shearlike.stages.state import State
 from shearlike.stages.theory_vector import TheoryReader
-from shearlike.vectors.layout import GAMMA_T, Layout
+from shearlike.vectors.layout import GAMMA_T, MODES, Layout
+
+MODES_BEYOND = 3  # COSEBIs that are shown after the last fitted one
 
 
 class FittedCurves(NamedTuple):
@@ -60,5 +62,9 @@ def fitted_curves(name: str, stage: LikeStage, point: Array, state: State) -> Fi
         table[:, places] = columns
         columns, kept = list(table), np.isin(np.arange(len(layout)), places[kept])
     shown = np.isin(layout.statistic, layout.statistic[kept])
+    for statistic, kind in data.layout.kinds.items():
+        if kind in MODES:  # files hold far more of them than anyone fits
+            rows = layout.statistic == statistic
+            shown[rows] = layout.x[rows] <= layout.x[rows & kept].max() + MODES_BEYOND
     values, errors, theory = (column[shown] for column in columns)
     return FittedCurves(name, layout[shown], values, errors, theory, kept[shown])
