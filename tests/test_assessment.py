@@ -45,8 +45,7 @@ def two_samples(seed, columns=4):
     return random.normal(size=(93, columns)), random.gamma(2, size=(120, columns)) - 2
 
 
-def test_energy_distance_matches_dcor(monkeypatch):
-    monkeypatch.setattr("numba.config.DISABLE_JIT", True)  # or the import compiles for 20 s
+def test_energy_distance_matches_dcor():
     import dcor
 
     for seed in range(5):
