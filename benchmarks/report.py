@@ -4,13 +4,13 @@ With --calibration, it measures the p-values and tensions in place of the times.
 """
 
 import json
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import yaml
 from scipy import stats
 from timing import run
 
@@ -37,8 +37,8 @@ def one_report(folder):
 
 
 def campaign():
-    began, command = time.perf_counter(), Path(sys.executable).with_name("cosmosis-campaign")
-    names = subprocess.check_output([command, CAMPAIGN, "--list"], text=True).split()
+    began = time.perf_counter()
+    names = [entry["name"] for entry in yaml.safe_load(Path(CAMPAIGN).read_text())["runs"]]
     for name in names:
         print(f"  {name:<24}{run('cosmosis-campaign', CAMPAIGN, '--run', name)[0]:.0f} s")
     folder = Path("output/kids_legacy_campaign")

@@ -1,12 +1,13 @@
 # The usual robustness tests of KiDS-Legacy: each redshift bin dropped, other models of alignments
 # and of baryons, and other COSEBIs modes. From the root of the checkout:
 #
-#   for run in $(cosmosis-campaign pipelines/kids_legacy_campaign.yml --list); do
+#   for run in $(cosmosis-campaign pipelines/kids_legacy_campaign.yml --list | grep '^[0-9]'); do
 #       cosmosis-campaign pipelines/kids_legacy_campaign.yml --run $run
 #   done
 #   shearlike report output/kids_legacy_campaign/*.txt --out output/kids_legacy_campaign
 #
-# The runs are numbered so that the shell lists them in this order, with the fiducial one first.
+# The runs are numbered so that the shell lists them in this order, with the fiducial one first,
+# and so that grep can tell them from the other lines that --list prints.
 output_dir: output/kids_legacy_campaign
 
 components:

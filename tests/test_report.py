@@ -211,7 +211,9 @@ def test_other_peoples_modules_run_only_on_request(tmp_path):
 
 def test_every_run_of_the_campaign_differs_from_the_others(surveys):
     runs, _ = parse_yaml_run_file(ROOT / "pipelines/kids_legacy_campaign.yml")
-    assert list(runs) == sorted(runs)
+    loop = (ROOT / "docs/report.md").read_text().partition("for run in $(")[2].partition("); do")[0]
+    listed = subprocess.check_output(f"{Path(sys.executable).parent}/{loop}", shell=True, text=True)
+    assert listed.split() == list(runs) == sorted(runs)
     heights = set()
     for run in runs.values():
         files = {name: run[name] for name in ("values", "priors")}
