@@ -83,6 +83,7 @@ bench: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/samplers.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/hard_posteriors.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/report.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/features.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/blinding.py
 
 accuracy: env

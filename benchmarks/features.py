@@ -124,7 +124,6 @@ if __name__ == "__main__":
             )
             commands = from_commands(case, Path(temporary), described).items()
             print(
-                "  Commands: "
-                + ", ".join(f"{step} {s:.1f} s {mb:.0f} MB" for step, (s, mb) in commands),
+                "  Commands: " + ", ".join(f"{step} {s:.1f} s" for step, (s, _) in commands),
                 flush=True,
             )

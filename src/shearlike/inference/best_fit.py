@@ -14,6 +14,7 @@ from shearlike.numerics.least_squares import gauss_newton
 NEGLIGIBLE_GAIN = 0.01  # in ln P
 SECANT = 2e-4  # the finite-difference step, as a share of each range
 ANCHOR = 12.0  # the inverse variance of a flat prior, in units of its range
+LOOSE_ANCHOR = 0.1
 POLISH_STEP, MOST_POLISHING = 1e-6, 150  # in marginal widths; gradients
 LAST_GAIN, MOST_RESTARTS = 0.002, 8
 
@@ -26,12 +27,14 @@ class Centre(NamedTuple):
     widths: Array
 
 
-def find_centre(problem: Problem, first: Outcome, *, varies: bool, stay: bool) -> Centre:
+def find_centre(
+    problem: Problem, first: Outcome, *, varies: bool, stay: bool, anchor: float = ANCHOR
+) -> Centre:
     """Climb from the start toward the posterior's peak, unless told to `stay` there.
 
-    `first` and `varies` are what `first_look` returns. A Gaussian as wide as the prior ties the
-    point to the start. Otherwise parameters that the data hardly constrain would run to their
-    limits, which is the worst place to expand around.
+    `first` and `varies` are what `first_look` returns. A Gaussian ties the point to the start, and
+    the default `anchor` makes that as wide as the prior. Otherwise parameters that the data hardly
+    constrain would run to their limits, which is the worst place to expand around.
     """
     prior, start = problem.prior, problem.start
     best_cost, best_point, best_outcome = np.inf, start, first
@@ -41,7 +44,7 @@ def find_centre(problem: Problem, first: Outcome, *, varies: bool, stay: bool) -
         nonlocal best_cost, best_point, best_outcome
         points = (start + offsets * prior.widths).clip(*prior.limits.T)
         outcome = problem(points, matrices=True)[0] if offsets.any() else first
-        value = ANCHOR * np.sum(offsets**2) / 2 - outcome.log_likelihood - prior(points)[0]
+        value = anchor * np.sum(offsets**2) / 2 - outcome.log_likelihood - prior(points)[0]
         if value < best_cost:
             best_cost, best_point, best_outcome = value, points[0], outcome
         return np.array([value])
@@ -55,9 +58,9 @@ def find_centre(problem: Problem, first: Outcome, *, varies: bool, stay: bool) -
             SECANT,
         )
         prior_gradient, prior_curvature = prior.derivatives(best_point[None])
-        stiffness = ANCHOR + prior_curvature[0].clip(0) * prior.widths**2
+        stiffness = anchor + prior_curvature[0].clip(0) * prior.widths**2
         gradient = whitener([best_outcome]) @ jacobian.T + prior_gradient * prior.widths
-        return gradient + ANCHOR * offsets, (jacobian @ jacobian.T + np.diag(stiffness))[None]
+        return gradient + anchor * offsets, (jacobian @ jacobian.T + np.diag(stiffness))[None]
 
     _, (hessian,) = gauss_newton(
         cost,
@@ -94,7 +97,9 @@ def _climbed(problem: Problem) -> tuple[Array, float]:
     widths: Array = prior.widths / 10
     if problem(point[None])[0].theory is not None:
         first, varies = first_look(problem)
-        point, _, widths = find_centre(problem, first, varies=varies, stay=False)
+        point, outcome, widths = find_centre(problem, first, varies=varies, stay=False)
+        loosely = replace(problem, start=point)
+        point = find_centre(loosely, outcome, varies=varies, stay=False, anchor=LOOSE_ANCHOR).point
 
     def costs(steps: Array) -> Array:
         points = (point + steps * widths).clip(*prior.limits.T)
@@ -112,7 +117,7 @@ def _climbed(problem: Problem) -> tuple[Array, float]:
             return 1e3, 0 * step
         return float(values[0]), (values[1:] - values[0]) / moves
 
-    settings = {"ftol": 1e-7, "gtol": 1e-3, "maxfun": MOST_POLISHING}
+    settings = {"ftol": 1e-7, "gtol": 1e-3, "maxfun": MOST_POLISHING, "maxcor": 100}
     fit = minimize(cost_and_gradient, 0 * point, jac=True, bounds=bounds, options=settings)
     peak = (point + fit.x * (fit.fun < 0) * widths).clip(*prior.limits.T)
     return np.asarray(peak), float(-at_start - min(fit.fun, 0))
