@@ -20,7 +20,7 @@ from shearlike.results.tension import parameter_shift, shared_parameters
 from support.simulated_fits import quick_fit
 
 CAMPAIGN = "pipelines/kids_legacy_campaign.yml"
-DATA_SETS, MOCKS = 300, 200
+DATA_SETS, MOCKS = 300, 400
 
 
 def one_report(folder):
@@ -51,7 +51,7 @@ def campaign():
 
 
 def uniformity():
-    """Each of 300 light cones is analysed as data, with 200 of the others as its mocks."""
+    """Each of 300 light cones is analysed as data, with 400 of the others as its mocks."""
     ensemble = sl.read_mocks("data/lin2019/ensemble.npz")
     kept = np.isin(ensemble.layout.bin1, (4, 7, 10)) & np.isin(ensemble.layout.bin2, (4, 7, 10))
     layout, vectors = ensemble.layout[kept], ensemble.mocks[:, kept].astype(float)
