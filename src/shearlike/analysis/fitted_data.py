@@ -151,7 +151,7 @@ class FittedData:
         """The points that the cuts keep, with any covariance that is not the mocks'."""
         options, data = self.options, self.whole.select(self.kept)
         if (matrix := self.whole.covariance) is not None:
-            b_modes = np.any([self.whole.layout.rows_of(kind) for kind in B_MODES], axis=0)
+            b_modes = self.whole.layout.rows_of(*B_MODES)
             self.uncut_variances = np.diag(matrix).copy()
             self.spare_b_modes = self.whole.select(b_modes & ~self.kept)
         self.whole, self._data = replace(self.whole, covariance=None), None  # to free the memory

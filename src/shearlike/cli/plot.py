@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from shearlike.cli.outputs import Overwrite, RunModules
-from shearlike.cli.running import plain_errors
 from shearlike.errors import InputError
 from shearlike.jobs.folders import check_folder
 
@@ -35,11 +34,10 @@ def plot(
 
     figure = out or chains[0].with_suffix(".png")
     figure = figure if figure.suffix else figure.with_suffix(".png")
-    with plain_errors():
-        if figure.suffix.lower() not in PICTURES:
-            raise InputError(f"{figure}: end the name in one of {', '.join(PICTURES)}.")
-        check_folder(figure.parent, [figure.name], overwrite=overwrite)
-        first, trusted = summarise(chains, figure, parameter or ())
+    if figure.suffix.lower() not in PICTURES:
+        raise InputError(f"{figure}: end the name in one of {', '.join(PICTURES)}.")
+    check_folder(figure.parent, [figure.name], overwrite=overwrite)
+    first, trusted = summarise(chains, figure, parameter or ())
     try:
         if fit and first.method not in ("fisher", "getdist"):  # these record no best sample
             draw_fits(first, figure, run_modules=run_modules, overwrite=overwrite)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from shearlike.errors import InputError
-from shearlike.formats.files import check_bytes, reading
+from shearlike.formats.files import check_archive, reading
 from shearlike.numerics.arrays import Array
 
 FORMAT, VERSION = "shearlike-blinding-key", 1
@@ -58,8 +58,7 @@ def read_key(path: str | Path) -> Key:
     with reading(path, "a blinding key") as file:
         if not zipfile.is_zipfile(file):
             raise stranger
-        with zipfile.ZipFile(file) as archive:
-            check_bytes(sum(member.file_size for member in archive.infolist()))
+        check_archive(file)
         with np.load(file, allow_pickle=False) as arrays:
             if str(arrays.get("format")) != FORMAT:
                 raise stranger

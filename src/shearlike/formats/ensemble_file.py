@@ -1,14 +1,13 @@
 """shearlike's own ensemble file: a NumPy .npz of plain arrays, described in docs/files.md."""
 
 import json
-import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from shearlike.errors import InputError
-from shearlike.formats.files import check_bytes, reading
+from shearlike.formats.files import check_archive, reading
 from shearlike.formats.masks import checked_mask
 from shearlike.formats.tables import as_table
 from shearlike.jobs.parts import atomic
@@ -58,8 +57,7 @@ def write_ensemble(path: str | Path, ensemble: Ensemble) -> None:
 def read_npz(path: str | Path) -> Ensemble:
     """One of our ensemble files, or a user's .npz with one array or an array called `mocks`."""
     with reading(path, "a NumPy .npz archive") as file:
-        with zipfile.ZipFile(file) as archive:
-            check_bytes(sum(member.file_size for member in archive.infolist()))
+        check_archive(file)
         with np.load(file, allow_pickle=False) as arrays:
             if "format" in arrays and str(arrays["format"]) == FORMAT:
                 return _labelled(arrays)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from configparser import Error as IniError
 from contextlib import contextmanager
 from pathlib import Path
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 from shearlike.errors import InputError, blame
 from shearlike.formats.sources import VARIABLE, locate, source_of
@@ -79,6 +79,12 @@ def check_bytes(size: float) -> None:
     """Refuse content of this many bytes, before it is in memory."""
     if size > MAX_BYTES:
         raise InputError(f"it is larger than the limit of {MAX_BYTES // 2**30} GiB.")
+
+
+def check_archive(file: Path) -> None:
+    """`check_bytes` for all that a zip archive, such as a .npz, would unpack to."""
+    with ZipFile(file) as archive:
+        check_bytes(sum(member.file_size for member in archive.infolist()))
 
 
 def is_npz(path: str | Path) -> bool:

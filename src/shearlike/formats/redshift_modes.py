@@ -1,13 +1,12 @@
 """Modes of variation of a set of redshift distributions."""
 
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from shearlike.errors import InputError
-from shearlike.formats.files import check_bytes, reading
+from shearlike.formats.files import check_archive, reading
 from shearlike.numerics.arrays import Array
 from shearlike.theory.redshift import MAX_ROWS
 
@@ -20,8 +19,7 @@ def read_modes(path: str | Path, ends: Sequence[float] | None = None) -> tuple[A
     A file without `z` needs `ends`: the first and last of its evenly spaced redshifts.
     """
     with reading(path, "a NumPy .npz archive") as file:
-        with zipfile.ZipFile(file) as archive:
-            check_bytes(sum(member.file_size for member in archive.infolist()))
+        check_archive(file)
         with np.load(file, allow_pickle=False) as arrays:
             if "U" not in arrays:
                 raise InputError(f"it holds {', '.join(arrays.files)}. Name the modes 'U'.")

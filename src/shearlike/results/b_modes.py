@@ -8,7 +8,7 @@ from scipy.special import chdtrc, fdtrc
 from shearlike.analysis.checks import B_MODES
 from shearlike.errors import InputError
 from shearlike.numerics.matrices import inverse_cholesky
-from shearlike.results.p_values import SPARE_MOCKS, Test
+from shearlike.results.p_values import Test, hartlap_factor, too_few_mocks
 from shearlike.vectors.layout import FILTERED, Layout
 from shearlike.vectors.measurement import Measurement
 
@@ -22,7 +22,7 @@ def b_modes_of(measurement: Measurement) -> Measurement:
         raise InputError("it has no covariance. Give a file that has one for the B modes.")
     if kinds.isdisjoint(B_MODES):
         measurement = replace(measurement, layout=measurement.layout.as_b_modes())
-    rows = np.any([measurement.layout.rows_of(kind) for kind in B_MODES], axis=0)
+    rows = measurement.layout.rows_of(*B_MODES)
     return measurement.select(rows).without_masked()
 
 
@@ -50,8 +50,7 @@ def _labels(layout: Layout) -> list[tuple[tuple[int, int], str]]:
 
 def _test(name: str, b_modes: Measurement, mocks: int | None) -> Test:
     points = len(b_modes.values)
-    if mocks is not None and mocks < points + SPARE_MOCKS:
-        note = f"{mocks} mocks are too few: this needs {points + SPARE_MOCKS}."
+    if note := too_few_mocks(mocks, points):
         return Test(name, points, None, None, note, True)
     try:
         b_modes.check_values()
@@ -64,4 +63,4 @@ def _test(name: str, b_modes: Measurement, mocks: int | None) -> Test:
         return Test(name, points, chi2, float(chdtrc(points, chi2)), "", True)
     # Hotelling's T².
     p_value = fdtrc(points, mocks - points, chi2 * (mocks - points) / (points * (mocks - 1)))
-    return Test(name, points, chi2 * (mocks - points - 2) / (mocks - 1), float(p_value), "", True)
+    return Test(name, points, chi2 * hartlap_factor(mocks, points), float(p_value), "", True)

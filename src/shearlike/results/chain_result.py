@@ -20,7 +20,7 @@ from shearlike.results.evidence import evidence_of
 from shearlike.results.noise import whitening_of_another
 from shearlike.results.p_values import Fit, Test, calibrated_fit
 from shearlike.results.provenance import Provenance, Sections
-from shearlike.results.quadratic import QuadraticModel, fitted_vectors, state_at
+from shearlike.results.quadratic import QuadraticModel, state_at
 from shearlike.stages.parameters import Parameter
 from shearlike.stages.state import DATA_VECTOR
 from shearlike.vectors.measurement import Measurement
@@ -219,7 +219,7 @@ def _profile(
 ) -> Profile:
     state = state_at(analysis, peak)
     published, whitenings, data = state.likelihoods(matrices=True), [], []
-    for name in fitted_vectors(state):
+    for name in model.sizes:
         if name in state.results:
             like = state.results[name].likelihood
             whitenings.append(like.whitening * np.sqrt(like.correction.precision_factor))

@@ -146,10 +146,10 @@ def _quantiles(chain: Chain, name: str, shares: Array) -> Array:
 
 
 def _against_the_prior(chain: Chain, name: str, prior: Parameter) -> tuple[float, Source]:
-    draws = np.array(prior.quantiles((np.arange(400) + 0.5) / 400))
+    prior_mean, prior_width = prior.mean_and_width()
     width = chain.std(name)
-    ratio = float(width / draws.std())
-    if ratio > AS_WIDE and abs(chain.mean(name) - draws.mean()) < UNMOVED * draws.std():
+    ratio = width / prior_width
+    if ratio > AS_WIDE and abs(chain.mean(name) - prior_mean) < UNMOVED * prior_width:
         return ratio, "prior"
     values, below = _cumulative(chain, name)
     band = EDGE_BAND * width

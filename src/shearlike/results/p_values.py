@@ -11,6 +11,8 @@ from shearlike.analysis.analysis import Analysis
 from shearlike.analysis.checks import B_MODES
 from shearlike.analysis.like import LikeStage
 from shearlike.errors import InputError
+from shearlike.likelihood.corrections import make_correction
+from shearlike.likelihood.density import squared_length
 from shearlike.messages import quiet
 from shearlike.numerics.arrays import Array, Mask
 from shearlike.numerics.matrices import inverse_cholesky, orthonormal
@@ -90,7 +92,7 @@ def calibrated_fit(
         else:
             residuals[name] = np.asarray(published[name].data) - theory
             noises[name] = noise_of_another(published[name], simulations, random)
-            chi2[name] = float(np.sum((noises[name].whitening @ residuals[name]) ** 2))
+            chi2[name] = float(_chi2(residuals[name], noises[name].whitening))
 
     # The real data are the first row, so that they are fitted just as the others are.
     count = min(len(noise.draws) for noise in noises.values())
@@ -131,8 +133,20 @@ def calibrated_fit(
     )
 
 
+def too_few_mocks(mocks: int | None, points: int) -> str:
+    """Why a covariance from this many mocks cannot test this many points, or else nothing."""
+    if mocks is None or mocks >= points + SPARE_MOCKS:
+        return ""
+    return f"{mocks} mocks are too few: this needs {points + SPARE_MOCKS}."
+
+
+def hartlap_factor(mocks: int | None, points: int) -> float:
+    """What makes χ² average to `points`, under a covariance from mocks or an exact one."""
+    return make_correction("none" if mocks is None else "hartlap", mocks, points, 0).chi2_factor
+
+
 def _chi2(residuals: Array, whitening: Array) -> Array:
-    return np.asarray(np.sum((residuals @ whitening.T) ** 2, axis=-1))
+    return squared_length(residuals @ whitening.T)
 
 
 def _p_value(chi2: Array) -> float:
@@ -146,8 +160,7 @@ def _tests(stage: LikeStage, errors: Array, misfits: Array) -> Iterator[Test]:
     templates = np.empty((0, covariance.points)) if like.templates is None else like.templates
     for name, rows, is_null_test in _groups(stage.data, with_all=like.description != "points"):
         size = int(rows.sum())
-        if mocks is not None and mocks < size + SPARE_MOCKS:
-            note = f"{mocks} mocks are too few: this needs {size + SPARE_MOCKS}."
+        if note := too_few_mocks(mocks, size):
             yield Test(name, size, None, None, note, is_null_test)
             continue
         matrix = covariance.matrix[np.ix_(rows, rows)]
@@ -163,8 +176,7 @@ def _tests(stage: LikeStage, errors: Array, misfits: Array) -> Iterator[Test]:
             pieces = np.vstack([misfits[:, rows], (errors - misfits)[:, rows]])
             matrix = pieces.T @ pieces / len(misfits) + RIDGE * np.diag(np.diag(matrix))
             compared = _whitening(matrix, templates[:, rows])
-        hartlap = 1.0 if mocks is None else (mocks - len(whitening) - 2) / (mocks - 1)
-        chi2 = hartlap * float(_chi2(errors[0, rows], whitening))
+        chi2 = hartlap_factor(mocks, len(whitening)) * float(_chi2(errors[0, rows], whitening))
         p_value = _p_value(_chi2(misfits[:, rows], compared))
         yield Test(name, len(whitening), chi2, p_value, "", is_null_test)
 

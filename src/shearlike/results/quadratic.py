@@ -80,7 +80,7 @@ class QuadraticModel:
         if chain.converged and chain.method != "fisher":
             points = _distinct(chain.samples[chain.draw(count, random), : chain.varied], random)
         else:
-            points = _around(analysis, peak, count, random)
+            points = _around(analysis, peak, count, random, has_vectors=bool(self.sizes))
         exact = self.exactly(points)
         if not (usable := np.isfinite(exact.log_posterior)).any():
             raise InputError("the model fails at the chain's own samples. Restore its files.")
@@ -185,11 +185,13 @@ class QuadraticModel:
         return np.asarray((points - self._centre) / self._scale)
 
 
-def _around(analysis: Analysis, peak: Array, count: int, random: np.random.Generator) -> Array:
+def _around(
+    analysis: Analysis, peak: Array, count: int, random: np.random.Generator, *, has_vectors: bool
+) -> Array:
     """Draws of the Fisher matrix's Gaussian, kept within the prior by reflection."""
     (low, high), widths = analysis.limits.T, analysis.row.prior_widths()
     information = np.eye(len(peak))
-    if fitted_vectors(state_at(analysis, peak)):
+    if has_vectors:
         problem = analysis.problem(peak)
         whitener = Whitener(problem(peak[None], matrices=True)[0], varies=False, forecast=False)
         jacobian = secants(lambda points: whitener(problem(points)), peak, analysis.limits, 1e-3)

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from typing import ClassVar, TypeVar
 
-import numpy as np
 from pydantic import Field, PositiveFloat
 
 from shearlike.errors import InputError, blame
@@ -57,7 +56,7 @@ class FilteredStage(Stage[FilterOptionsT]):
             options.refuse(*DataFile.model_fields, because="without data_file")
         points = recorded = None
         if layout is not None:
-            points = layout[np.any([layout.rows_of(kind) for kind in self.kinds], axis=0)]
+            points = layout[layout.rows_of(*self.kinds)]
             if not len(points):
                 with blame(options.data_file):
                     raise InputError(f"it holds no {self.title}. Check that it is the right file.")

@@ -169,6 +169,11 @@ class Parameter:
         prior = self.prior
         return [self.start if prior is None else float(prior.quantile(q)) for q in probabilities]
 
+    def mean_and_width(self) -> tuple[float, float]:
+        """The prior's mean and standard deviation."""
+        values = self.quantiles((np.arange(400) + 0.5) / 400)
+        return float(np.mean(values)), float(np.std(values))
+
     @classmethod
     def given_as(cls, section: str, name: str, prior: Any) -> "Parameter":
         """From a number, (lowest, highest), (lowest, start, highest) or a `Normal`."""

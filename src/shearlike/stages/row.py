@@ -96,8 +96,7 @@ class StageRow:
 
     def prior_widths(self) -> Array:
         """The standard deviation of each varied parameter's prior."""
-        shares = (np.arange(400) + 0.5) / 400
-        return np.array([np.std(parameter.quantiles(shares)) for parameter in self.varied])
+        return np.array([parameter.mean_and_width()[1] for parameter in self.varied])
 
     def new_state(self, changes: Iterable[tuple[Key, float]], *, recording: bool = False) -> State:
         """The start point with these values changed, before any stage has run."""

@@ -258,9 +258,9 @@ class Layout:
     def _angular(self) -> Mask:
         return np.isin(self.statistic, [name for name, k in self.kinds.items() if k.angular])
 
-    def rows_of(self, kind: Kind) -> Mask:
-        """A (p,) mask of the points that measure this kind of statistic."""
-        return np.isin(self.statistic, [name for name, k in self.kinds.items() if k == kind])
+    def rows_of(self, *kinds: Kind) -> Mask:
+        """A (p,) mask of the points that measure any of these kinds of statistic."""
+        return np.isin(self.statistic, [name for name, k in self.kinds.items() if k in kinds])
 
     def pairs(self) -> list[tuple[int, int]]:
         """The pair of redshift bins of each point, as a list of (i, j).
@@ -326,7 +326,7 @@ class Layout:
                 f"{self.describe(np.argmin(inside))}: each angle must be positive and lie between "
                 "its bin's edges. Check those columns and their units."
             )
-        fractional = np.any([self.rows_of(kind) for kind in MODES], axis=0) & (self.x % 1 != 0)
+        fractional = self.rows_of(*MODES) & (self.x % 1 != 0)
         if fractional.any():
             raise InputError(
                 f"{self.describe(np.argmax(fractional))}: COSEBIs are labelled by whole mode "

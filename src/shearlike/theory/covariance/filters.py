@@ -220,7 +220,7 @@ def too_wide(layout: Layout, footprint: Footprint) -> Mask:
     variance assumes. ξ− is spared for longer, since it measures modes much smaller than its angle.
     """
     least = np.where(layout.rows_of(labels.XI_MINUS), TRUSTED_FOR_XI_MINUS, TRUSTED_SHARE)
-    binned = np.any([layout.rows_of(kind) for kind in ORDER_OF], axis=0)
+    binned = layout.rows_of(*ORDER_OF)
     return np.asarray(binned & (footprint.share_of_pairs(layout.x) < least * footprint.filling))
 
 
