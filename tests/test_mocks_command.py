@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 from shearlike.cli.main import app
 from shearlike.formats.mocks import read_mocks
+from shearlike.jobs.parts import Parts
 from support import files, pipelines
 
 BIN = Path(sys.executable).parent
@@ -83,16 +84,16 @@ def test_a_killed_run_resumes_and_any_number_of_workers_agree(reference, tmp_pat
         "2",
         "--count",
     ]
-    with subprocess.Popen([*command, "5000"]) as running:
-        while len(list(tmp_path.glob("*.parts/*.npy"))) < 3 and running.poll() is None:
+    parts = Parts(out)
+    with subprocess.Popen([*command, "5000"], stderr=subprocess.PIPE) as running:
+        while len(parts.done()) < 3 and running.poll() is None:
             time.sleep(0.01)
         running.kill()
-    time.sleep(1)
-    kept = len(list(tmp_path.glob("*.parts/*.npy")))
-    time.sleep(0.5)
-    assert 3 <= kept == len(list(tmp_path.glob("*.parts/*.npy"))) < COUNT, (
-        "workers outlived the run"
-    )
+        running.communicate(timeout=60)  # the workers hold this pipe open for as long as they live
+    kept = len(parts.done())
+    assert 3 <= kept < COUNT, "workers outlived the run"
+    # This is what a worker leaves if it is killed while it writes.
+    (parts.folder / f".0123456789ab.{COUNT - 1}.npy").write_bytes(b"\x93NUM")
 
     code, message = shearlike(
         "mocks", pipeline(tmp_path, "other.ini", seed=1), "--count", COUNT, "--out", out
@@ -103,6 +104,7 @@ def test_a_killed_run_resumes_and_any_number_of_workers_agree(reference, tmp_pat
     ).stderr
     assert f"{kept}/{COUNT}" in progress
     np.testing.assert_array_equal(read_mocks(out).mocks, reference[1].mocks)
+    assert not parts.folder.exists()
 
 
 def test_a_finished_file_is_extended_but_never_shortened_or_mixed(reference, tmp_path):

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import resource
 import shutil
 import subprocess
@@ -56,6 +57,7 @@ def execute(block, config):
     block["data_vector", "toy_inverse_covariance"] = 100 * np.eye(len(kept))
     return 0
 """
+WHOLE_ROW = re.compile(rb"^[^#\n].*\n", re.MULTILINE)
 QUICK = {"effective_samples": 200, "r_hat": 1.2, "seed": 1}
 
 
@@ -183,7 +185,8 @@ def test_a_second_run_stops_before_it_touches_a_running_chain(job):
     command = job.command("emcee", resume="T", other={"wait_while": pause})
     with subprocess.Popen(command) as first:
         try:
-            while len(np.loadtxt(job.chain)) < 40 and first.poll() is None:
+            # The last line may be half written, so only whole ones are counted.
+            while len(WHOLE_ROW.findall(job.chain.read_bytes())) < 40 and first.poll() is None:
                 time.sleep(0.05)
             for sampler in ("emcee", "maxlike emcee", "dali"):
                 with pytest.raises(SystemExit, match=r"chain\.txt: another run is writing"):
