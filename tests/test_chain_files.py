@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from shearlike.cli.main import app
 from shearlike.errors import InputError
 from shearlike.formats.chains import read_chain
+from shearlike.reports.named_chains import MOST_CHAINS, named_chains
 from support import chains
 from support.chains import MEAN, SIGMA, draws, written
 
@@ -204,6 +205,16 @@ def test_the_files_of_mpi_ranks_are_compared_as_one_chain(tmp_path):
     lone = tmp_path / "chain_1.txt"
     lone.write_text(lone.read_text().replace("chain.txt", "chain_1.txt"))
     assert read_chain(lone).walkers == 1
+
+
+def test_a_run_on_many_ranks_is_one_chain_but_two_selections_of_it_are_two(tmp_path):
+    for rank in range(1, MOST_CHAINS + 3):
+        points, post = draws(20, seed=rank)
+        written(tmp_path / f"chain_{rank}.txt", "metropolis", points, post=post)
+    ((chain, _),) = named_chains([*tmp_path.glob("*.txt"), tmp_path / "chain"]).values()
+    assert chain.walkers == MOST_CHAINS + 2
+    halves = [chain.select(chain.samples[:, 0] > 0.3), chain.select(chain.samples[:, 0] <= 0.3)]
+    assert list(named_chains(halves)) == ["chain 1", "chain 2"]
 
 
 def test_fits_output(tmp_path):

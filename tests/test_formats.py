@@ -5,7 +5,6 @@ from astropy.io import fits
 
 from shearlike.errors import InputError
 from shearlike.formats.data import read_data
-from shearlike.formats.twopoint import read_twopoint
 from shearlike.theory.redshift import smail
 from support import files
 
@@ -18,7 +17,7 @@ SURVEYS = [
 
 
 def assert_same_as_twopoint(path):
-    ours, theirs = read_twopoint(path), twopoint.TwoPointFile.from_fits(str(path), "COVMAT")
+    ours, theirs = read_data(path), twopoint.TwoPointFile.from_fits(str(path), "COVMAT")
     for found, name in (
         (ours.values, "value"),
         (ours.layout.bin2, "bin2"),
@@ -39,7 +38,7 @@ def test_survey_files_read_as_the_twopoint_library_reads_them(surveys, name):
 def test_written_files_open_in_the_twopoint_library(tmp_path):
     path = files.written(tmp_path, bins=smail(bins=3))
     assert_same_as_twopoint(path)
-    np.testing.assert_array_equal(read_twopoint(path).covariance, files.survey().covariance)
+    np.testing.assert_array_equal(read_data(path).covariance, files.survey().covariance)
 
 
 @pytest.mark.parametrize("share", [0, 0.1, 0.4, 0.9])
@@ -47,7 +46,7 @@ def test_truncated_fits_is_refused(tmp_path, share):
     path = files.written(tmp_path)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(InputError, match=r"survey\.fits.*complete"):
-        read_twopoint(path)
+        read_data(path)
 
 
 def damage(name, column, row, value):
@@ -70,7 +69,7 @@ def test_inconsistent_fits_is_refused(tmp_path, edit, message):
         edit(hdus)
         hdus.writeto(tmp_path / "bad.fits")
     with pytest.raises(InputError, match=rf"bad\.fits: .*{message}"):
-        read_twopoint(tmp_path / "bad.fits")
+        read_data(tmp_path / "bad.fits")
 
 
 def test_missing_files_and_unset_variables():

@@ -9,9 +9,9 @@ import sacc
 import treecorr
 
 from shearlike.errors import InputError
+from shearlike.formats.data import read_data
 from shearlike.formats.ensemble_file import write_ensemble
 from shearlike.formats.mocks import read_mocks
-from shearlike.formats.twopoint import read_twopoint
 from shearlike.likelihood.covariance import Covariance
 from shearlike.likelihood.model import Likelihood
 from shearlike.vectors.angles import Angles
@@ -187,7 +187,7 @@ def test_kids_four_thousand_bins_merge_into_its_published_nine(surveys):
     source = str(surveys / "treecorr/kids1000_bin{i}_bin{j}.ascii")
     with pytest.raises(InputError, match="mocks_angle_unit"):
         read_mocks(source)
-    published = read_twopoint(surveys / "kids1000/xipm.fits")
+    published = read_data(surveys / "kids1000/xipm.fits")
     rows = published.layout.bin1 == 5
     merged = read_mocks(source, angle_unit="arcmin").relabelled(published.layout[rows]).mocks[0]
     # The published vector is also divided by (1 + m)², with m = 0.007 in this bin.

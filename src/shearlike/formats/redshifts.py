@@ -11,7 +11,7 @@ from shearlike.formats.cosmolike import listed_distributions
 from shearlike.formats.detection import format_of
 from shearlike.formats.fits_files import opened
 from shearlike.formats.sacc_redshifts import on_one_grid, read_sacc_nz
-from shearlike.formats.samples import SOURCE, Choice
+from shearlike.formats.samples import NAME_OPTION, SOURCE, Choice
 from shearlike.formats.series import find_bins, is_pattern
 from shearlike.formats.tables import read_table
 from shearlike.formats.twopoint import distributions_in
@@ -82,7 +82,7 @@ def read_nz(
             return _of_dataset(path, choice, z_column)
         if kind == "table":
             if name is not None:
-                raise InputError("a plain table holds one set of n(z). Remove nz_name.")
+                raise InputError(f"a plain table holds one set of n(z). Remove {NAME_OPTION}.")
             return _of_pattern(path, z_column) if is_pattern(path) else _of_table(path, z_column)
         if kind in ("npz", "treecorr"):
             raise InputError("it holds no n(z). Give a table of z and a column for each bin.")

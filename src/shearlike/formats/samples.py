@@ -6,6 +6,7 @@ from typing import NamedTuple
 from shearlike.errors import InputError
 
 SOURCE, LENS = "source", "lens"
+NAME_OPTION = "nz_name (`name` in read_nz)"
 
 
 class Choice(NamedTuple):
@@ -34,12 +35,12 @@ class Choice(NamedTuple):
             if self.sample.lower() == LENS and fitting[0] in shear:
                 raise InputError(
                     f"its only n(z), {fitting[0]}, is the sources'. Point nz_file to the lenses'. "
-                    f"If the two samples have the same n(z), set nz_name = {fitting[0]}."
+                    f"If the two samples have the same n(z), set {NAME_OPTION} to {fitting[0]}."
                 )
         elif self.sample.lower() != SOURCE:
             fitting = called(self.sample) or list(lenses if self.sample.lower() == LENS else ())
         else:
             fitting = list(shear)
         if len(fitting) != 1 or fitting[0] not in offered:
-            raise InputError(f"set nz_name to one of its sets of n(z): {', '.join(offered)}.")
+            raise InputError(f"set {NAME_OPTION} to one of its sets of n(z): {', '.join(offered)}.")
         return fitting[0]

@@ -12,7 +12,7 @@ from astropy.io import fits
 
 from shearlike.errors import InputError, blame, suggestion
 from shearlike.formats.files import writing
-from shearlike.formats.fits_files import flagged, opened
+from shearlike.formats.fits_files import flagged
 from shearlike.formats.origin import Origin
 from shearlike.formats.samples import Choice
 from shearlike.formats.units import settled_unit
@@ -71,19 +71,11 @@ def _column(table: Any, name: str) -> Array:
     return np.array(table.data[name], dtype=float)
 
 
-def read_twopoint(
-    path: str | Path, *, covariance: str | None = COVARIANCE, unit: str | None = None
-) -> Measurement:
+def statistics_in(extensions: Any, *, covariance: str | None, unit: str | None) -> Measurement:
     """All statistics in the order of the file's tables, with the named covariance in that order.
 
     A file may lack the default covariance. Pass None to leave it unread.
     """
-    with opened(path) as extensions:
-        return statistics_in(extensions, covariance=covariance, unit=unit)
-
-
-def statistics_in(extensions: Any, *, covariance: str | None, unit: str | None) -> Measurement:
-    """`read_twopoint`, for a file that is open."""
     tables = flagged(extensions, "2PTDATA")
     if not tables:
         raise InputError("no table has 2PTDATA = T, so it holds no two-point statistics.")

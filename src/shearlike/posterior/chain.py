@@ -251,7 +251,7 @@ class Chain:
         known = self.columns
         if names is None:
             short = short_names(known)
-            names = ["S_8" if short[name] == "s_8" else short[name] for name in self.informative]
+            names = [short[name] for name in self.informative]
         whole = [full_name(name, known) for name in names]
         keys = [re.sub(r"[^\w-]", "_", name) for name in names]
         keys = [key + f"_{n}" * (key in keys[:n]) for n, key in enumerate(keys)]

@@ -11,7 +11,6 @@ from typing import Any
 import shearlike
 from shearlike.analysis.analysis import Analysis
 from shearlike.errors import InputError, blame, check_count
-from shearlike.formats.chains import read_chain
 from shearlike.formats.data import read_data
 from shearlike.formats.shipped import shipped_root
 from shearlike.jobs.batches import each_on_a_core
@@ -23,6 +22,7 @@ from shearlike.reports import report_text
 from shearlike.reports.contours import triangle
 from shearlike.reports.fit_figure import fit_figure
 from shearlike.reports.latex import latex_tables
+from shearlike.reports.named_chains import Given, listed, named_chains
 from shearlike.reports.page import png, save, save_json, save_page
 from shearlike.reports.summary import can_be_drawn, plotted
 from shearlike.reports.whiskers import whisker_figure
@@ -40,11 +40,9 @@ from shearlike.results.comparison import (
 from shearlike.results.curves import FittedCurves
 from shearlike.vectors.measurement import Measurement
 
-Given = str | Path | Chain | tuple[Chain, Analysis]
-
 FILES = PAGE, SUMMARY, TABLE = "report.html", "summary.json", "table.tex"
 SUMMARY_FORMAT = 1
-MOST_CHAINS, MOST_CONTOURS = 100, 4
+MOST_CONTOURS = 4
 FEWEST_SIMULATIONS, MOST_SIMULATIONS = 100, 100_000
 
 
@@ -107,8 +105,8 @@ class Report:
         check_count("seed", seed, least=0)
         if simulations > MOST_SIMULATIONS:
             raise InputError(f"simulations = {simulations}: the limit is {MOST_SIMULATIONS}.")
-        self.quoted = list(map(Quoted.parse, _listed(quoted)))
-        null_data, named = list(map(_b_modes, _listed(b_modes))), _named(chains)
+        self.quoted = list(map(Quoted.parse, listed(quoted)))
+        null_data, named = list(map(_b_modes, listed(b_modes))), named_chains(chains)
         for value in self.quoted:
             if not any(value.parameter in chain for chain, _ in named.values()):
                 raise InputError(
@@ -209,40 +207,9 @@ def _drawn(drawings: list[Any], number: int) -> bytes | None:
     return None if figure is None else png(figure)
 
 
-def _listed(given: Any) -> list[Any]:
-    is_pair = isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], Analysis)
-    return list(given) if isinstance(given, list | tuple) and not is_pair else [given]
-
-
 def _b_modes(given: str | Path | Measurement) -> Measurement:
     with blame("b_modes" if isinstance(given, Measurement) else given):
         return b_modes_of(given if isinstance(given, Measurement) else read_data(given))
-
-
-def _named(given: Any) -> dict[str, tuple[Chain, Analysis | None]]:
-    """Files are named without their folders, unless two would then have the same name."""
-    items = list(given.values()) if isinstance(given, Mapping) else _listed(given)
-    if not 0 < len(items) <= MOST_CHAINS:
-        raise InputError(f"there are {len(items)} chains. Give 1 to {MOST_CHAINS}.")
-    keys = [str(key) for key in given] if isinstance(given, Mapping) else [""] * len(items)
-    runs: list[tuple[str, Chain, Analysis | None]] = []
-    for key, item in zip(keys, items, strict=True):
-        chain, analysis = item if isinstance(item, tuple) else (item, None)
-        if not isinstance(chain, str | Path | Chain):
-            raise InputError(f"{chain!r} is neither a chain nor the name of a file. Give one.")
-        chain = chain if isinstance(chain, Chain) else read_chain(chain)
-        files = chain.metadata.get("files", "")
-        # The numbered files of one run each give the whole run.
-        if key or not files or all(files != other.metadata.get("files") for _, other, _ in runs):
-            runs.append((key, chain, analysis or chain.analysis))
-    paths = [Path(chain.metadata.get("files", "").split(", ")[0]) for _, chain, _ in runs]
-    stems = [path.stem for path in paths]
-    named = {}
-    for n, (key, chain, analysis) in enumerate(runs):
-        name = stems[n] if stems.count(stems[n]) == 1 or not stems[n] else str(paths[n])
-        name = key or name or ("chain" if len(runs) == 1 else f"chain {n + 1}")
-        named[name.encode(errors="replace").decode()] = chain, analysis
-    return named
 
 
 def _examine(

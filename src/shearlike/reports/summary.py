@@ -3,12 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from shearlike.errors import InputError, blame
-from shearlike.formats.chains import read_chain
 from shearlike.formats.shipped import shipped_root
 from shearlike.jobs.folders import check_folder
 from shearlike.messages import quiet
@@ -16,6 +14,7 @@ from shearlike.posterior.chain import Chain
 from shearlike.posterior.names import full_name, matching, short_names
 from shearlike.reports.contours import triangle
 from shearlike.reports.fit_figure import fit_figure
+from shearlike.reports.named_chains import named_chains
 from shearlike.reports.page import save_figure
 
 LENSING = ("omega_m", "sigma_8", "s_8")
@@ -27,26 +26,16 @@ def summarise(
     paths: Sequence[Path], figure: Path, wanted: Sequence[str] = ()
 ) -> tuple[Chain, bool]:
     """Print the constraints and save the contours. Returns the first chain, and if none fails."""
-    # The numbered files of one run each give the whole run, which is shown once.
-    runs: dict[str, tuple[Path, Chain]] = {}
-    for path in paths:
-        if not any(str(path) in files.split(", ") for files in runs):
-            chain = read_chain(path)
-            runs.setdefault(chain.metadata["files"], (path, chain))
-    for files, (_, chain) in runs.items():
-        print(f"{files} ({chain.method})\n{chain}{_figure_of_merit(chain)}\n")
-    chains = dict(runs.values())
-    if drawn := {path: chain for path, chain in chains.items() if can_be_drawn(path, chain)}:
+    chains = {name: chain for name, (chain, _) in named_chains(paths).items()}
+    for chain in chains.values():
+        print(f"{chain.metadata['files']} ({chain.method})\n{chain}{_figure_of_merit(chain)}\n")
+    if drawn := {name: chain for name, chain in chains.items() if can_be_drawn(name, chain)}:
         names = plotted(drawn, wanted)
         samples = [chain.to_getdist(names) for chain in drawn.values()]
-        stems = [path.stem for path in drawn]
-        titles = stems if len(set(stems)) == len(stems) else list(map(str, drawn))
-        save_figure(
-            figure,
-            triangle(samples, titles if len(drawn) > 1 else [], samples[0].paramNames.list()),
-        )
+        titles = list(drawn) if len(drawn) > 1 else []
+        save_figure(figure, triangle(samples, titles, samples[0].paramNames.list()))
         print(f"Contours: {figure}")
-    return chains[paths[0]], not any(chain.failures for chain in chains.values())
+    return next(iter(chains.values())), not any(chain.failures for chain in chains.values())
 
 
 def draw_fits(chain: Chain, figure: Path, *, run_modules: bool, overwrite: bool) -> None:
@@ -83,23 +72,24 @@ def _figure_of_merit(chain: Chain) -> str:
     return f"\nThe figure of merit, 1 / sqrt(det Cov(w, wa)), is {1 / area:.3g}."
 
 
-def can_be_drawn(path: Path | str, chain: Chain) -> bool:
+def can_be_drawn(name: str, chain: Chain) -> bool:
+    """Whether the chain is a sample with enough distinct points for contours."""
     if not chain.is_sample:
         return False
     weighty = slice(None) if chain.weights is None else chain.weights > 1e-3 * chain.weights.max()
     if len(np.unique(chain.samples[weighty, : chain.varied][-10_000:], axis=0)) < FEWEST_DRAWN:
-        print(f"{path} has too few distinct points for contours.")
+        print(f"{name} has too few distinct points for contours.")
         return False
     return True
 
 
-def plotted(chains: Mapping[Any, Chain], wanted: Sequence[str]) -> list[str]:
+def plotted(chains: Mapping[str, Chain], wanted: Sequence[str]) -> list[str]:
     """Names that each mean one parameter in every chain."""
     usable = [chain.informative for chain in chains.values()]
     first = next(iter(chains.values()))
-    for (path, chain), names in zip(chains.items(), usable, strict=True):
+    for (title, chain), names in zip(chains.items(), usable, strict=True):
         for name in wanted:
-            with blame(path):
+            with blame(chain.metadata.get("files", title)):
                 if full_name(name, chain.columns) not in names:
                     raise InputError(f"'{name}' is constant or holds NaN. Choose another.")
     if wanted:

@@ -110,7 +110,7 @@ def quoted_names(chain: Chain) -> dict[str, str]:
         for name in names
         if short[name].lower() == wanted
     ]
-    return {name: "S_8" if short[name] == "s_8" else short[name] for name in (*first, *names)}
+    return {name: short[name] for name in (*first, *names)}
 
 
 def check_same_posterior(chain: Chain, analysis: Analysis) -> Array:

@@ -99,13 +99,9 @@ def calibrated_fit(
     errors = np.hstack([np.vstack([residuals[n], noises[n].draws[:count]]) for n in noises])
     truths = np.vstack([peak, model.points[random.integers(len(model.points), size=count)]])
     whitening = block_diag(*(noise.whitening for noise in noises.values()))
-    data, priors = model.theory(truths) + errors, model.remeasured_priors(truths[1:], random)
-    fits = np.vstack(
-        [
-            model.fit(whitening, data[:1], truths[:1]),
-            model.fit(whitening, data[1:], truths[1:], priors=priors),
-        ]
-    )
+    data = model.theory(truths) + errors
+    priors = model.real_and_remeasured_priors(truths[1:], random)
+    fits = model.fit(whitening, data, truths, priors=priors)
     misfits = data - model.theory(fits)
     before, after = _chi2(errors, whitening), _chi2(misfits, whitening)
 

@@ -112,11 +112,14 @@ class QuadraticModel:
         """(n, c) for points of shape (n, k), in the order of `names`."""
         return np.asarray(self._terms(self._standardised(points)) @ self._columns)
 
-    def remeasured_priors(self, truths: Array, random: np.random.Generator) -> Array:
-        """For `fit`: each Gaussian prior, centred on a new noisy measurement of these truths."""
+    def real_and_remeasured_priors(self, truths: Array, random: np.random.Generator) -> Array:
+        """For `fit`, a row with the real priors and then a row for each of these truths.
+
+        In those, each Gaussian prior is centred on a new noisy measurement of the truth.
+        """
         root = self._prior_root
         centres = self._standardised(truths) @ root.T + random.standard_normal(truths.shape)
-        return np.asarray(centres @ root)
+        return np.vstack([self._prior_pull, centres @ root])
 
     def fit(
         self,
@@ -131,8 +134,8 @@ class QuadraticModel:
         """The (n, k) peaks of the Gaussian posteriors of n data vectors, of shape (n, p).
 
         `whitening` (m, p) gives their noise a unit covariance. `priors` come from
-        `remeasured_priors`. Each fit is also pulled toward its row of `columns`, as if those had
-        been measured with errors of 1 / `column_weights`.
+        `real_and_remeasured_priors`. Each fit is also pulled toward its row of `columns`, as if
+        those had been measured with errors of 1 / `column_weights`.
         """
         white = self._theory @ whitening.T
         changes = self._design @ white
