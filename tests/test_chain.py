@@ -55,7 +55,7 @@ def test_weighted_figures_agree_in_print_in_getdist_and_after_pickling():
     assert (chain.mean("omega_m"), chain.std("omega_m")) == pytest.approx((0.32, 0.02), abs=5e-4)
     assert chain.interval("omega_m") == pytest.approx((0.30, 0.34), abs=1e-3)
     assert chain.effective_samples == pytest.approx(40_000 / np.e, rel=0.1)
-    row = next(line.split() for line in str(chain).splitlines() if line.startswith("S_8"))
+    row = next(line.split() for line in str(chain).splitlines() if line.startswith("s_8"))
     assert float(row[1]) == pytest.approx(chain.mean("S_8"), abs=1e-4)
     converted = chain.to_getdist()
     assert converted.mean("omega_m") == pytest.approx(chain.mean("omega_m"))

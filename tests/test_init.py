@@ -50,7 +50,7 @@ def test_three_commands_recover_the_truth_from_another_directory(tmp_path, monke
         }
         assert run_cosmosis(str(tmp_path / "run/pipeline.ini"), override=override) == 0
     drawn = shearlike("plot", tmp_path / "doublet.txt", tmp_path / "fisher.txt")
-    rows = [line.split() for line in drawn.output.splitlines() if line.split()[:1] == ["S_8"]]
+    rows = [line.split() for line in drawn.output.splitlines() if line.split()[:1] == ["s_8"]]
     assert len(rows) == drawn.output.count("Converged") == 2
     assert float(rows[0][1]) == pytest.approx(
         0.826 * np.sqrt(0.2905 / 0.3), abs=1.5 * float(rows[0][2])

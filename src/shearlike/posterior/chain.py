@@ -13,7 +13,7 @@ from shearlike.numerics.arrays import Array, Indices, Mask
 from shearlike.numerics.regions import LEVELS
 from shearlike.posterior import verdict as verdicts
 from shearlike.posterior.labels import label
-from shearlike.posterior.names import COSMOLOGY, bare, full_name, matching, short_names
+from shearlike.posterior.names import COSMOLOGY, bare, full_name, matching, short_names, spelled
 from shearlike.posterior.verdict import Verdict
 
 MOST_MISSING = 0.01  # the share of a posterior that may be dropped for holding NaN
@@ -251,7 +251,7 @@ class Chain:
         known = self.columns
         if names is None:
             short = short_names(known)
-            names = [short[name] for name in self.informative]
+            names = [spelled(short[name]) for name in self.informative]
         whole = [full_name(name, known) for name in names]
         keys = [re.sub(r"[^\w-]", "_", name) for name in names]
         keys = [key + f"_{n}" * (key in keys[:n]) for n, key in enumerate(keys)]

@@ -12,9 +12,9 @@ def bare(name: str) -> str:
     return name.rpartition("--")[2]
 
 
-def spelled(name: str) -> str:
-    """The name without its section, and S_8 with the capital that CosmoSIS's chains lose."""
-    return "S_8" if bare(name) == "s_8" else bare(name)
+def spelled(short_name: str) -> str:
+    """The same name, but with the capital of S_8, which CosmoSIS's chains lose."""
+    return "S_8" if short_name == "s_8" else short_name
 
 
 def matching(name: str, known: Collection[str]) -> list[str]:
@@ -45,7 +45,7 @@ def short_names(names: Collection[str]) -> dict[str, str]:
     """Each name without its section, unless it would then be ambiguous or a lone letter."""
     short = [bare(name).lower() for name in names]
     return {
-        name: spelled(name)
+        name: bare(name)
         if short.count(lower) == 1 and (len(lower) > 1 or name.lower().startswith(COSMOLOGY))
         else name
         for name, lower in zip(names, short, strict=True)

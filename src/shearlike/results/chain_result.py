@@ -11,7 +11,7 @@ from shearlike.analysis.analysis import Analysis
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
 from shearlike.posterior.chain import Chain
-from shearlike.posterior.names import bare, short_names
+from shearlike.posterior.names import bare, short_names, spelled
 from shearlike.results.b_modes import null_tests
 from shearlike.results.citations import Citation, citations
 from shearlike.results.constraints import Constraint, Profile, constraint, profile
@@ -110,7 +110,7 @@ def quoted_names(chain: Chain) -> dict[str, str]:
         for name in names
         if short[name].lower() == wanted
     ]
-    return {name: short[name] for name in (*first, *names)}
+    return {name: spelled(short[name]) for name in (*first, *names)}
 
 
 def check_same_posterior(chain: Chain, analysis: Analysis) -> Array:

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from shearlike.errors import InputError
 from shearlike.posterior.chain import Chain
-from shearlike.posterior.names import matching, spelled
+from shearlike.posterior.names import bare, matching, spelled
 from shearlike.results.chain_result import ChainResult
 from shearlike.results.provenance import Provenance
 from shearlike.results.tension import parameter_shift, shared_parameters
@@ -122,7 +122,7 @@ def compare(first: Entry, second: Entry, reason: str) -> Comparison:
     sampled = first.chain.is_sample and second.chain.is_sample
     if not reason and sampled and (shared := shared_parameters(first.chain, second.chain)):
         comparison = comparison._replace(
-            shared_parameters=[spelled(name) for name, _ in shared],
+            shared_parameters=[spelled(bare(name)) for name, _ in shared],
             shared_tension=parameter_shift(first.chain, second.chain, shared),
         )
     return comparison._replace(**_bayes_factor(first, second))  # type: ignore[arg-type]
@@ -155,7 +155,8 @@ def _in_one_parameter(
     if mine is None or theirs is None:
         return Comparison(*names, None, None, None, not reason, reason)
     shift, widths = second.mean(theirs) - first.mean(mine), (first.std(mine), second.std(theirs))
-    comparison = Comparison(*names, spelled(mine), shift, shift / widths[0], not reason, reason)
+    parameter = spelled(bare(mine))
+    comparison = Comparison(*names, parameter, shift, shift / widths[0], not reason, reason)
     if reason:
         return comparison
     return comparison._replace(
