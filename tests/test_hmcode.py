@@ -69,6 +69,18 @@ def test_the_shipped_emulator_matches_camb(name, model):
     assert (ours.sigma_8, ours.a_s) == pytest.approx((camb.sigma_8, camb.a_s), rel=1e-3, abs=0)
 
 
+@pytest.mark.parametrize("model", MODELS[1:])
+def test_leaving_out_haloes_too_small_for_k_max_changes_nothing_below_it(model):
+    cosmology = COSMOLOGIES["open"]
+    matter = EisensteinHu(z_max=Z_MAX)(cosmology)
+    few, many = (
+        nonlinear_power(model, matter.linear.p, cosmology, FEEDBACK, matter.growth, k_max)
+        for k_max in (K_MAX, 100.0)
+    )
+    kept = between(matter, 0, K_MAX)
+    np.testing.assert_allclose(few[:, kept], many[:, kept], rtol=1e-4)
+
+
 @pytest.mark.parametrize("name", COSMOLOGIES)
 def test_the_analytic_backend_has_the_same_curved_background(name):
     camb, ours = exact(name)["takahashi"], EisensteinHu(z_max=Z_MAX)(COSMOLOGIES[name])

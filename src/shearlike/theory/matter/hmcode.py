@@ -27,6 +27,9 @@ R_STEP = math.log(100) / 3 / FORMATION_OFFSET
 LOG_R = math.log(1.5e-4) + R_STEP * np.arange(-FORMATION_OFFSET, 54)  # Lagrangian radii, in Mpc/h
 # CAMB takes dν from differences over this step in ln R, which adds 0.1% to its one-halo term.
 CAMB_STEP = math.log(1e6) / 255
+# A halo adds (k R)³ to Δ², so those with k_max R below this are left out of the one-halo term.
+SMALLEST_HALO = 0.1
+SPARE_WAVENUMBERS = 6  # of the one-halo term beyond k_max, to keep its spline's end away
 CRITICAL_DENSITY = 2.775e11  # h² M☉ / Mpc³
 DOLAG_REDSHIFT = 10.0
 GROWTH_NODES, FIRST_SCALE_FACTOR = 24, 1e-4
@@ -135,9 +138,12 @@ class Population(NamedTuple):
 
 
 class HMcode:
-    """Turns linear spectra at redshifts `z` and on `grid` into non-linear ones."""
+    """Turns linear spectra at redshifts `z` and on `grid` into non-linear ones.
 
-    def __init__(self, version: Version, z: Array, grid: Wavenumbers) -> None:
+    The result holds up to a little beyond `k_max` (h/Mpc). The caller must replace the rest.
+    """
+
+    def __init__(self, version: Version, z: Array, grid: Wavenumbers, k_max: float) -> None:
         self._version, self._z, self._k = version, z, grid.k
         self._history, self._log_a = GrowthHistory(z), -np.log1p(z)[:, None]
         self._before_dolag = z < DOLAG_REDSHIFT
@@ -147,13 +153,18 @@ class HMcode:
         # σ8², and the variance of displacements along one axis, whole and within 100 Mpc/h.
         windows = np.array([windows[-1], 1 / (3 * k**2), top_hat(100 * k) ** 2 / (3 * k**2)])
         self._to_variances = windows @ rule
-        self._log_r = LOG_R[FORMATION_OFFSET:]
+        self._inverse = SplineInverse(len(LOG_R) - FORMATION_OFFSET)
+        first = max(int(LOG_R.searchsorted(math.log(SMALLEST_HALO / k_max))), FORMATION_OFFSET)
+        self._haloes = np.s_[:, first:]
+        self._progenitors = np.s_[:, first - FORMATION_OFFSET : -FORMATION_OFFSET]
+        self._log_r = LOG_R[first:]
         self._log_volume = math.log(4 * math.pi / 3) + 3 * self._log_r
         ahead, behind = (spline_matrix(LOG_R, self._log_r + side * CAMB_STEP) for side in (1, -1))
         self._to_steps = np.ascontiguousarray((ahead - behind).T * (R_STEP / (2 * CAMB_STEP)))
-        self._inverse = SplineInverse(len(self._log_r))
-        inside = np.log(grid.k).clip(*one_halo.LOG_K[[0, -1]])
-        self._to_grid = np.ascontiguousarray(spline_matrix(one_halo.LOG_K, inside).T)
+        log_k = one_halo.LOG_K[: one_halo.LOG_K.searchsorted(math.log(k_max)) + SPARE_WAVENUMBERS]
+        inside = np.log(grid.k).clip(log_k[0], log_k[-1])
+        self._to_grid = np.ascontiguousarray(spline_matrix(log_k, inside).T)
+        self._count = len(log_k)
 
     def __call__(self, linear: Array, cosmology: Cosmology, feedback: Feedback) -> Array:
         """P_nl[z, k] from P_lin[z, k]."""
@@ -184,6 +195,7 @@ class HMcode:
         one = Haloes(
             haloes.log_radius + (feedback.bloating - 0.3 * sigma_8) * haloes.log_peak_height,
             haloes.log_formation + (math.log(feedback.a) + dolag),
+            self._count,
         ).total(haloes.weights)
 
         k_sigma = self._k * sigma_v
@@ -219,6 +231,7 @@ class HMcode:
         one = Haloes(
             haloes.log_radius + 0.1281 * sigma_8**-0.3644 * haloes.log_peak_height,
             haloes.log_formation + math.log(5.196),
+            self._count,
         ).total(haloes.weights * (1 - f_nu) ** 2)
         log_turn_on = -np.log1p((0.05618 * sigma_8**-1.013) ** 4 * self._k**-4)
 
@@ -245,11 +258,11 @@ class HMcode:
         mass = np.exp(self._log_volume) * (CRITICAL_DENSITY * cosmology.omega_m)
         bound = f_c + (f_b - stars) / (1 + half_gas_mass**2 * mass**-2)
         log_least = math.log(3.44 - 0.496 * heat) - math.log(10) * (0.0671 + 0.0371 * heat) * z
-        puffed = Haloes(haloes.log_radius, haloes.log_formation + log_least)
+        puffed = Haloes(haloes.log_radius, haloes.log_formation + log_least, self._count)
         baryonic = puffed.total(weights * bound * bound)
         baryonic += 2 * stars * puffed.total(weights * bound, power=1)
         baryonic += stars**2 * weights.sum(axis=1, keepdims=True)
-        plain = Haloes(haloes.log_radius, haloes.log_formation + math.log(4))
+        plain = Haloes(haloes.log_radius, haloes.log_formation + math.log(4), self._count)
         return baryonic, plain.total(weights * (f_b + f_c) ** 2)
 
     def _population(
@@ -258,18 +271,18 @@ class HMcode:
         """Sheth and Tormen's mass function, and Bullock's formation times."""
         log_threshold = np.log(threshold)
         log_heights = log_threshold[:, None] - log_variance / 2
-        log_nu = log_heights[:, FORMATION_OFFSET:]
+        log_nu = log_heights[self._haloes]
         scaled = 2 * log_nu + math.log(0.707)
         weights = np.exp(np.maximum(self._log_volume - np.exp(scaled) / 2, -200))
         weights *= 1 + np.exp(-0.3 * scaled)
         weights *= 0.21616 * np.exp(log_heights).dot(self._to_steps)
         weights[:, 0] /= 2
 
-        formed = np.minimum(log_heights[:, :-FORMATION_OFFSET], 0)
+        formed = np.minimum(log_heights[self._progenitors], 0)
         formed += np.log(history.growth)[:, None]
         table = history.log_growth_table
         formed += np.interp(formed, table, self._history.log_a - table)
-        slope = self._inverse(log_nu, np.zeros(len(log_nu)))[1]
+        slope = self._inverse(log_heights[:, FORMATION_OFFSET:], np.zeros(len(log_nu)))[1]
         log_radius = self._log_r - log_overdensity[:, None] / 3
         return Population(log_nu, weights, log_radius, self._log_a - formed, 2 / R_STEP * slope - 3)
 

@@ -41,7 +41,7 @@ def nonlinear_power(
     else:
         if k_max > HMCODE_K_MAX:
             linear = continued(linear.copy(), refinement, HMCODE_K_MAX)
-        power = _hmcode(model, growth.z.tobytes(), refinement)(linear, cosmology, feedback)
+        power = _hmcode(model, growth.z.tobytes(), refinement, k_max)(linear, cosmology, feedback)
     return continued(power, refinement, k_max)
 
 
@@ -68,5 +68,5 @@ def _halofit(refinement: int) -> Halofit:
 
 
 @cache
-def _hmcode(version: Version, z: bytes, refinement: int) -> HMcode:
-    return HMcode(version, np.frombuffer(z), wavenumbers(refinement))
+def _hmcode(version: Version, z: bytes, refinement: int, k_max: float) -> HMcode:
+    return HMcode(version, np.frombuffer(z), wavenumbers(refinement), k_max)

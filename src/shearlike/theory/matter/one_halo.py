@@ -24,37 +24,50 @@ SMOOTHING = 0.15
 SHARPENINGS, MARGIN, OVERSAMPLING = 4, 24, 16
 
 CUBIC_B_SPLINE = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6
-NEIGHBOURS = (CONCENTRATIONS * np.arange(4)[:, None] + np.arange(4))[:, :, None]
+NEIGHBOURS = np.arange(4)[:, None]
+FIRST, STEP = np.array([[LOG_R], [LOG_C]]), np.array([[R_STEP], [C_STEP]])
+LAST_POSITION = np.array([[RADII], [CONCENTRATIONS]]) - 2.001
 
 
 class Haloes:
-    """Haloes with these ln r_vir and ln c, each given as [redshift, mass]."""
+    """Haloes with these ln r_vir and ln c, each given as [redshift, mass].
 
-    def __init__(self, log_radius: Array, log_concentration: Array) -> None:
-        self._rows, masses = log_radius.shape
-        position = np.empty((2, log_radius.size))
-        ((log_radius.ravel() - LOG_R) / R_STEP).clip(1, RADII - 2.001, out=position[0])
-        ((log_concentration.ravel() - LOG_C) / C_STEP).clip(
-            1, CONCENTRATIONS - 2.001, out=position[1]
-        )
-        whole = np.floor(position)
+    They are seen at the first `count` wavenumbers of `LOG_K`.
+    """
+
+    def __init__(
+        self, log_radius: Array, log_concentration: Array, count: int = len(LOG_K)
+    ) -> None:
+        self._rows = len(log_radius)
+        position = np.array([log_radius, log_concentration]).reshape(2, -1) - FIRST
+        position *= 1 / STEP
+        # Unlike a clip, these keep a NaN on the grid. Its weight still spoils the sum.
+        np.fmin(np.fmax(position, 1.0, out=position), LAST_POSITION, out=position)
+        self._concentration = np.exp(position[1] * C_STEP + LOG_C)
+        whole = position.astype(np.intp)
         powers = np.empty((4, *position.shape))
         powers[0] = 1
         offset = np.subtract(position, whole, out=powers[1])
         np.multiply(np.multiply(offset, offset, out=powers[2]), offset, out=powers[3])
         shares = CUBIC_B_SPLINE.dot(powers.reshape(4, -1)).reshape(powers.shape)
         self._by_radius, self._by_concentration = shares[:, 0], shares[:, 1]
-        self._concentration = np.exp(position[1] * C_STEP + LOG_C)
-        first = (whole[0] * CONCENTRATIONS + whole[1] - (CONCENTRATIONS + 1)).astype(np.intp)
-        first += (RADII * CONCENTRATIONS * np.arange(self._rows)).repeat(masses)
-        self._cells = (first + NEIGHBOURS).ravel()
+
+        # Only the part of the grid that these haloes reach is summed over.
+        (r_low, c_low), (r_high, c_high) = whole.min(axis=1).tolist(), whole.max(axis=1).tolist()
+        self._reached = np.s_[r_low - 1 : r_high + 3, c_low - 1 : c_high + 3, :count]
+        width = c_high - c_low + 4
+        self._size = (r_high - r_low + 4) * width
+        first = (whole[0] * width + whole[1]).reshape(log_radius.shape)
+        first += (self._size * np.arange(self._rows) - (r_low * width + c_low))[:, None]
+        self._cells = (first.ravel() + (width * NEIGHBOURS[:, None] + NEIGHBOURS)).ravel()
 
     def total(self, weights: Array, *, power: int = 2) -> Array:
-        """Σ weights × window^power, as [redshift, k] at `LOG_K`."""
+        """Σ weights × window^power, as [redshift, k]."""
         weights = weights.ravel() * self._concentration**power
         shares = (self._by_radius * weights)[:, None] * self._by_concentration
-        grid = np.bincount(self._cells, shares.ravel(), self._rows * RADII * CONCENTRATIONS)
-        return np.asarray(grid.reshape(self._rows, -1).dot(_windows(power)))
+        grid = np.bincount(self._cells, shares.ravel(), self._rows * self._size)
+        windows = _windows(power)[self._reached].reshape(self._size, -1)
+        return np.asarray(grid.reshape(self._rows, -1).dot(windows))
 
 
 def nfw_window(x: Array, concentration: Array) -> Array:
@@ -68,7 +81,7 @@ def nfw_window(x: Array, concentration: Array) -> Array:
 
 @cache
 def _windows(power: int) -> Array:
-    """B-spline coefficients [(radius, concentration), k] of (window / c)^power.
+    """B-spline coefficients [radius, concentration, k] of (window / c)^power.
 
     The window goes as c⁰ to c², so dividing by c leaves the least for a spline to follow.
     """
@@ -88,7 +101,7 @@ def _windows(power: int) -> Array:
             remainder = remainder - convolve1d(remainder, blur, axis)
             table = table + remainder
     table = table[MARGIN + columns, 3:-3]
-    return np.ascontiguousarray(table.transpose(0, 2, 1).reshape(-1, len(LOG_K)))
+    return np.ascontiguousarray(table.transpose(0, 2, 1))
 
 
 def _blur(smoothing: float) -> Array:
