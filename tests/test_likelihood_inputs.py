@@ -183,6 +183,17 @@ def test_a_long_vectors_chi2_matches_a_direct_solution():
     assert Likelihood(data)(theory).chi2 == pytest.approx(expected, rel=1e-12)
 
 
+def test_a_long_vectors_chi2_with_templates_matches_a_direct_solution():
+    data, (theory, *templates) = analytic(1100), np.random.default_rng(0).normal(size=(4, 1100))
+    templates = np.array(templates)
+    solved = np.linalg.solve(data.covariance, np.array([theory, *templates]).T)
+    pulls = templates @ solved
+    expected = theory @ solved[:, 0] - pulls[:, 0] @ np.linalg.solve(pulls[:, 1:], pulls[:, 0])
+    likelihood = Likelihood(data, templates=templates)
+    assert likelihood(theory).chi2 == pytest.approx(expected, rel=1e-10)
+    assert likelihood(theory).theory == pytest.approx(likelihood.whitening @ theory, abs=1e-10)
+
+
 def copies_made(data, **options):
     """The most memory that setting up and one call add, in units of the covariance."""
     points = len(data.values)

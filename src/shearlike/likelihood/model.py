@@ -195,10 +195,12 @@ class Likelihood:
         self._compressed = compression is not None or projection is not None
         self._triangular = transform is None and projection is None
         self._matrix = None if self._compressed else covariance.matrix
+        self._projection = projection
+        self._triangle = self.whitening if transform is None and self.points > MANY_POINTS else None
         if projection:
             del covariance  # the projected one, which is as large as the matrix that is made next
             self.whitening = projection.before(self.whitening)
-        self.data = self.whitening @ values if self._compressed else values
+        self.data = self._whiten(values) if self._compressed else values
 
     def set_fit(self, *, parameters: int, noiseless: bool) -> None:
         """Change the number of fitted parameters, and whether the data are pure theory."""
@@ -236,13 +238,12 @@ class Likelihood:
                     f"the theory vector has shape {theory.shape}. Pass one vector, or use "
                     "log_likelihood for many."
                 )
+        residual: Array
         if self._compressed:
-            theory = self.whitening @ theory
+            theory = self._whiten(theory)
             residual = self.data - theory
-        elif self._triangular and self.points > MANY_POINTS:
-            residual = blas.dtrmv(self.whitening.T, self.data - theory, trans=True)
         else:
-            residual = self.whitening @ (self.data - theory)
+            residual = self._whiten(self.data - theory)
         deviance = chi2 = float(residual @ residual)
         if not chi2 < HUGE_CHI2:
             return Evaluation(-np.inf, np.inf, theory, residual)
@@ -324,6 +325,13 @@ class Likelihood:
     def _precision(self) -> Array:
         require_memory(2 * self.points**2, f"inverting the covariance of {self.points} points")
         return np.eye(self.points) if self._compressed else self.whitening.T @ self.whitening
+
+    def _whiten(self, vector: Array) -> Array:
+        if self._triangle is None:
+            return np.asarray(self.whitening.dot(vector))
+        # Only half of a triangular matrix has to be read, so any projection is kept apart from it.
+        vector = self._projection(vector) if self._projection else vector
+        return np.asarray(blas.dtrmv(self._triangle.T, vector, trans=True))
 
     def _whitened_residuals(self, theories: Array) -> Array:
         if self._compressed:
