@@ -33,6 +33,18 @@ def test_each_bin_has_its_own_amplitude():
         assert mixed.pair(n, n) == pytest.approx(shared.pair(n, n), rel=1e-12, abs=0)
 
 
+@pytest.mark.parametrize("lenses", [None, "source"])
+@pytest.mark.parametrize("evolution", [{}, {"alpha": 5.0, "z0": 0.62}])
+def test_a_faint_tail_is_resolved_if_steep_alignments_make_it_count(evolution, lenses):
+    z = np.linspace(0, 4, 201)
+    n = np.exp(-(((z - 0.5) / 0.15) ** 2)) + 0.01 * np.exp(-(((z - 3) / 0.04) ** 2))
+    bins, layout = sl.RedshiftBins(z, n[None]), sl.Layout.shear(1, plus=ANGLES, minus=ANGLES)
+    values = COSMOLOGY | {"A": 2.0} | evolution | ({"b1": 1.0} if lenses else {})
+    options = {"ia": "nla", "backend": "eisenstein_hu", "lenses": lenses}
+    usual, fine = (sl.ShearModel(bins, layout, accuracy=x, **options)(values) for x in (1, 2))
+    np.testing.assert_allclose(usual, fine, rtol=1e-3)
+
+
 def test_mass_dependent_amplitudes_follow_the_formula():
     masses = {"f_r_1": 0.2, "f_r_2": 0.1, "log10_M_mean_1": 12.5, "log10_M_mean_2": 14.5}
     expected = model("nla")(COSMOLOGY, A_1=5 * 0.2 / np.sqrt(10), A_2=5 * 0.1 * np.sqrt(10))

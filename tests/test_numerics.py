@@ -6,7 +6,12 @@ from scipy.interpolate import CubicSpline
 
 from shearlike.numerics.arrays import Recent
 from shearlike.numerics.density_spline import curvatures, density_matrix, density_values
-from shearlike.numerics.interpolation import cubic_along_rows, local_matrix
+from shearlike.numerics.interpolation import (
+    SplineIntegrals,
+    cubic_along_rows,
+    local_matrix,
+    spline_matrix,
+)
 from shearlike.numerics.matrices import root_of_precision
 from shearlike.numerics.spline_inverse import SplineInverse
 
@@ -19,6 +24,14 @@ def test_local_interpolation_is_exact_for_polynomials(random, points):
     polynomial = np.polynomial.Polynomial(random.normal(size=points))
     found = local_matrix(x, targets, points) @ polynomial(x)
     np.testing.assert_allclose(found, polynomial(targets), rtol=1e-8, atol=1e-9)
+
+
+@given(seeds, st.sampled_from([(8, 30), (40, 120), (60, 500), (13, 2000)]))
+def test_integrals_against_splines_equal_the_dense_product(random, sizes):
+    nodes, points = (np.arange(sizes[0]) + 0.5) / sizes[0], np.linspace(0, 1, sizes[1]) ** 0.7
+    weights, rows = random.uniform(0.5, 1, len(points)), random.normal(size=(3, len(points)))
+    expected = (rows * weights) @ spline_matrix(nodes, points)
+    np.testing.assert_allclose(SplineIntegrals(nodes, points, weights)(rows), expected, atol=1e-10)
 
 
 @given(seeds)
@@ -48,6 +61,12 @@ def test_smooth_density_gets_a_natural_spline_and_a_step_gets_lines():
     by_rows = density_values(x, rows, second, np.array([targets, targets]))
     for found in (by_matrix, by_rows):
         np.testing.assert_allclose(found, expected * inside, atol=1e-12)
+
+
+def test_a_density_holds_at_both_ends_of_its_table_and_is_zero_beyond():
+    x, rows = np.linspace(0.5, 2, 7), np.array([np.linspace(1, 4, 7)])
+    found = density_values(x, rows, curvatures(x, rows), np.array([[0.499, 0.5, 2, 2.001]]))
+    assert found[0] == pytest.approx([0, 1, 4, 0])
 
 
 def test_a_sharp_edge_between_wide_cells_does_not_overshoot():

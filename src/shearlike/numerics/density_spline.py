@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.lapack import dgtsv
+from scipy.linalg.lapack import dpttrf, dpttrs
 
 from shearlike.numerics.arrays import Array, Recent
 
@@ -16,12 +16,12 @@ def curvatures(x: Array, rows: Array, *, padding: int = 0) -> Array:
     Straight lines would blur a coarse table of a smooth density, while a spline through a step or
     a spike swings below zero. Swings in the last `padding` cells are allowed.
     """
-    inverse_widths, share, bow, bands = _spline_system(x)
+    inverse_widths, joined, bow, factors = _spline_system(x)
     near, far = rows[:, :-1], rows[:, 1:]
     gradients = (far - near) * inverse_widths
     jumps = np.zeros(rows.shape)
-    np.multiply(gradients[:, 1:] - gradients[:, :-1], share, out=jumps[:, 1:-1])
-    second = dgtsv(*bands, jumps.T, overwrite_b=True)[3].T
+    np.multiply(gradients[:, 1:] - gradients[:, :-1], joined, out=jumps[:, 1:-1])
+    second = dpttrs(*factors, jumps.T, overwrite_b=True)[0].T
 
     middle = (near + far) * 0.5 - bow * (second[:, 1:] + second[:, :-1])
     floor = np.minimum(np.minimum(near, far), 0)
@@ -34,14 +34,14 @@ def curvatures(x: Array, rows: Array, *, padding: int = 0) -> Array:
 
 
 @Recent
-def _spline_system(x: Array) -> tuple[Array, Array, Array, tuple[Array, Array, Array]]:
-    """The parts of the spline's tridiagonal equations that depend only on the grid."""
+def _spline_system(x: Array) -> tuple[Array, Array, Array, tuple[Array, Array]]:
+    """The parts of the spline's tridiagonal equations that depend only on the grid, factorised."""
     widths = np.diff(x)
     before, after = widths[:-1], widths[1:]
-    joined = (before < UNEVEN * after) & (after < UNEVEN * before)
-    share = joined / (2 * (before + after))
-    bands = np.append(before * share, 0), np.ones(len(x)), np.append(0, after * share)
-    return 1 / widths, 6 * share, widths**2 / 16, bands
+    joined = np.pad((before < UNEVEN * after) & (after < UNEVEN * before), 1).astype(float)
+    diagonal = np.pad((before + after) / 3, 1, constant_values=1)
+    factors = dpttrf(diagonal, widths / 6 * joined[:-1] * joined[1:])[:2]
+    return 1 / widths, joined[1:-1], widths**2 / 16, factors
 
 
 def density_matrix(x: Array, targets: Array) -> sparse.csr_array:
@@ -59,20 +59,21 @@ def density_matrix(x: Array, targets: Array) -> sparse.csr_array:
 
 def density_values(x: Array, rows: Array, second: Array, targets: Array) -> Array:
     """Each row at its own row of `targets`, zero outside `x`."""
-    edges, starts, widths, terms = _cubics(x, rows, second)
-    cell = edges.searchsorted(targets)
-    way = (targets - starts.take(cell)) / widths.take(cell)
-    cell += np.arange(0, terms.shape[1], len(starts))[:, None]
+    points, terms = _cubics(x, rows, second)
+    way = np.interp(targets, x, points, left=len(x), right=len(x))
+    cell = way.astype(np.intp)
+    way -= cell
+    cell += np.arange(0, terms.shape[1], len(x) + 1)[:, None]
     start, step, bow, skew = terms.take(cell, axis=1)
     return np.asarray(start + way * (step + (way - 1) * (bow + skew * way)))
 
 
 @Recent
-def _cubics(x: Array, rows: Array, second: Array) -> tuple[Array, Array, Array, Array]:
-    """The cells and each row's polynomial in them, with an empty cell for each side of `x`."""
+def _cubics(x: Array, rows: Array, second: Array) -> tuple[Array, Array]:
+    """The points' numbers, and each row's polynomial from each point, then zeros for outside."""
     widths = np.diff(x)
     near, far = second[:, :-1] * widths**2 / 6, second[:, 1:] * widths**2 / 6
-    terms = np.array([rows[:, :-1], np.diff(rows), 2 * near + far, far - near])
-    terms = np.pad(terms, ((0, 0), (0, 0), (1, 1))).reshape(4, -1)
-    edges = np.append(np.nextafter(x[0], -np.inf), x[1:])
-    return edges, np.append(x[0], x), np.pad(widths, 1, constant_values=1), terms
+    terms = np.zeros((4, len(rows), len(x) + 1))
+    terms[0, :, :-1] = rows
+    terms[1:, :, :-2] = np.diff(rows), 2 * near + far, far - near
+    return np.arange(float(len(x))), terms.reshape(4, -1)

@@ -2,9 +2,11 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.interpolate import BarycentricInterpolator, make_interp_spline
+from scipy.interpolate import BarycentricInterpolator, BSpline, make_interp_spline
 
 from shearlike.numerics.arrays import Array, Indices
+
+SPLINES_PER_BLOCK, SMALL_MATRIX = 12, 10_000
 
 
 def local_stencil(x: Array, targets: Array, points: int) -> tuple[Indices, Array]:
@@ -31,6 +33,30 @@ def local_matrix(x: Array, targets: Array, points: int) -> sparse.csr_array:
 def spline_matrix(x: Array, targets: Array) -> Array:
     """The (targets × samples) matrix of a quintic spline."""
     return np.asarray(make_interp_spline(x, np.eye(len(x)), k=5)(targets))
+
+
+class SplineIntegrals:
+    """Σ weights × row × spline over increasing `points`, for the spline through each of `nodes`.
+
+    That is a product with `spline_matrix`. A large one is taken by way of B-splines, each of which
+    is zero at most of the points, so that nearly all of the work can be left out.
+    """
+
+    def __init__(self, nodes: Array, points: Array, weights: Array) -> None:
+        identity = np.eye(len(nodes))
+        spline = make_interp_spline(nodes, identity, k=5)
+        basis = weights[:, None] * BSpline(spline.t, identity, 5)(points)
+        self._to_nodes, self._blocks = basis @ spline.c, []
+        if basis.size > SMALL_MATRIX:
+            self._to_nodes = spline.c
+            for block in np.array_split(basis, len(nodes) // SPLINES_PER_BLOCK + 1, axis=1):
+                first, last = np.flatnonzero(block.any(axis=1))[[0, -1]]
+                self._blocks.append((slice(first, last + 1), block[first : last + 1].copy()))
+
+    def __call__(self, rows: Array) -> Array:
+        if self._blocks:
+            rows = np.concatenate([rows[:, reach] @ block for reach, block in self._blocks], axis=1)
+        return np.asarray(rows.dot(self._to_nodes))
 
 
 def polynomial_matrix(x: Array, targets: Array, *, derivative: int = 0) -> Array:

@@ -8,7 +8,6 @@ from scipy.interpolate import make_interp_spline
 from shearlike.numerics.arrays import Array
 
 DEGREE = 5
-ROW_SPACING = 1e3  # above the range of any row, so that rows laid end to end stay sorted
 
 
 class SplineInverse:
@@ -18,7 +17,7 @@ class SplineInverse:
         self._columns = np.arange(float(samples))
         spline = make_interp_spline(self._columns, np.eye(samples), k=DEGREE)
         taylor = np.array([spline(self._columns, n) / factorial(n) for n in range(DEGREE + 1)])
-        self._to_taylor = np.ascontiguousarray(taylor.transpose(2, 1, 0).reshape(samples, -1))
+        self._to_taylor = np.ascontiguousarray(taylor.swapaxes(0, 1))  # [cell, power, sample]
         # From Taylor coefficients to those of the polynomial and its first three derivatives.
         once = np.diag(np.arange(1.0, DEGREE + 1), -1)
         self._differentiate = np.hstack([np.linalg.matrix_power(once, n) for n in range(4)])
@@ -30,18 +29,16 @@ class SplineInverse:
         There is a row for each target, or one for them all. Targets out of reach get the ends.
         """
         targets = np.minimum(np.maximum(targets, rows[:, 0]), rows[:, -1])
-        count, samples = rows.shape
-        if count == 1:
+        if len(rows) == 1:
             guess = np.interp(targets, rows[0], self._columns)
-            cell = entry = guess.astype(np.intp)
+            cell = guess.astype(np.intp)
+            every_cell = self._to_taylor.reshape(-1, rows.size).dot(rows[0])
+            taylor = every_cell.reshape(-1, DEGREE + 1).take(cell, axis=0)
         else:
-            numbers = np.arange(count)
-            joined = (rows + ROW_SPACING * numbers[:, None]).ravel()
-            guess = np.interp(targets + ROW_SPACING * numbers, joined, np.arange(joined.size))
-            entry = guess.astype(np.intp)
-            guess, cell = guess - samples * numbers, entry - samples * numbers
+            cell = (rows[:, 1:-1] <= targets[:, None]).sum(axis=1)
+            taylor = (self._to_taylor.take(cell, axis=0) @ rows[:, :, None])[..., 0]
+            guess = cell + (targets - taylor[:, 0]) / np.maximum(taylor[:, 1:].sum(axis=1), 1e-300)
 
-        taylor = rows.dot(self._to_taylor).reshape(-1, DEGREE + 1).take(entry, axis=0)
         polynomials = taylor.dot(self._differentiate).reshape(-1, 4, DEGREE + 1)
         powers = (guess - cell)[:, None, None] ** self._powers
         value, slope, curvature, jerk = (polynomials @ powers)[..., 0].T

@@ -41,6 +41,12 @@ class AlignmentReader:
                 self._shared[name] = name.lower()
         context.refuse_unknown(state, section, self.parameter_names(bins))
 
+    @property
+    def may_be_steep(self) -> bool:
+        """Whether the amplitude may rise with redshift faster than 1 / D does."""
+        names = self._model.evolves_with
+        return names is None or any(name in self._shared for name in names)
+
     def __call__(self, state: State) -> Alignment:
         section = self._section
         values: dict[str, Any] = {

@@ -46,7 +46,7 @@ from shearlike.theory.projection.beyond_limber import has_thin_bins
 from shearlike.theory.projection.fields import Term
 from shearlike.theory.projection.limber import ELL_MAX, ELL_MIN, ELL_STEPS, Limber
 from shearlike.theory.projection.line_of_sight import LineOfSight, Universe
-from shearlike.theory.projection.quadrature import tail_of
+from shearlike.theory.projection.quadrature import STEEPEST_ALIGNMENT, tail_of
 from shearlike.theory.redshift import RedshiftBins, check_distribution
 from shearlike.theory.tracers.alignments import Alignment, model_names
 from shearlike.theory.tracers.cmb_lensing import convergence_kernel
@@ -221,18 +221,21 @@ class LimberStage(Stage[LimberOptions]):
                     state.number(*parameter.key)
         alignments = {"none": "no alignments", "spectra": "another module's alignment spectra"}
         say(f"Limber's approximation, with {alignments.get(options.ia, f'ia = {options.ia}')}")
+        sources, lenses = state.get(self._table, RedshiftBins), None
         if self.lenses:
-            others = {GALAXY_SHEAR_CL: len(state.get(self._table, RedshiftBins).n)}
+            others = {GALAXY_SHEAR_CL: len(sources.n)}
             others |= {GALAXY_CMB_CL: 1} if options.cmb_lensing else {}
             points = points_in_use(context, options.suffix)
             if points is None and self._layout is not None:
                 points = [self._layout]
             self.lenses.prepare(state, context, others, points)
-            sources, lenses = state.get(self._table, RedshiftBins), self.lenses.tracer(state).bins
-            if options.accuracy == 1:
-                self._tails = tail_of(*sources), tail_of(*lenses)
+            lenses = self.lenses.tracer(state).bins
             finer = THIN_BIN_REFINEMENT if has_thin_bins(lenses) else 1.0
             self._limber = Limber(self._ell, accuracy=options.accuracy * finer)
+        if options.accuracy == 1:
+            steep = self._model.may_be_steep if self._model else options.ia == "spectra"
+            tail = tail_of(*sources, STEEPEST_ALIGNMENT if steep else 1.0)
+            self._tails = tail, tail_of(*lenses) if lenses else tail
 
     def tracers(self, state: State) -> tuple[LineOfSight, Sources, Lenses | None]:
         """The galaxies at this point in parameter space, and a line of sight that resolves them."""

@@ -196,7 +196,7 @@ class LineOfSight:
         return np.asarray(products)
 
     def _integral(self, products: Array, power: Array) -> Array:
-        weights = products @ self._quadrature.to_nodes
+        weights = self._quadrature.to_nodes(products)
         weights *= self._node_distance ** (TILT - 2)
         return np.asarray(weights @ power)
 

@@ -16,7 +16,7 @@ from scipy.interpolate import make_interp_spline
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Recent
 from shearlike.numerics.density_spline import curvatures, density_matrix
-from shearlike.numerics.interpolation import local_matrix, spline_matrix
+from shearlike.numerics.interpolation import SplineIntegrals, local_matrix
 from shearlike.numerics.quadrature import gauss_panels, subdivide
 from shearlike.theory.redshift import check_distribution
 
@@ -26,6 +26,7 @@ WIDEST_CELL = 0.0125  # times 1 + z, where the points follow n(z)
 NEGLIGIBLE_SHARE = 1e-4
 NEARBY = 0.15  # below this redshift, the nodes are closer together than a table's cells
 SHIFT_MARGIN = 0.3  # in redshift
+STEEPEST_ALIGNMENT = 6.0  # the power of 1 + z at the edge of surveys' priors, with 1 / D
 
 
 class Galaxies(NamedTuple):
@@ -85,7 +86,7 @@ class Quadrature:
         node_z = np.expm1(span * node_u**STRETCH)
         weights *= STRETCH * span * u ** (STRETCH - 1) * (1 + self.z)
         self.weights = weights  # of ∫ dz
-        self.to_nodes = weights[:, None] * spline_matrix(node_u, u)
+        self.to_nodes = SplineIntegrals(node_u, u, weights)
 
         self.ends = np.append(self.z, self._top)
         wanted = np.concatenate([node_z, self.ends])
@@ -144,9 +145,12 @@ class Quadrature:
                 )
 
 
-def tail_of(z: Array, n: Array) -> float:
-    """The redshift beyond which no bin holds a noticeable share of ∫ n² dz, even once shifted."""
-    beyond = sum_from_far_end(n * n * np.gradient(z))
+def tail_of(z: Array, n: Array, evolution: float = 0.0) -> float:
+    """The redshift beyond which no bin holds a noticeable share of ∫ n² dz, even once shifted.
+
+    Each galaxy counts in proportion to (1 + z)^`evolution`.
+    """
+    beyond = sum_from_far_end((n * (1 + z) ** evolution) ** 2 * np.gradient(z))
     noticeable = np.any(beyond > NEGLIGIBLE_SHARE * beyond[:, :1], axis=0)
     return float(z[noticeable][-1] + SHIFT_MARGIN)
 

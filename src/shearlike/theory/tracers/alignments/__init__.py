@@ -20,9 +20,12 @@ class Alignment(ABC):
 
     A model is a dataclass, whose fields are its parameters under their names in a values file.
     Those in `per_bin` are given either once for all bins, or as `name_1`, `name_2` and so on.
+    If only certain parameters can make its amplitude rise with redshift faster than 1 / D, a model
+    may name them in `evolves_with`. Without those, fewer points are spent on the n(z)'s far tail.
     """
 
     per_bin: ClassVar[tuple[str, ...]] = ()
+    evolves_with: ClassVar[tuple[str, ...] | None] = None
     needs_linear_power: ClassVar[bool] = False
 
     @abstractmethod

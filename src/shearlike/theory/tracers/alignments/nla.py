@@ -19,6 +19,7 @@ class Nla(Alignment):
     z0: float = 0.0
 
     per_bin = ("A",)
+    evolves_with = ("alpha",)
 
     def terms(self, sight: LineOfSight, density: Array) -> list[Term]:
         evolution = ((1 + sight.z) / (1 + self.z0)) ** self.alpha

@@ -26,6 +26,7 @@ class NlaMass(Alignment):
     log10_M_piv: float = 13.5
 
     per_bin = ("f_r", "log10_M_mean")
+    evolves_with = ()
 
     def terms(self, sight: LineOfSight, density: Array) -> list[Term]:
         mass_factor = 10 ** (self.beta * np.subtract(self.log10_M_mean, self.log10_M_piv))
