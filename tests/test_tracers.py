@@ -15,11 +15,12 @@ from shearlike.theory.matter.background import Distances
 from shearlike.theory.matter.power_grid import PowerSpectrum
 from shearlike.theory.projection.limber import Limber
 from shearlike.theory.projection.line_of_sight import Universe
+from shearlike.theory.projection.quadrature import GROWTH_ONLY, tail_of
 from shearlike.theory.redshift import from_cells
 from shearlike.theory.tracers import alignments
 from shearlike.theory.tracers.alignments.nla import Nla
 from shearlike.theory.tracers.sources import Sources
-from shearlike.vectors.spectra import spin_factor
+from shearlike.vectors.spectra import all_pairs, spin_factor
 from support import files
 from support.accuracy import BACKEND
 from support.pipelines import ROOT, evaluate
@@ -45,7 +46,9 @@ def test_a_tracer_with_its_systematics_equals_the_row_of_stages(amplitude, shift
         f"m{n}": x for n, x in enumerate(m, 1)
     }
     staged = MODEL.spectra(COSMOLOGY, A=amplitude, **named).values
-    direct = USUAL(UNIVERSE, Sources(BINS, Nla(amplitude), shifts=shifts, m=m)).values
+    sources = Sources(BINS, Nla(amplitude), shifts=shifts, m=m)
+    sight = USUAL.line_of_sight(UNIVERSE, sources, sources, (tail_of(*BINS, GROWTH_ONLY),) * 2)
+    direct = sight.project(sources.terms(sight), sources.terms(sight), all_pairs(3)).values
     np.testing.assert_allclose(direct, staged, rtol=1e-9, atol=1e-12 * staged.max())
 
 

@@ -27,6 +27,7 @@ from shearlike.messages import say
 from shearlike.options import Options, Suffix
 from shearlike.stages.alignments import AlignmentReader
 from shearlike.stages.lenses import LensSpectra, points_in_use
+from shearlike.stages.nz import NzStage
 from shearlike.stages.parameters import ALIGNMENT, COSMOLOGY
 from shearlike.stages.row import Context, Stage
 from shearlike.stages.state import (
@@ -46,7 +47,7 @@ from shearlike.theory.projection.beyond_limber import has_thin_bins
 from shearlike.theory.projection.fields import Term
 from shearlike.theory.projection.limber import ELL_MAX, ELL_MIN, ELL_STEPS, Limber
 from shearlike.theory.projection.line_of_sight import LineOfSight, Universe
-from shearlike.theory.projection.quadrature import STEEPEST_ALIGNMENT, tail_of
+from shearlike.theory.projection.quadrature import GROWTH_ONLY, STEEPEST_ALIGNMENT, tail_of
 from shearlike.theory.redshift import RedshiftBins, check_distribution
 from shearlike.theory.tracers.alignments import Alignment, model_names
 from shearlike.theory.tracers.cmb_lensing import convergence_kernel
@@ -221,20 +222,21 @@ class LimberStage(Stage[LimberOptions]):
                     state.number(*parameter.key)
         alignments = {"none": "no alignments", "spectra": "another module's alignment spectra"}
         say(f"Limber's approximation, with {alignments.get(options.ia, f'ia = {options.ia}')}")
-        sources, lenses = state.get(self._table, RedshiftBins), None
         if self.lenses:
-            others = {GALAXY_SHEAR_CL: len(sources.n)}
+            others = {GALAXY_SHEAR_CL: len(state.get(self._table, RedshiftBins).n)}
             others |= {GALAXY_CMB_CL: 1} if options.cmb_lensing else {}
             points = points_in_use(context, options.suffix)
             if points is None and self._layout is not None:
                 points = [self._layout]
             self.lenses.prepare(state, context, others, points)
-            lenses = self.lenses.tracer(state).bins
-            finer = THIN_BIN_REFINEMENT if has_thin_bins(lenses) else 1.0
+            thin = has_thin_bins(self.lenses.tracer(state).bins)
+            finer = THIN_BIN_REFINEMENT if thin else 1.0
             self._limber = Limber(self._ell, accuracy=options.accuracy * finer)
         if options.accuracy == 1:
             steep = self._model.may_be_steep if self._model else options.ia == "spectra"
-            tail = tail_of(*sources, STEEPEST_ALIGNMENT if steep else 1.0)
+            sources = _as_given(self._sample, state, context)
+            tail = tail_of(*sources, STEEPEST_ALIGNMENT if steep else GROWTH_ONLY)
+            lenses = self.lenses and _as_given(self.lenses.sample, state, context)
             self._tails = tail, tail_of(*lenses) if lenses else tail
 
     def tracers(self, state: State) -> tuple[LineOfSight, Sources, Lenses | None]:
@@ -282,6 +284,14 @@ class LimberStage(Stage[LimberOptions]):
         *e_modes, b_mode = (with_suffix(name, self.options.ia_suffix) for name in INTRINSIC_POWER)
         sections = [*e_modes, b_mode] if state.has(b_mode) else e_modes
         return TabulatedAlignment(*(state.get(section, PowerSpectrum) for section in sections))
+
+
+def _as_given(sample: str, state: State, context: Context) -> RedshiftBins:
+    """A sample's n(z) before any errors, if that is known: the start point then changes no grid."""
+    for stage in () if context.others_precede else reversed(context.earlier):
+        if isinstance(stage, NzStage) and stage.options.sample.lower() == sample:
+            return stage.bins
+    return state.get(f"nz_{sample}", RedshiftBins)
 
 
 def _lens_spectra(options: LimberOptions) -> LensSpectra | None:

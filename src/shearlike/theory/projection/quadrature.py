@@ -26,7 +26,8 @@ WIDEST_CELL = 0.0125  # times 1 + z, where the points follow n(z)
 NEGLIGIBLE_SHARE = 1e-4
 NEARBY = 0.15  # below this redshift, the nodes are closer together than a table's cells
 SHIFT_MARGIN = 0.3  # in redshift
-STEEPEST_ALIGNMENT = 6.0  # the power of 1 + z at the edge of surveys' priors, with 1 / D
+# The power of 1 + z by which alignments rise: from 1 / D alone, and at the edge of surveys' priors.
+GROWTH_ONLY, STEEPEST_ALIGNMENT = 1.0, 6.0
 
 
 class Galaxies(NamedTuple):
