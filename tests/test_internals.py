@@ -26,6 +26,13 @@ def test_numbers_are_added_but_never_replaced():
     assert (block["s", "old"], block["s", "new"]) == (1.0, 3.0)
 
 
+def test_only_a_floating_point_value_is_read_as_one():
+    block = DataBlock()
+    block["s", "zero"], block["s", "half"], block["s", "text"] = 0.0, 0.5, "one"
+    found = [internals.read_double(block, "s", name) for name in ("zero", "half", "text", "absent")]
+    assert found == [0.0, 0.5, None, None]
+
+
 def test_scalars_keep_their_types_and_replace_older_ones():
     block = DataBlock()
     block["s", "count"] = 1

@@ -77,6 +77,25 @@ def test_a_foreign_edit_always_takes_effect(tmp_path, standard, modules, section
     np.testing.assert_allclose(block["data_vector", "shear_theory"], expected, atol=1e-9)
 
 
+def test_a_foreign_module_finds_every_standard_key_as_if_nothing_were_packed(tmp_path):
+    changes = {
+        "calibration": {"file": "modules/shearlike_calibration.py"},
+        "values": {"shear_calibration_parameters": {"m0": "0.05"}},
+        "pipeline": {"modules": "nz power limber xi calibration idle like"},
+        "idle": foreign(tmp_path, "idle"),
+    }
+    handed_on, written = (
+        evaluate(build(**CHAIN, **changes, shearlike={"pack": pack}), **POINT).block
+        for pack in "TF"
+    )
+    assert set(handed_on.keys()) <= set(written.keys())
+    for key in (key for key in written.keys() if key[0] != "data_vector"):  # noqa: SIM118
+        if isinstance(expected := written[key], str):
+            assert handed_on[key] == expected
+        else:
+            np.testing.assert_allclose(handed_on[key], expected, rtol=1e-12, err_msg=str(key))
+
+
 def test_fast_parameters_reuse_the_slow_block():
     calibrated = {
         "calibration": {"file": "modules/shearlike_calibration.py"},

@@ -1,8 +1,8 @@
 """A stage's inputs and outputs, in the standard library's sections of a datablock.
 
 Writing a key for every pair of bins costs more than the physics. So where nobody else could look,
-tables are packed: hung on the block object, where the next of our modules finds them. A section
-is never held in both ways.
+tables are packed: hung on the block object, where the next of our modules finds them. They are
+unpacked before another code's module runs. A section is never held in both ways.
 """
 
 import re
@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from cosmosis.datablock import BlockError, DataBlock
+from cosmosis.datablock import DataBlock
 
 from shearlike.errors import InputError
 from shearlike.inference.problem import Outcome
@@ -34,12 +34,16 @@ DRAWS_AT_ONCE = 100
 
 
 class Readers(NamedTuple):
-    """What others may look at: any section or only some, and a likelihood's matrices."""
+    """What others may look at: any section or only some, and a likelihood's matrices.
+
+    `come_next` says that they may look at any section as soon as this module has finished.
+    """
 
     everything: bool = True
     sections: frozenset[str] = frozenset()
     matrices: bool = False
     draws: list[Array] = []  # noqa: RUF012 (of noise, kept for the next simulated data vectors)
+    come_next: bool = False
 
 
 class BlockState(State):
@@ -47,15 +51,26 @@ class BlockState(State):
 
     def __init__(self, block: DataBlock, readers: Readers) -> None:
         self.block, self._readers = block, readers
-        self.contents, self.results = vars(block).setdefault("shearlike_packed", ({}, {}))
+        packed = vars(block).setdefault("shearlike_packed", ({}, {}, {}))
+        self.contents, self.results, self._labels = packed
+
+    def unpack(self) -> None:
+        """Move every packed table to its standard keys."""
+        tables, self._readers = self.contents.copy(), self._readers._replace(everything=True)
+        self.contents.clear()
+        for section, table in tables.items():
+            if isinstance(table, PairSpectra):
+                kind, suffix, sample = self._labels[section]
+                self.put_spectra(kind, suffix, table, sample)
+            elif not isinstance(table, str):
+                self.put(section, table)
 
     def number(self, section: str, name: str) -> float:
-        try:
-            return float(self.block.get_double(section, name))
-        except BlockError:
-            if not self.has_number(section, name):
-                return State({}).number(section, name)  # which refuses
-            return float(self.block.get_int(section, name))
+        if (value := internals.read_double(self.block, section, name)) is not None:
+            return value
+        if not self.has_number(section, name):
+            return State({}).number(section, name)  # which refuses
+        return float(self.block.get_int(section, name))
 
     def has_number(self, section: str, name: str) -> bool:
         return bool(self.block.has_value(section, name))
@@ -115,7 +130,9 @@ class BlockState(State):
 
     def _packs(self, section: str) -> bool:
         readers = self._readers
-        return not (readers.everything or section in readers.sections or section in self.block)
+        return not (
+            readers.everything or section in readers.sections or self.block.has_section(section)
+        )
 
     def _columns(self, table: Any) -> tuple[dict[str, float], dict[str, Array]]:
         z = table.z
@@ -146,6 +163,7 @@ class BlockState(State):
         block, section = self.block, section_of(kind, suffix)
         internals.delete_section(block, section)
         if self._packs(section):
+            self._labels[section] = kind, suffix, sample
             return super().put_spectra(kind, suffix, spectra, sample)
         axis, bins = _axis(kind), spectra.bins
         scalars: dict[str, Any] = {"nbin": bins} if kind.symmetric else {}

@@ -9,7 +9,7 @@ import inspect
 import os
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from ctypes import CFUNCTYPE, addressof, c_char_p, c_int, c_void_p, cast
+from ctypes import CFUNCTYPE, addressof, c_char_p, c_double, c_int, c_void_p, cast
 from functools import partial, wraps
 from pathlib import Path
 from types import FrameType
@@ -45,6 +45,13 @@ _PUT_SCALAR = {
     int: lib.c_datablock_put_int,
     float: lib.c_datablock_put_double,
 }
+
+
+def read_double(block: DataBlock, section: str, name: str) -> float | None:
+    """A floating-point value, or None if there is none of that name."""
+    value = c_double()
+    failed = lib.c_datablock_get_double(block._ptr, section.encode(), name.encode(), value)
+    return None if failed else value.value
 
 
 def add_numbers(block: DataBlock, section: str, values: Mapping[str, float]) -> list[str]:

@@ -111,6 +111,8 @@ def execute(block: DataBlock, module: Module) -> int:
             if not module.ready:
                 module.get_ready(state)
             module.stage.run(state)
+            if module.readers.come_next:
+                state.unpack()
     except UnphysicalError as error:
         logs.warning(f"[{module.stage.name}] {error}")
         return 1
@@ -177,10 +179,11 @@ def _readers(pipeline: Any, position: int) -> Readers:
     ini = pipeline.options
     samplers = ini.get("runtime", "sampler", fallback="test").split()
     extra = ini.get("pipeline", "extra_output", fallback="").lower()
-    others = [module for module in pipeline.modules[position + 1 :] if not is_ours(module)]
+    later = pipeline.modules[position + 1 :]
+    others = [module for module in later if not is_ours(module)]
+    read_anything = not all(BACKGROUND_ONLY.search(str(module.filename)) for module in others)
     everything = (
-        not all(BACKGROUND_ONLY.search(str(module.filename)) for module in others)
-        or not section_options(ini, "shearlike", ProjectOptions).pack
+        not section_options(ini, "shearlike", ProjectOptions).pack
         # Both of these copy blocks, and packed arrays would be left behind.
         or bool(pipeline.do_fast_slow or pipeline.shortcut_module)
         or any(
@@ -188,6 +191,10 @@ def _readers(pipeline: Any, position: int) -> Readers:
             for name in samplers
         )
     )
-    matrices = everything or "fisher" in samplers or "covariance" in extra or "simulation" in extra
-    sections = {key.split("/")[0] for key in extra.split()} | ({DISTANCES} if others else set())
-    return Readers(everything, frozenset(sections), matrices, [])
+    matrices = everything or read_anything or "fisher" in samplers
+    matrices = matrices or "covariance" in extra or "simulation" in extra
+    sections = {key.split("/")[0] for key in extra.split()} | (
+        {DISTANCES} if others and not read_anything else set()
+    )
+    come_next = read_anything and not is_ours(later[0])
+    return Readers(everything, frozenset(sections), matrices, [], come_next)
