@@ -23,7 +23,7 @@ from shearlike.stages.xi import XiOptions, XiStage
 from shearlike.vectors.layout import COSEBIS, GAMMA_T, SHEAR_CL, W_THETA
 from shearlike.vectors.spectra import ARCMIN, AngularRange, ordered_pairs
 from support import files, lenses
-from support.blinding import key_with, refitted
+from support.blinding import key_with, least_squares_fit, refitted
 from support.pipelines import ROOT, foreign
 
 OTHERS = {"omega_b": 0.0473, "h0": 0.6898, "n_s": 0.969}
@@ -83,13 +83,44 @@ def home(tmp_path, monkeypatch):
 
 def test_s8_of_kids1000_moves_by_the_hidden_amount_and_chi2_stays(surveys, tmp_path):
     name, source, sigma = "pipelines/kids1000.ini", surveys / "kids1000/xipm.fits", 0.018
-    before = refitted(name)
-    for shift in (-3 * sigma, 3 * sigma):
-        out = tmp_path / f"{shift}.fits"
-        blind(before.analysis, out, same_shift_as=key_with(tmp_path, shift))
-        after = refitted(name, source, out)
-        assert after.s8 - before.s8 == pytest.approx(shift, abs=0.1 * sigma)
-        assert after.chi2 == pytest.approx(before.chi2, abs=1)
+    before, shift, out = refitted(name), -3 * sigma, tmp_path / "blinded.fits"
+    blind(before.analysis, out, same_shift_as=key_with(tmp_path, shift))
+    after = refitted(name, source, out)
+    assert after.s8 - before.s8 == pytest.approx(shift, abs=0.1 * sigma)
+    assert after.chi2 == pytest.approx(before.chi2, abs=1)
+
+
+@pytest.mark.parametrize("sigmas", [-3, -1.5, 3])
+def test_the_mean_of_s8_follows_the_shift_as_its_peak_does(tmp_path, sigmas):
+    """The posterior of this model is integrated on a grid. Moving S8 alone would miss."""
+    x, noise = np.linspace(-1, 1, 6), 0.13
+    priors = {"S_8": (0.45, 0.8, 1.15), "tilt": (-0.6, 0.6), "feedback": (-1, 1)}
+
+    def theory(S_8, tilt, feedback):
+        return (S_8 / 0.8) ** 2.5 * (1 + tilt * x + 1.8 * tilt**2 + 0.14 * feedback * x**2)
+
+    def mean_and_width(values):
+        axes = [np.linspace(prior[0], prior[-1], 61) for prior in priors.values()]
+        grid = np.meshgrid(*((axis[1:] + axis[:-1]) / 2 for axis in axes))
+        chi2 = np.sum((theory(*(axis[..., None] for axis in grid)) - values) ** 2, axis=-1)
+        weights = np.exp(-chi2 / noise**2 / 2)
+        mean = np.average(grid[0], weights=weights)
+        return mean, np.average((grid[0] - mean) ** 2, weights=weights) ** 0.5
+
+    def analysis(values):
+        data = sl.Measurement(sl.Layout.unlabelled(6), values, noise**2 * np.eye(6))
+        return sl.Analysis(theory, data, priors)
+
+    values, source, out = theory(0.8, 0, 0), tmp_path / "data.txt", tmp_path / "out.txt"
+    mean, width = mean_and_width(values)
+    np.savetxt(source, values)
+    shift = sigmas * 0.022  # the error of S8 by the Fisher matrix
+    blind(analysis(values), out, data_file=source, same_shift_as=key_with(tmp_path, shift))
+    blinded = sl.read_data(out).values
+    assert mean_and_width(blinded)[0] - mean == pytest.approx(shift, abs=0.05 * width)
+    assert least_squares_fit(analysis(blinded))[0] - 0.8 == pytest.approx(shift, abs=0.05 * width)
+    if sigmas == -3:
+        assert abs(mean_and_width(theory(0.8 + shift, 0, 0))[0] - mean - shift) > 0.12 * width
 
 
 @pytest.mark.parametrize(
@@ -123,12 +154,62 @@ def test_noiseless_data_become_the_theory_at_the_shifted_s8_cut_points_included(
 
     with pytest.raises(sl.InputError, match="Pass that as data_file"):
         blind(analysis, tmp_path / "other.fits")
-    cut = sl.Analysis(model, data.cut(xim=(10, 200)), priors)
-    with pytest.raises(sl.InputError, match="Build it on the uncut data"):
-        blind(cut, tmp_path / "other.fits", data_file=source)
+    for other in (data.select(np.arange(60)[::-1]), replace(data, values=1.01 * data.values)):
+        model = sl.ShearModel(sl.smail(bins=3), other.layout, sky="flat", backend="eisenstein_hu")
+        with pytest.raises(sl.InputError, match="are not this file's, in its order"):
+            blind(sl.Analysis(model, other, priors), tmp_path / "other.fits", data_file=source)
 
 
-def test_pairs_of_lens_bins_that_are_not_fitted_are_shifted_too(tmp_path):
+@pytest.mark.parametrize(
+    ("ending", "cuts"),
+    [
+        (".fits", {"xip": (10, 100), "xim": (30, None), "cut_bins": 3}),
+        (".sacc", {"data_sets": "xim", "cut_cross": True}),
+        (".txt", {"xim": (30, None)}),
+    ],
+)
+def test_an_analysis_of_cut_data_blinds_all_of_their_file(tmp_path, ending, cuts):
+    def model(layout):
+        return sl.ShearModel(sl.smail(bins=3), layout, sky="flat", backend="eisenstein_hu")
+
+    uncut, fixed = model(files.survey().layout), {"omega_m": 0.3, "m2": 0.02, **OTHERS}
+    data = replace(files.survey(), values=uncut(fixed, S_8=0.8))
+    source, order, reading = tmp_path / f"data{ending}", np.arange(60), {}
+    if ending == ".txt":
+        _, order, options = as_table(tmp_path, data)
+        reading = {"angle_unit": "deg", "columns": options.split()[5:]}
+    else:
+        (sl.write_sacc if ending == ".sacc" else sl.write_twopoint)(source, data)
+    covariance = data.covariance[np.ix_(order, order)]
+    cut = replace(sl.read_data(source, **reading), covariance=covariance).cut(**cuts)
+    analysis = sl.Analysis(model(cut.layout), cut, fixed | {"S_8": (0.6, 1.0)}, cut_zeros=True)
+    out, earlier = tmp_path / f"out{ending}", key_with(tmp_path, 0.05)
+    key = blind(analysis, out, data_file=source, same_shift_as=earlier, **reading)
+    np.testing.assert_allclose(sl.read_data(out).values, uncut(fixed, S_8=0.85)[order], rtol=1e-4)
+    unblind(out, key, back := tmp_path / f"back{ending}")
+    assert same_bits(sl.read_data(back).cut(**cuts).values, cut.values)
+    with pytest.raises(sl.InputError, match="no use for 'largest'"):
+        blind(analysis, tmp_path / f"other{ending}", data_file=source, largest=0.1)
+
+
+def test_modes_beyond_a_cut_are_shifted_too(tmp_path):
+    modes = np.tile(np.arange(1.0, 5), 3)
+    bin1, bin2 = np.repeat([(1, 1), (1, 2), (2, 2)], 4, axis=0).T
+    layout = sl.Layout.unlabelled(12).renamed(COSEBIS)
+    layout = replace(layout, bin1=bin1, bin2=bin2, x=modes)
+    options = {"theta_min": 2, "theta_max": 300, "backend": "eisenstein_hu"}
+    uncut, fixed = sl.ShearModel(sl.smail(bins=2), layout, **options), OTHERS | {"omega_m": 0.3}
+    theory = uncut(fixed, S_8=0.8)
+    source = twopoint(tmp_path, sl.Measurement(layout, theory, np.diag(0.1 * theory) ** 2))
+    cut = sl.read_data(source).cut(En=(1, 2))
+    model = sl.ShearModel(sl.smail(bins=2), cut.layout, **options)
+    analysis, out = sl.Analysis(model, cut, fixed | {"S_8": (0.6, 1.0)}), tmp_path / "out.fits"
+    blind(analysis, out, data_file=source, same_shift_as=key_with(tmp_path, 0.05))
+    np.testing.assert_allclose(sl.read_data(out).values, uncut(fixed, S_8=0.85), rtol=1e-4)
+
+
+@pytest.mark.parametrize("is_cut_first", [False, True])
+def test_pairs_of_lens_bins_that_are_not_fitted_are_shifted_too(tmp_path, is_cut_first):
     pairs = {GAMMA_T: ordered_pairs(2, 3), W_THETA: ((1, 1), (2, 2))}
     layout = lenses.layout_of(pairs, np.geomspace(5, 100, 3) * ARCMIN)
     options = {"bin_average": False, "backend": "eisenstein_hu", "non_limber": False}
@@ -137,7 +218,12 @@ def test_pairs_of_lens_bins_that_are_not_fitted_are_shifted_too(tmp_path):
     theory = model(fixed, S_8=0.8)
     data = sl.Measurement(layout, theory, np.diag(0.05 * theory) ** 2)
     cuts = {"data_sets": "gammat", "cut_lens_bins": 1}
-    analysis = sl.Analysis(model, data, fixed | {"S_8": (0.6, 1.1)}, **cuts)
+    priors, cut = fixed | {"S_8": (0.6, 1.1)}, data.cut(**cuts)
+    if is_cut_first:
+        of_cut = sl.ShearModel(lenses.SOURCES, cut.layout, lenses=lenses.LENSES, **options)
+        analysis = sl.Analysis(of_cut, cut, priors)
+    else:
+        analysis = sl.Analysis(model, data, priors, **cuts)
     source, out, before = twopoint(tmp_path, data), tmp_path / "out.fits", analysis.theory([0.7])
     blind(analysis, out, data_file=source, same_shift_as=key_with(tmp_path, 0.05))
     np.testing.assert_allclose(sl.read_data(out).values, model(fixed, S_8=0.85), rtol=1e-4)

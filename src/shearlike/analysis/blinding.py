@@ -20,7 +20,7 @@ import numpy as np
 from shearlike.analysis.analysis import Analysis
 from shearlike.analysis.checks import B_MODES, InconsistentData
 from shearlike.analysis.file_covariance import only_likelihood
-from shearlike.analysis.hidden_shift import BestFit, amplitude_index
+from shearlike.analysis.hidden_shift import BestFit, FilePoints, amplitude_index
 from shearlike.analysis.like import LikeStage
 from shearlike.errors import InputError, blame
 from shearlike.formats.blinding_key import Key, new_key_path, read_key, write_key
@@ -31,6 +31,7 @@ from shearlike.formats.copies import (
     survey_bin_average,
     write_copy,
 )
+from shearlike.formats.data import read_data
 from shearlike.formats.origin import Origin
 from shearlike.formats.sources import locate
 from shearlike.jobs.threads import one_blas_thread
@@ -43,6 +44,7 @@ Answer = TypeVar("Answer")
 
 DEFAULT_REACH = 3.0  # the largest shift, in standard deviations of S8
 LARGEST_DEFAULT, LARGEST_ALLOWED = 0.15, 0.3  # in S8
+READING_OPTIONS = ("angle_unit", "columns", "normalise_windows")
 NUMBER = re.compile(r"(?<![\w^.])\d+\.?\d*(e[-+]?\d+)?")
 
 
@@ -55,6 +57,7 @@ def blind(
     same_shift_as: str | Path | None = None,
     like: str | None = None,
     data_file: str | Path | None = None,
+    **reading: Any,
 ) -> Path:
     """Write a copy of a data file whose S8 is moved by a hidden amount, and the key that undoes it.
 
@@ -78,7 +81,10 @@ def blind(
     like : str, optional
         The section of the likelihood whose file is to be blinded, if they read several files.
     data_file : str or Path, optional
-        For an analysis that was built in Python, the file that its data were read from.
+        For an analysis that was built in Python, the file that its data were read from. They may
+        have been cut since, and all of the file is still blinded.
+    **reading
+        Any options that `read_data` needed for `data_file`, such as `angle_unit` or `columns`.
 
     Returns
     -------
@@ -101,18 +107,18 @@ def blind(
     written = files_of_copy(source, out)
     _refuse_existing([*written, key_path])
     with blame(source):
-        data = _unblinded_data(source, likes, given=data_file is not None)
+        data, file = _unblinded_data(likes[0], None if data_file is None else source, reading)
     say("Finding the best fit, which is not shown...")
     with blame(name):
         ready = _set_up_unseen(prepared)
-        secret = _unseen(partial(_shifted, ready, likes, data.values, draw))
+        secret = _unseen(partial(_shifted, ready, likes, file, data.values, draw))
 
     kept = ~np.isnan(secret.blinded)
     layout, rows = data.select(kept).before_cuts()
     origin = Origin(None if rows.all() else layout, rows, survey_bin_average(source))
     write_key(key_path, secret)
     try:
-        unit = likes[0].options.angle_unit
+        unit = reading.get("angle_unit", likes[0].options.angle_unit)
         write_copy(source, out, Stored(secret.blinded, True, origin), kept, data, unit)
     except BaseException:
         if not any(map(Path.exists, written)):
@@ -182,20 +188,24 @@ def _shift_rule(largest: float | None, earlier: str | Path | None) -> Callable[[
     def draw(fit: BestFit) -> float:
         reach = largest or min(DEFAULT_REACH * fit.s8_error(), LARGEST_DEFAULT)
         for end in (-reach, reach):
-            fit.moved(end)  # whether the model fails must not depend on the draw
+            fit.change(fit.shifted(end))  # whether the model fails must not depend on the draw
         return secrets.SystemRandom().uniform(-reach, reach)
 
     return draw
 
 
 def _shifted(
-    analysis: Analysis, likes: Sequence[LikeStage], values: Array, draw: Callable[[BestFit], float]
+    analysis: Analysis,
+    likes: Sequence[LikeStage],
+    file: FilePoints,
+    values: Array,
+    draw: Callable[[BestFit], float],
 ) -> Key:
     with one_blas_thread():
-        fit = BestFit(analysis, likes)
-        change = fit.change(fit.moved(shift := draw(fit)))
+        fit = BestFit(analysis, likes, file)
+        change = fit.change(fit.shifted(shift := draw(fit)))
     # A cut point that is 0 stands for no measurement. Shifted, it would be the shift itself.
-    fitted = np.any([like.fitted.kept for like in likes], axis=0)
+    fitted = np.isin(np.arange(len(values)), np.hstack([file.fitted_by(like) for like in likes]))
     blinded = np.where((values == 0) & ~fitted, values, values + change)
     return Key(shift, values, np.where(np.isfinite(values + change), blinded, np.nan))
 
@@ -237,23 +247,36 @@ def _resolved(path: Any) -> Path | None:
     return locate(path).resolve() if isinstance(path, str) else None
 
 
-def _unblinded_data(source: str, likes: Sequence[LikeStage], *, given: bool) -> Measurement:
-    """All the points of the file, without their covariance."""
+def _unblinded_data(
+    like: LikeStage, data_file: str | None, reading: Mapping[str, Any]
+) -> tuple[Measurement, FilePoints]:
+    """All the points of the file, without their covariance. `data_file` is for data from Python."""
     with quiet():
-        data = replace(likes[0].fitted.whole, covariance=None)
+        data = replace(like.fitted.whole, covariance=None)
     if data.blinded:
         raise InputError("it is blinded already. Blind the original, or unblind this one first.")
     if set(data.layout.kinds.values()) <= B_MODES:
         raise InputError("it holds only B modes, which do not depend on S8. Use it as it is.")
-    if given:
-        contents = stored(source)
-        is_cut = contents is None and not data.before_cuts()[1].all()
-        if is_cut or (contents and not np.array_equal(contents.values, data.values, True)):
-            raise InputError(
-                "the analysis does not have all of this file's points, in its order. Build it on "
-                "the uncut data, with the cuts as options such as angle_range_xim=(4, 300)."
-            )
-    return data
+    for name in reading.keys() - (set(READING_OPTIONS) if data_file else set()):
+        raise InputError(
+            f"blind has no use for '{name}'. It takes {', '.join(READING_OPTIONS)}, and only "
+            "beside data_file."
+        )
+    if data_file is None:
+        return data, FilePoints(data.layout, np.ones(len(data.layout), dtype=bool))
+    with quiet():
+        whole = read_data(data_file, covariance=None, **reading)
+    # The file may itself be what is left of a larger one, whose rows are then the ones counted.
+    (layout, in_analysis), in_file = data.before_cuts(), whole.before_cuts()[1]
+    if len(in_analysis) != len(in_file) or not np.array_equal(
+        whole.values[in_analysis[in_file]], data.values, equal_nan=True
+    ):
+        raise InputError(
+            "the analysis's data are not this file's, in its order. They may be cut, but not "
+            "reordered, rebinned or changed. Save such data with write_twopoint, and blind that."
+        )
+    layout = replace(layout[in_file], spin_factor=data.layout.spin_factor)
+    return replace(whole, layout=layout), FilePoints(layout, in_analysis[in_file])
 
 
 def _refuse_existing(paths: Sequence[Path]) -> None:

@@ -5,22 +5,26 @@ All that is computed here describes the unblinded data, so it is called only wit
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from shearlike.analysis.analysis import Analysis
 from shearlike.analysis.checks import B_MODES
+from shearlike.analysis.function_model import SECTION as FUNCTION_SECTION
 from shearlike.analysis.like import LikeStage
 from shearlike.analysis.rescale import RescaleStage
+from shearlike.analysis.s8_response import S8Response
 from shearlike.errors import InputError, UnphysicalError
-from shearlike.numerics.arrays import Array, Indices
+from shearlike.numerics.arrays import Array, Indices, Mask
 from shearlike.numerics.derivatives import secants
 from shearlike.stages.calibration import CalibrationStage
 from shearlike.stages.filtered import FilteredStage
 from shearlike.stages.limber import LimberStage
-from shearlike.stages.parameters import COSMOLOGY
+from shearlike.stages.parameters import COSMOLOGY, Parameter
 from shearlike.stages.row import Context, Stage, StageRow, run_stages
 from shearlike.stages.state import SECTION_OF, State, section_of
 from shearlike.stages.theory_vector import TheoryReader
@@ -30,8 +34,16 @@ from shearlike.vectors.layout import Layout
 
 # The last two are the standard library's, for its modules that rescale a spectrum.
 AMPLITUDES = (*ALTERNATIVES["amplitude"], "sigma8_input", "s_8_input")
+SECTIONS = (COSMOLOGY, FUNCTION_SECTION)  # the second is that of a model that is a plain function
+BY_PAIR = (LimberStage, XiStage, FilteredStage, CalibrationStage)  # each has a list of pairs
 TOLERANCE, MOST_STEPS = 1e-5, 20  # in solving for the logarithm of a parameter
 AT_LIMIT = 1e-3  # as a share of a prior's range
+MOST_TRIED, STATES_AT_ONCE = 2, 32
+# These are in standard deviations of S8.
+CORRECTED_AT = 3.0  # the shift at which the correction for the posterior's mean is worked out
+POSTERIOR_REACH, CLEAR_OF_PRIOR = 8.0, 6.0  # from the best fit: all and most of a shifted posterior
+GOOD_ENOUGH = 0.06  # a miss that is left alone
+PEAK_HELD = 0.2  # a peak that misses by more is held back by a prior
 
 
 def amplitude_index(row: StageRow) -> int:
@@ -45,45 +57,63 @@ def amplitude_index(row: StageRow) -> int:
 
 
 def _index_of(row: StageRow, names: Sequence[str]) -> int | None:
-    keys = [(COSMOLOGY, name) for name in names]
+    keys = [(section, name) for section in SECTIONS for name in names]
     return next((index for index, key in enumerate(row.varied_keys) if key in keys), None)
+
+
+class FilePoints(NamedTuple):
+    """The labels of all of a data file's points, and which of them the likelihoods were given.
+
+    That is all of them, unless the data were cut in Python before the analysis was made.
+    """
+
+    layout: Layout
+    given: Mask
+
+    def fitted_by(self, like: LikeStage) -> Indices:
+        """The file's rows that are left after this likelihood's own cuts."""
+        return np.asarray(np.flatnonzero(self.given)[like.fitted.kept])
 
 
 class BestFit:
     """The best fit of an analysis, as seen by the likelihoods that read one data file."""
 
-    def __init__(self, analysis: Analysis, likes: Sequence[LikeStage]) -> None:
-        self._row, self._likes = analysis.row, likes
-        self._stages = _stages_for_all_pairs(self._row, max(map(self._row.stages.index, likes)))
+    def __init__(
+        self, analysis: Analysis, likes: Sequence[LikeStage], file: FilePoints | None = None
+    ) -> None:
+        self._analysis, self._row, self._likes = analysis, analysis.row, likes
+        layout = likes[0].fitted.whole.layout
+        self._file = file or FilePoints(layout, np.ones(len(layout), dtype=bool))
+        count = max(map(self._row.stages.index, likes))
+        self._stages = _stages_for_all_points(self._row, count, self._file)
         self._amplitude = amplitude_index(self._row)
+        self._varies_s8 = self._row.varied_keys[self._amplitude][1].startswith("s_8")
         self.point = analysis.best_fit()
 
     def s8(self, point: Array) -> float:
         """S8 at these values of the varied parameters."""
         return _s8(self._state(point))
 
-    def s8_error(self) -> float:
-        """From these likelihoods' Fisher matrix, with each prior as a Gaussian of its own width."""
+    def s8_error(self, likes: Sequence[LikeStage] | None = None) -> float:
+        """From the Fisher matrix of this file's likelihoods, or of `likes`.
 
-        def outputs(point: Array) -> Array:
-            try:
-                state = self._state(point)
-            except UnphysicalError:
-                return np.full(1 + sum(like.likelihood.points for like in self._likes), np.nan)
-            whitened = [
-                like.likelihood.whitening
-                @ like.fitted.theory(state)
-                * np.sqrt(like.likelihood.correction.precision_factor)
-                for like in self._likes
-            ]
-            return np.hstack([_s8(state), *whitened])
-
+        Each prior is taken as a Gaussian of its own width.
+        """
         row = self._row
-        per_range = secants(lambda xs: np.array([*map(outputs, xs)]), self.point, row.limits)
+        per_range = secants(partial(_outputs, row, likes or self._likes), self.point, row.limits)
         derivatives = per_range * (row.prior_widths() / np.ptp(row.limits, axis=1))[:, None]
         gradient, jacobian = derivatives[:, 0], derivatives[:, 1:]
         precision = jacobian @ jacobian.T + np.eye(len(gradient))
         return float(np.sqrt(gradient @ np.linalg.solve(precision, gradient)))
+
+    def shifted(self, shift: float) -> Array:
+        """The point whose theory, minus the best fit's, moves the S8 of the data by `shift`.
+
+        It is `moved`, plus a correction that makes the posterior's mean follow as its peak does.
+        """
+        shifts, corrections = self._corrections
+        correction = [np.interp(shift, shifts, column) for column in corrections.T]
+        return np.asarray(self.moved(shift) + correction)
 
     def moved(self, shift: float) -> Array:
         """The point whose S8 is higher by `shift`, by a change of the amplitude.
@@ -94,18 +124,92 @@ class BestFit:
         target, (low, high) = self.s8(self.point) + shift, self._row.limits.T
         amplitude, density = self._amplitude, _index_of(self._row, ALTERNATIVES["matter density"])
         point = self._scaled(self.point, amplitude, target)
-        if density is None or self._row.varied_keys[amplitude][1].startswith("s_8"):
+        if density is None or self._varies_s8:
             return point
         limited = point.clip(low, high)
-        if (
-            min(abs(self.point[amplitude] - self._row.limits[amplitude]))
-            <= AT_LIMIT * (high - low)[amplitude]
-        ):
+        if self._at_limits()[amplitude]:
             limited = self.point
         elif np.array_equal(limited, point):
             return point
         limited = self._scaled(limited, density, target)
         return limited if low[density] <= limited[density] <= high[density] else point
+
+    def _at_limits(self) -> Mask:
+        """Which parameters of the best fit are held by a limit of their prior."""
+        limits = self._row.limits.T
+        return np.asarray(abs(self.point - limits).min(axis=0) <= AT_LIMIT * np.ptp(limits, axis=0))
+
+    @cached_property
+    def _corrections(self) -> tuple[Array, Array]:
+        """Shifts of −3σ, 0 and 3σ, and a row for each with what to add to the `moved` point.
+
+        They do not depend on the hidden shift, so neither does the time that blinding takes.
+        """
+        row, likes, s8 = self._row, self._row.of_type(LikeStage), self.s8(self.point)
+        sigma, state = self.s8_error(likes), row.run(self.point)
+        shifts, reach = np.array([-1, 0, 1]) * CORRECTED_AT * sigma, POSTERIOR_REACH * sigma
+        low, high = row.limits[self._amplitude]
+        # Another code's likelihood is not shifted, and a prior on S8 is ignored. Either holds the
+        # mean back, for a reason that no correction should hide.
+        is_held = state is None or len(state.likelihoods(matrices=False)) > len(likes)
+        is_held |= self._varies_s8 and min(s8 - low, high - s8) < CLEAR_OF_PRIOR * sigma
+        corrections = np.zeros((len(shifts), len(self.point)))
+        if is_held or len(self.point) == 1 or reach > s8 / 2:
+            return shifts, corrections
+        outputs = partial(_outputs, row, likes)
+        # The model may not exist that far from the best fit. The plain shift is then the best.
+        with suppress(InputError, UnphysicalError):
+            response = S8Response(self._analysis, outputs, self.point, self._amplitude, reach)
+            corrections[::2] = [
+                self._corrected(shift, response, sigma) - self.moved(shift) for shift in shifts[::2]
+            ]
+        return shifts, corrections
+
+    def _corrected(self, shift: float, response: S8Response, sigma: float) -> Array:
+        """A point near `moved(shift)` for which both the mean and the peak move by the shift.
+
+        A weaker signal widens the posterior, which takes its mean further from its peak. Now, the
+        peak follows any parameter with a flat prior. The mean follows only as far as the data
+        constrain that parameter, and makes up for the rest with S8. So moving such a parameter
+        moves the mean of S8 alone. If that is not enough, the two share what is left of the miss.
+        """
+
+        def mean_miss(point: Array) -> float:
+            return response.of_mean(point).shift - shift
+
+        @cache
+        def misses(trial: int) -> Array:
+            return np.array([mean_miss(trials[trial]), response.of_peak(trials[trial]) - shift])
+
+        trials = [plain := self.moved(shift)]
+        miss, error = mean_miss(plain), response.of_mean(plain).error
+        is_needed = abs(miss) > max(GOOD_ENOUGH * sigma, 2 * error)
+        if not is_needed or abs(misses(0)[1]) > PEAK_HELD * sigma:
+            return plain
+        helpful = []
+        for step in self._steps_at_fixed_s8(plain, response.widths):
+            if (share_removed := 1 - mean_miss(plain + step) / miss) > 0:
+                helpful.append(plain + step / max(share_removed, 1))
+        trials += sorted(helpful, key=lambda point: abs(mean_miss(point)))[:MOST_TRIED]
+        for n, trial in enumerate(trials):
+            if n and np.abs(misses(n)).max() <= GOOD_ENOUGH * sigma:
+                return trial
+        best = min(range(len(trials)), key=lambda n: np.ptp(misses(n)))
+        return np.asarray(self.moved(shift - float(misses(best).mean())) - plain + trials[best])
+
+    def _steps_at_fixed_s8(self, point: Array, widths: Array) -> list[Array]:
+        """Steps of that width up and down, in each parameter that a best fit is free to follow."""
+        s8, steps, (low, high) = self.s8(point), list[Array](), self._row.limits.T
+        for index in np.flatnonzero(~self._at_limits()):
+            if index == self._amplitude or not _is_flat(self._row.varied[index]):
+                continue
+            for width in (-widths[index], widths[index]):
+                end = point.copy()
+                end[index] = np.clip(point[index] + width, low[index], high[index])
+                with suppress(UnphysicalError):
+                    end = self._scaled(end, self._amplitude, s8)
+                    steps += [end - point] * bool(np.all((low <= end) & (end <= high)))
+        return steps
 
     def _scaled(self, point: Array, index: int, s8: float) -> Array:
         """That point, with one parameter multiplied by whatever gives this S8."""
@@ -121,7 +225,7 @@ class BestFit:
 
     def change(self, point: Array) -> Array:
         """Theory there minus theory here, for all the file's points. NaN where there is none."""
-        return self._theory(self._state(point)) - self._theory(self._state(self.point))
+        return self._theory(point) - self._theory(self.point)
 
     def _state(self, point: Array) -> State:
         state = self._row.new_state(zip(self._row.varied_keys, point.tolist(), strict=True))
@@ -129,28 +233,30 @@ class BestFit:
             raise UnphysicalError("the model fails.")
         return state
 
-    def _theory(self, state: State) -> Array:
-        fits = [like.fitted for like in self._likes]
-        layout = fits[0].whole.layout
+    def _theory(self, point: Array) -> Array:
+        fits, state = [like.fitted for like in self._likes], self._state(point)
+        layout, given = self._file
+        theory = np.full(len(layout), np.nan)
         for fit in fits:
             if vector := fit.options.theory_vector:
-                return np.array(state.vector(*vector.split("/")), dtype=float)
-        theory = np.full(len(layout), np.nan)
+                theory[given] = state.vector(*vector.split("/"))
+                return theory
         for name, suffix in self._suffixes(state).items():
             rows = np.flatnonzero(layout.statistic == name)
             # A likelihood's options may change how its own statistics are matched to theory.
-            labels = next((fit.whole.layout for fit in fits if name in fit.suffixes), layout)
+            readers = [fit for fit in fits if name in fit.suffixes and given.all()]
+            labels = readers[0].whole.layout if readers else layout
             if suffix is None:
                 theory[rows] = 0  # B modes, which a model that leaves them out predicts to vanish
             elif len(rows := _predictable(labels, rows, suffix, state)):
                 theory[rows] = _predict(labels[rows], suffix, state)
-        for fit in fits:
-            theory[fit.kept] = fit.theory(state)
+        for like in self._likes:
+            theory[self._file.fitted_by(like)] = like.predict_one(point)
         return theory
 
     def _suffixes(self, state: State) -> dict[str, str | None]:
         """The suffix of the theory for each statistic, if it is certain which theory that is."""
-        layout, suffixes = self._likes[0].fitted.whole.layout, dict[str, str | None]()
+        layout, suffixes = self._file.layout, dict[str, str | None]()
         for fit in (like.fitted for like in self._likes):
             fitted = fit.whole.layout[fit.kept].kinds
             suffixes |= {name: fit.suffixes.get(name, "") for name in fitted}
@@ -168,29 +274,65 @@ class BestFit:
         return suffixes
 
 
-def _stages_for_all_pairs(row: StageRow, count: int) -> list[Stage[Any]]:
-    """The theory's stages among the first `count`, made to predict every pair of bins.
+def _stages_for_all_points(row: StageRow, count: int, file: FilePoints) -> list[Stage[Any]]:
+    """The theory's stages among the first `count`, made to predict as much of the file as they can.
 
-    To save time, the projection skips pairs of bins that are not fitted. Copies of it and of the
-    later stages are therefore prepared again, in a row that has no likelihood.
+    To save time, the projection skips pairs of lens bins that are not fitted. And a model that was
+    made for cut data knows only their scales. So copies of the stages from the projection onward
+    are prepared again, in a row that has no likelihood.
     """
     stages = [s for s in row.stages[:count] if not isinstance(s, LikeStage | RescaleStage)]
-    if not any(isinstance(stage, LimberStage) and stage.lenses for stage in stages):
-        return stages
-    by_pair = (LimberStage, XiStage, FilteredStage, CalibrationStage)
-    stages = [deepcopy(stage) if isinstance(stage, by_pair) else stage for stage in stages]
+
+    def copied(stage: Stage[Any]) -> Stage[Any]:
+        return deepcopy(stage) if isinstance(stage, BY_PAIR) else stage
+
+    def uncut(stage: Stage[Any]) -> Stage[Any]:
+        if isinstance(stage, LimberStage | XiStage | FilteredStage):
+            return type(stage)(cast(Any, stage.options), stage.name, file.layout)
+        return copied(stage)
+
+    if not file.given.all():
+        with suppress(InputError):  # its options, such as theta_edges, suit only the cut data
+            return _prepared(list(map(uncut, stages)), row)
+    if any(isinstance(stage, LimberStage) and stage.lenses for stage in stages):
+        return _prepared(list(map(copied, stages)), row)
+    return stages
+
+
+def _prepared(stages: list[Stage[Any]], row: StageRow) -> list[Stage[Any]]:
     alone, state = StageRow(stages, row.parameters), row.new_state((), recording=True)
     for position, stage in enumerate(stages):
-        if isinstance(stage, by_pair):
+        if isinstance(stage, BY_PAIR):
             stage.prepare(state, Context(alone, position))
         stage.run(state)
     return stages
 
 
+def _outputs(row: StageRow, likes: Sequence[LikeStage], points: Array) -> Array:
+    """For each point, S8 and then these likelihoods' whitened residuals. NaN if the model fails."""
+    table = np.full((len(points), 1 + sum(like.likelihood.points for like in likes)), np.nan)
+    for start in range(0, len(points), STATES_AT_ONCE):
+        for n, state in enumerate(row.run_many(points[start : start + STATES_AT_ONCE]), start):
+            if state is not None:
+                residuals = [
+                    state.results[like.options.like_name].evaluation.residual
+                    * np.sqrt(like.likelihood.correction.precision_factor)
+                    for like in likes
+                ]
+                table[n] = np.hstack([_s8(state), *residuals])
+    return table
+
+
+def _is_flat(parameter: Parameter) -> bool:
+    assert parameter.prior is not None
+    return len(set(map(parameter.prior.log_density, parameter.quantiles([0.1, 0.5, 0.8])))) == 1
+
+
 def _s8(state: State) -> float:
-    if state.has_number(COSMOLOGY, "s_8"):
-        return state.number(COSMOLOGY, "s_8")
-    sigma_8, omega_m = (state.number(COSMOLOGY, name) for name in ("sigma_8", "omega_m"))
+    section = COSMOLOGY if state.names(COSMOLOGY) else FUNCTION_SECTION
+    if state.has_number(section, "s_8"):
+        return state.number(section, "s_8")
+    sigma_8, omega_m = (state.number(section, name) for name in ("sigma_8", "omega_m"))
     return float(sigma_8 * np.sqrt(omega_m / 0.3))
 
 
