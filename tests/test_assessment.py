@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from shearlike.analysis.analysis import Analysis
 from shearlike.analysis.like import LikeStage
 from shearlike.analysis.options import LikeOptions
+from shearlike.analysis.rescale import RescaleOptions, RescaleStage
 from shearlike.assessment.assess import assess as assess_arrays
 from shearlike.assessment.bias import Bias, best_fits
 from shearlike.assessment.calibration import quadratics
@@ -20,7 +21,7 @@ from shearlike.assessment.credibility import posterior_precision
 from shearlike.assessment.folds import MockSet, Setting
 from shearlike.assessment.model import LocalModel, expand
 from shearlike.assessment.moments import moments
-from shearlike.assessment.offset import offset_from_theory
+from shearlike.assessment.offset import SUSPECT, offset_from_theory
 from shearlike.assessment.pipeline_model import pipeline_model
 from shearlike.assessment.transcovariance import trans_covariance
 from shearlike.assessment.two_sample import distances, ks_p_values
@@ -166,6 +167,9 @@ def test_the_shipped_ensemble_agrees_with_the_theory_until_signal_is_added():
     shipped, biased = (offset_of(mocks + share * terms[0], model) for share in (0, 0.3))
     assert (shipped.matters, biased.matters) == (False, True)
     assert biased.amplitude == pytest.approx(0.3, abs=0.01)
+    # The tutorial quotes this verdict, so neither number may be near the limit that decides it.
+    assert shipped.verdict() == "harmless"
+    assert shipped.p_value < SUSPECT / 3
     assert shipped.joint_shift < 0.2 < 5 < biased.joint_shift
 
 
@@ -242,6 +246,61 @@ def test_mocks_with_30_per_cent_too_much_signal_get_no_clean_verdict(tmp_path):
         assert "mean disagrees with the theory" in text
         assert f"off by {offset['amplitude']:+.1%}" in text
         assert "can be trusted" not in text
+
+
+def local_model(folder, mocks, *, rescale=False, **options):
+    """What `assess` takes from a small pipeline, with these options for its likelihood."""
+    data = files.survey(noisy=False)
+    model = ShearModel(smail(bins=3), data.layout, sky="flat", backend="eisenstein_hu")
+    stages, parameters = model.with_priors(COSMOLOGY | {"h0": (0.6, COSMOLOGY["h0"], 0.8)})
+    stages += [RescaleStage(RescaleOptions.parse({}), "rescale")] * rescale
+    options = LikeOptions.parse({"data_file": str(files.written(folder, data)), **options})
+    row = StageRow([*stages, LikeStage(options, "like")], parameters)
+    return pipeline_model(row, {"mocks_file": str(files.saved(folder, mocks))}, None)[2]
+
+
+def test_a_rescale_module_does_not_hide_the_offset(tmp_path):
+    mocks = files.mocks(70) + 2 * files.survey().values
+    model = local_model(tmp_path, mocks, rescale=True)
+    assert offset_of(mocks, model).matters
+    assert "leaves out the pipeline's [rescale]" in model.remarks[0][0]
+
+
+def test_an_extra_covariance_is_set_aside_with_its_order(tmp_path):
+    np.save(extra := tmp_path / "extra.npy", files.survey().covariance)
+    options = {"extra_covariance": str(extra), "covariance_order": "data"}
+    model = local_model(tmp_path, files.mocks(70), **options)
+    assert "extra_covariance" in model.remarks[0][0]
+    assert model.covariance_is_exact
+
+
+def test_a_covariance_that_is_itself_an_estimate_gives_no_exact_chi2(tmp_path):
+    """Its noise would raise χ², and the mocks would be blamed."""
+    assert not local_model(
+        tmp_path, files.mocks(70), covariance_realizations=99
+    ).covariance_is_exact
+    mocks, model = line_fit(np.random.default_rng(2), 100, 8)
+    noisy = np.cov(line_fit(np.random.default_rng(3), 14, 8)[0].T)
+    found = flags(mocks, model._replace(covariance=noisy, covariance_is_exact=False))
+    assert not any(found.values())
+
+
+def test_the_exact_chi2_of_few_mocks_has_the_right_mean():
+    random, layout = np.random.default_rng(0), Layout.unlabelled(25)
+    ensembles = (MockSet(layout, random.standard_normal((60, 25))) for _ in range(40))
+    means = [quadratics(whole, np.eye(25)).means["χ²"] for whole in ensembles]
+    assert np.mean(means) == pytest.approx(25, rel=0.01)
+
+
+@pytest.mark.parametrize(("errors", "verdict"), [(2, "none"), (3.5, "unclear"), (6, "harmful")])
+def test_a_large_offset_that_few_mocks_cannot_prove_is_not_called_agreement(errors, verdict):
+    mocks, model = line_fit(np.random.default_rng(0), 60, 8)
+    theory = model.coefficients[0]
+    mocks += theory - mocks.mean(axis=0)
+    mocks += errors * offset_of(mocks, model).amplitude_error * theory
+    assert offset_of(mocks, model).verdict() == verdict
+    warnings = [text for text, warning in flags(mocks, model).items() if warning]
+    assert len(warnings) == (verdict != "none")
 
 
 def flags(mocks, model=None):

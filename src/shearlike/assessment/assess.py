@@ -8,6 +8,7 @@ from shearlike.assessment.bias import Bias, biases
 from shearlike.assessment.calibration import Coverage, Quadratics, coverages, quadratics
 from shearlike.assessment.cross_validation import (
     DENSITIES,
+    WORTHWHILE_GAIN,
     ComponentScan,
     HeldOut,
     Validation,
@@ -17,7 +18,7 @@ from shearlike.assessment.cross_validation import (
     validate,
 )
 from shearlike.assessment.flags import Flag, flags_of
-from shearlike.assessment.folds import MockSet, Setting, training_size
+from shearlike.assessment.folds import MockSet, Setting, most_validated
 from shearlike.assessment.information import Information, information
 from shearlike.assessment.model import LocalModel
 from shearlike.assessment.moments import Gaussianity, SkewnessAndKurtosis, gaussianity, moments
@@ -32,13 +33,32 @@ from shearlike.vectors.layout import Layout
 FEWEST_MOCKS = 60
 MOST_POINTS = 10_000
 MOCKS_PER_NUMBER = 6  # an estimated covariance then widens variances by a fifth at most
-WORTHWHILE_GAIN = 0.02  # in ln L for each mock
 
 
 class Assessment(NamedTuple):
-    """The parts from `information` on need a model, and are otherwise None or empty.
+    """Everything that `assess` measures.
 
-    `flags` explains each anomaly in the other parts, and says whether it needs attention.
+    Attributes
+    ----------
+    mocks, points : int
+        The size of the ensemble.
+    recommended : dict
+        The best likelihood, as options of `[like]`. `recommended_label` is its key in `coverages`.
+    gaussianity, point_moments, component_moments
+        The test of skewness and kurtosis, and their values for each point and principal component.
+    components_for_99_9 : int
+        How many principal components hold 99.9% of the variance.
+    trans_covariance
+        Sellentin and Heavens's test of pairs of points.
+    component_scan, validation
+        How many components, and which density, describe held-out mocks.
+    quadratics
+        The distributions of χ² and of Hotelling's T².
+    information, offset, biases, coverages
+        What each compression keeps, the mean's offset from the theory, the bias of the best fits,
+        and how often error bars hold the truth. Without a model these are None or empty.
+    flags : list of Flag
+        Each anomaly in the above, with its reason and whether it needs attention.
     """
 
     mocks: int
@@ -105,11 +125,10 @@ def assess(
         offset = offset_from_theory(whole, model, best)
         whole_vector = count > points + 6 and axes.rank == points
         fewer = Pca(components=min(max(scan.choice, count // MOCKS_PER_NUMBER), axes.rank))
-        papers = Setting(None if whole_vector else fewer, correction="hartlap")
-        residuals = mocks - whole.data.values
-        bias_tests = biases(model, residuals, whole.likelihood(papers).whitening, random)
-        settings = [papers, papers._replace(correction="auto")]
-        if (fewer.components or 0) < min(points, training_size(count) - 5):
+        in_paper = Setting(None if whole_vector else fewer, correction="hartlap")
+        bias_tests = biases(model, whole.residuals, whole.likelihood(in_paper).whitening, random)
+        settings = [in_paper, in_paper._replace(correction="auto")]
+        if (fewer.components or 0) < min(points, most_validated(count)):
             settings += [Setting(fewer, correction="hartlap"), Setting(fewer)]
         settings += [Setting(Moped(model.covariance)), best]
         covered = coverages(
@@ -120,6 +139,9 @@ def assess(
         whole
         if axes.rank >= min(points, count - 1)
         else MockSet(Layout.unlabelled(axes.rank), scores)
+    )
+    exact = (
+        model.covariance if model and model.covariance_is_exact and independent is whole else None
     )
     assessment = Assessment(
         count,
@@ -133,7 +155,7 @@ def assess(
         pairs,
         scan,
         validation,
-        quadratics(independent, model.covariance if model and independent is whole else None),
+        quadratics(independent, exact),
         curves,
         offset,
         bias_tests,

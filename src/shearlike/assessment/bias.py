@@ -19,9 +19,17 @@ NUMBERS_AT_ONCE = 4_000_000
 class Bias(NamedTuple):
     """One parameter's best fits to the mocks, against those to Gaussian draws.
 
-    `shift` is between the two means and `offset` from the truth, both in units of `scatter`, the
-    standard deviation of the draws' fits. `error` is the width of the posterior, which is larger
-    than that where the prior matters.
+    Attributes
+    ----------
+    jointly : bool
+        Whether the other parameters were fitted too, or fixed at the truth.
+    shift, offset : float
+        The mocks' mean fit minus the draws', and minus the `truth`, in units of `scatter`.
+    scatter, error : float
+        The standard deviation of the draws' fits, and the posterior's. The second is the larger
+        where the prior matters.
+    t_p_value, ks_p_value : float
+        The chance of such a difference in the mean, and in the whole distribution.
     """
 
     parameter: str
@@ -36,6 +44,10 @@ class Bias(NamedTuple):
     edges: Array
     mocks_histogram: Array
     gaussian_histogram: Array
+
+    def in_errors(self, difference: float) -> float:
+        """A `shift` or an `offset`, in units of the posterior's standard deviation."""
+        return difference * self.scatter / self.error
 
 
 def biases(

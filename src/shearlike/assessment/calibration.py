@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from shearlike.assessment.credibility import coverage, credibility
-from shearlike.assessment.folds import MockSet, Setting, folds
+from shearlike.assessment.folds import SPARE_MOCKS, MockSet, Setting, folds
 from shearlike.likelihood.corrections import make_correction
 from shearlike.likelihood.density import squared_length
 from shearlike.likelihood.leave_one_out import leave_one_out
@@ -23,7 +23,11 @@ OUTLIER_CHANCE = 1e-4  # that any mock of a Gaussian ensemble is called an outli
 
 
 class Coverage(NamedTuple):
-    """How often the 68.3% and 95.4% regions, and those at each level of `CURVE`, held the truth."""
+    """How often a likelihood's credible regions held the truth, in `trials` held-out mocks.
+
+    `inner` and `outer` are the shares for the 68.3% and 95.4% regions, and `curve` has the share
+    for each level in `CURVE`. `method` says how mocks were held out.
+    """
 
     method: str
     trials: int
@@ -48,10 +52,21 @@ class Coverage(NamedTuple):
 
 
 class Quadratics(NamedTuple):
-    """Histograms of held-out mocks' χ², H² and T² on `points` points, with the Gaussian's laws.
+    """The distributions of three versions of each mock's χ². The dicts are by their names.
 
-    χ² needs the true covariance, so it has a histogram only if there is an analytic one.
-    `outliers` has the T² of each mock that exceeds `outlier_limit`, by its number from 1.
+    "χ²" uses an exact covariance, and is measured only if there is one. "T²" (Hotelling's) uses the
+    covariance of the other mocks, and "H²" is that times Hartlap's factor.
+
+    Attributes
+    ----------
+    points, realizations : int
+        How many points are used, and how many other mocks each is compared with.
+    histograms, laws : dict
+        The share of mocks between neighbouring `edges`: as measured, and for Gaussian mocks.
+    means, expected_means, mean_errors : dict
+        The measured mean, and that of Gaussian mocks with its standard error.
+    outliers : dict
+        The T² of each mock that exceeds `outlier_limit`, by the mock's number from 1.
     """
 
     points: int
@@ -97,7 +112,7 @@ def coverages(whole: MockSet, settings: Sequence[Setting]) -> dict[str, Coverage
 def _left_out_masses(whole: MockSet, setting: Setting) -> Array:
     whitening = inverse_cholesky(whole.covariance.matrix)
     directions = orthonormal(np.asarray(whole.jacobian) @ whitening.T)
-    fits = leave_one_out((whole.mocks - whole.data.values) @ whitening.T, directions)
+    fits = leave_one_out(whole.residuals @ whitening.T, directions)
     correction = make_correction(
         setting.correction, len(whole.mocks) - 1, len(whitening), len(directions)
     )
@@ -107,14 +122,15 @@ def _left_out_masses(whole: MockSet, setting: Setting) -> Array:
 def quadratics(whole: MockSet, analytic: Array | None) -> Quadratics:
     """Each mock against all the others; on evenly spaced points, if there are too many for that."""
     mocks, size = whole.mocks.shape
-    n, p = mocks - 2, size if mocks > size + 5 else mocks // 2
+    n, p = mocks - 2, size if mocks > size + SPARE_MOCKS else mocks // 2
     kept = np.linspace(0, size - 1, p).astype(int)
-    residuals = (whole.mocks - whole.data.values)[:, kept]
+    residuals = whole.residuals[:, kept]
     white = residuals @ inverse_cholesky(whole.covariance.matrix[np.ix_(kept, kept)]).T
     t2, hartlap = leave_one_out(white, np.eye(1, p)).chi2, (n - p - 1) / n
     values = {"H²": hartlap * t2, "T²": t2}
     if analytic is not None:
-        values["χ²"] = squared_length(residuals @ inverse_cholesky(analytic[np.ix_(kept, kept)]).T)
+        exact = residuals @ inverse_cholesky(analytic[np.ix_(kept, kept)]).T
+        values["χ²"] = squared_length(exact) * mocks / (mocks - 1)  # the mean took one's scatter
     scale = p * n / (n - p + 1)
     laws = {
         "χ²": stats.chi2(p),

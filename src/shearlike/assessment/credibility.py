@@ -13,9 +13,10 @@ PROPOSAL_WIDTH = 1.15
 
 
 def credibility(likelihood: Likelihood, jacobian: Array, errors: Array) -> Array:
-    """For data that are off by each row of `errors`, the posterior mass higher than the truth.
+    """For each trial, the probability within the smallest credible region that holds the truth.
 
-    The priors are flat and wide. It is uniform from 0 to 1 if the likelihood is calibrated.
+    Each row of `errors` is a trial's data minus the true theory, and the priors are flat and wide.
+    The results are uniform from 0 to 1 if the likelihood is calibrated.
     """
     residuals = errors @ likelihood.whitening.T
     directions = orthonormal(jacobian @ likelihood.whitening.T)

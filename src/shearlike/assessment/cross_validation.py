@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shearlike.assessment.folds import FOLDS, MockSet, Setting, folds, ladder, split, training_size
+from shearlike.assessment.folds import FOLDS, MockSet, Setting, folds, ladder, most_validated, split
 from shearlike.assessment.two_sample import distances, ks_p_values
 from shearlike.likelihood.compression import Pca
 from shearlike.likelihood.density import squared_length
@@ -25,13 +25,21 @@ DENSITIES = {
 MOST_COMPARED = 300  # held-out mocks in a two-sample test
 NULL_DRAWS = 100
 KS_LEVEL = 0.05
+WORTHWHILE_GAIN = 0.02  # in ln L for each mock, for a density to be preferred to the Gaussian
 MOST_WORK = 1e11  # folds × mocks × points²; a fold of a large ensemble already has many trials
 
 
 class ComponentScan(NamedTuple):
-    """energy[count, fold] and mmd[count, fold] of a Gaussian in that many components.
+    """How far draws from a Gaussian lie from held-out mocks, for each number of components.
 
-    `choice` is the fewest whose means are within a standard error of those with all components.
+    Attributes
+    ----------
+    counts : list of int
+        The numbers of principal components that were tried.
+    energy, mmd : (counts, folds) arrays
+        The squared energy distance and the maximum mean discrepancy.
+    choice : int
+        The fewest components for which both are within a standard error of the last count's.
     """
 
     counts: list[int]
@@ -41,7 +49,7 @@ class ComponentScan(NamedTuple):
 
 
 class TwoSample(NamedTuple):
-    """By fold: the two distances, and the share of components that fail the KS test at 5%."""
+    """For each fold: the energy distance, the MMD, and the share of components that fail KS."""
 
     energy: Array
     mmd: Array
@@ -57,9 +65,16 @@ class HeldOut(NamedTuple):
 
 
 class Validation(NamedTuple):
-    """By density. `two_sample` also has the `null`: mocks against other mocks.
+    """How well each density describes held-out mocks. Every dict is by the density's name.
 
-    `ks_p_values` has the median over folds for each component.
+    Attributes
+    ----------
+    two_sample : dict
+        Its draws against the mocks. The entry "null" compares the mocks with other mocks.
+    ks_p_values : dict
+        For each component, the Kolmogorov–Smirnov test's median p-value over the folds.
+    held_out, held_out_recommended : dict
+        The mocks' ln density: in the principal components, and after the recommended compression.
     """
 
     two_sample: dict[str, TwoSample]
@@ -71,7 +86,7 @@ class Validation(NamedTuple):
 def component_scores(whole: MockSet) -> Array:
     """The mocks along all the principal axes that they span, which keeps their distances."""
     axes = Pca().axes(whole.covariance)
-    return np.asarray((whole.mocks - whole.data.values) @ axes.projection[: axes.rank].T)
+    return np.asarray(whole.residuals @ axes.projection[: axes.rank].T)
 
 
 def leading_components(whole: MockSet) -> int:
@@ -81,7 +96,7 @@ def leading_components(whole: MockSet) -> int:
 
 def scan_components(scores: Array, random: np.random.Generator) -> ComponentScan:
     """How many components a Gaussian needs for its draws to resemble held-out mocks (Fig. 8)."""
-    counts = ladder(min(scores.shape[1], training_size(len(scores)) - 5))
+    counts = ladder(min(scores.shape[1], most_validated(len(scores))))
     statistics = np.empty((2, len(counts), FOLDS))
     for fold, (training, testing) in enumerate(split(scores)):
         variances, axes = eigen(np.atleast_2d(np.cov(training.T)))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from shearlike.assessment.bias import Bias
-from shearlike.assessment.cross_validation import KS_LEVEL
+from shearlike.assessment.cross_validation import KS_LEVEL, WORTHWHILE_GAIN
 from shearlike.assessment.model import LocalModel, short_name
 from shearlike.assessment.offset import HARMLESS
 from shearlike.numerics.regions import LEVELS
@@ -90,7 +90,8 @@ def _pairs(assessment: "Assessment", layout: Layout) -> Iterator[Flag]:
 
 def _components(assessment: "Assessment") -> Iterator[Flag]:
     choice, recommended = assessment.component_scan.choice, assessment.recommended
-    if recommended.get("components", str(assessment.points)) != str(choice):
+    uncompressed = recommended["compression"] == "none"
+    if str(choice) != (str(assessment.points) if uncompressed else recommended.get("components")):
         yield Flag(
             "components",
             False,
@@ -127,9 +128,9 @@ def _densities(assessment: "Assessment") -> Iterator[Flag]:
             "densities",
             False,
             f"The Gaussian is recommended, although it is beaten by {_listed(better)}.",
-            "Only the gain after the recommended compression counts, and it must exceed 0.02 for "
-            "mocks that are measurably non-Gaussian. Compression sums many points, which brings "
-            "the result closer to a Gaussian.",
+            "Another density is recommended only if the mocks are measurably non-Gaussian, and if "
+            f"its gain after the recommended compression exceeds {WORTHWHILE_GAIN}. Compression "
+            "sums many points, which brings the result closer to a Gaussian.",
         )
     gaussian, null = (validation.two_sample[name] for name in ("gaussian", "null"))
     error = np.hypot(*(tests.energy.std() / len(tests.energy) ** 0.5 for tests in (gaussian, null)))
@@ -212,19 +213,33 @@ def _offset(assessment: "Assessment", model: LocalModel) -> Iterator[Flag]:
         if abs(shift) > limit
     ]
     outside = np.mean(np.abs(offset.standard_errors) > 2)
-    if offset.significant or moved:
+    if (verdict := offset.verdict()) != "none":
         yield Flag(
             "offset",
-            offset.matters,
-            f"The mocks' mean is not the theory: {outside:.0%} of the points are off by more than "
-            f"two standard errors{'. That would move ' + _listed(moved) if moved else ''}.",
-            "Nuisance parameters are at their start values here. If one of them moves, the mocks "
-            "probably have another value: mocks without intrinsic alignments, say, move their "
-            "amplitude to 0. Start it there and run this again. Otherwise the pipeline lacks the "
-            "mocks' cosmology, n(z) or angular bins, or the mocks lack power on some scales."
-            if offset.matters
-            else f"The mean of {assessment.mocks} mocks is so precise that it shows differences "
-            f"that are small beside one survey's errors. Shifts below {HARMLESS}σ are harmless.",
+            verdict != "harmless",
+            f"The mocks' mean {'may not be' if verdict == 'unclear' else 'is not'} the theory: "
+            f"{outside:.0%} of the points are off by more than two standard errors"
+            f"{'. That would move ' + _listed(moved) if moved else ''}.",
+            {
+                "harmful": "Nuisance parameters are at their start values here. If one of them "
+                "moves, the mocks probably have another value: mocks without intrinsic alignments, "
+                "say, move their amplitude to 0. Start it there and run this again. Otherwise the "
+                "pipeline lacks the mocks' cosmology, n(z) or angular bins, or the mocks lack "
+                "power on some scales.",
+                "unclear": f"With only {assessment.mocks} mocks that could still be chance. Check "
+                "the pipeline's start values against the mocks', or add mocks.",
+                "harmless": f"The mean of {assessment.mocks} mocks is so precise that it shows "
+                f"differences that are small beside one survey's errors. Shifts below {HARMLESS}σ "
+                "are harmless.",
+            }[verdict],
+        )
+    elif moved:
+        yield Flag(
+            "offset",
+            False,
+            f"The offset of the mocks' mean would move {_listed(moved)}.",
+            f"The mean of {assessment.mocks} mocks is noisy. The test allows for the number of "
+            "parameters that could have moved, and does not rule out chance.",
         )
     elif outside > 2 * EYE_CATCHING:
         yield Flag(
@@ -266,7 +281,10 @@ def _coverage(assessment: "Assessment") -> Iterator[Flag]:
     for label, coverage in assessment.coverages.items():
         if (level := coverage.level_that_is_off()) is None:
             continue
-        held, recommended = coverage[2:4][level], label == assessment.recommended_label
+        held, recommended = (
+            (coverage.inner, coverage.outer)[level],
+            label == assessment.recommended_label,
+        )
         if label.endswith("hartlap") and held < LEVELS[level]:
             cause = (
                 "That is expected, and is why it is not recommended. Hartlap's factor makes χ² "
@@ -297,14 +315,14 @@ def _biases(assessment: "Assessment", model: LocalModel) -> Iterator[Flag]:
             "bias",
             False,
             f"Some figures leave out {_listed(idle)}.",
-            "At the start point the theory has no slope in such a parameter, as when it enters "
-            "squared, so its best fit stays there.",
+            "At the start point the theory hardly depends on such a parameter, or depends on its "
+            "square. Its best fit therefore stays there.",
         )
     tests = 2 * len(biases)
     low = [bias for bias in biases if min(bias.t_p_value, bias.ks_p_value) < EYE_CATCHING]
     real = [bias for bias in low if min(bias.t_p_value, bias.ks_p_value) < FALSE_ALARM / tests]
     if real:
-        largest = max(abs(bias.shift * bias.scatter / bias.error) for bias in real)
+        largest = max(abs(bias.in_errors(bias.shift)) for bias in real)
         yield Flag(
             "bias",
             largest > HARMLESS,
@@ -325,7 +343,7 @@ def _biases(assessment: "Assessment", model: LocalModel) -> Iterator[Flag]:
     # What the Gaussian draws share with the mocks is due to the model.
     curved = [bias for bias in biases if abs(bias.offset - bias.shift) > VISIBLE_SHIFT]
     if curved:
-        sizes = [abs(b.offset - b.shift) * b.scatter / b.error for b in curved]
+        sizes = [abs(bias.in_errors(bias.offset - bias.shift)) for bias in curved]
         worst = short_name(curved[int(np.argmax(sizes))].parameter, model.names)
         yield Flag(
             "bias",

@@ -1,5 +1,6 @@
 """Ten-fold cross-validation, with the same likelihood objects that a chain uses."""
 
+import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -15,6 +16,7 @@ from shearlike.vectors.layout import Layout
 from shearlike.vectors.measurement import Measurement
 
 FOLDS = 10
+SPARE_MOCKS = 5  # beyond the number of points, for a correction to have a finite variance
 
 
 class Setting(NamedTuple):
@@ -59,6 +61,11 @@ class MockSet:
         self.data, self.jacobian = Measurement(layout, mocks.mean(axis=0), mocks=mocks), jacobian
         self.mocks, self.covariance = mocks, Covariance.of(self.data)
 
+    @property
+    def residuals(self) -> Array:
+        """Each mock minus their mean, of shape (mocks, points)."""
+        return np.asarray(self.mocks - self.data.values)
+
     def likelihood(self, setting: Setting) -> Likelihood:
         """The likelihood that these mocks give under that setting, with their mean as its data."""
         return Likelihood(
@@ -85,9 +92,9 @@ def folds(whole: MockSet) -> Iterator[tuple[MockSet, Array]]:
         yield training, training.errors(testing)
 
 
-def training_size(mocks: int) -> int:
-    """The fewest mocks that a fold trains on."""
-    return mocks - -(-mocks // FOLDS)
+def most_validated(mocks: int) -> int:
+    """The most points or components for which every fold's training mocks give a likelihood."""
+    return mocks - math.ceil(mocks / FOLDS) - SPARE_MOCKS
 
 
 def ladder(largest: int) -> list[int]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shearlike.assessment.credibility import log_volume
-from shearlike.assessment.folds import MockSet, Setting, ladder, training_size
+from shearlike.assessment.folds import SPARE_MOCKS, MockSet, Setting, ladder, most_validated
 from shearlike.assessment.model import LocalModel
 from shearlike.likelihood.compression import Moped, Pca
 
@@ -32,7 +32,7 @@ def information(whole: MockSet, model: LocalModel) -> tuple[Information, Setting
         return log_volume(whole.likelihood(setting), model.jacobian, model.prior_widths)
 
     mocks, points = whole.mocks.shape
-    counts = ladder(min(Pca().axes(whole.covariance).rank, mocks - 5))
+    counts = ladder(min(Pca().axes(whole.covariance).rank, mocks - SPARE_MOCKS))
     scanned = [Setting(Pca(components=count)) for count in counts]
     claimed = np.array([volume(setting._replace(correction="hartlap")) for setting in scanned])
     calibrated = np.array([volume(setting) for setting in scanned])
@@ -43,7 +43,7 @@ def information(whole: MockSet, model: LocalModel) -> tuple[Information, Setting
     best = min(*volumes.values(), calibrated.min())
 
     # Only what cross-validation can go on to judge, from the simplest to the most assuming.
-    usable = training_size(mocks) - 5
+    usable = most_validated(mocks)
     ranked = (
         [(others["all points"], volumes["all points"])] if counts[-1] == points <= usable else []
     )

@@ -10,13 +10,22 @@ from shearlike.numerics.derivatives import Batch, taylor
 
 
 class LocalModel(NamedTuple):
-    """The theory to second order around `centre`, as coefficients[term, point] of `Monomials`.
+    """The theory for the mocks' p points, to second order in k parameters.
 
-    `prior_widths` are standard deviations. `covariance` is an analytic one, if there is any.
-    `fiducial` is the theory at the cosmology that the ensemble records, if it records one. The
-    mocks' mean is tested against that, or else against the theory at `centre`.
-    `covariance_origin` says in words where `covariance` is from, and each of `remarks` is a finding
-    and its explanation, about how the mocks and the model were prepared.
+    Attributes
+    ----------
+    names, centre, prior_widths
+        The parameters, the point of the expansion, and the standard deviations of their priors.
+    coefficients : (terms, p) array
+        Those of `Monomials(k, 2)`, in the offsets from `centre`.
+    covariance : (p, p) array, optional
+        One that is not the mocks'. `covariance_origin` says in words where it is from, and
+        `covariance_is_exact` is False if it is itself an estimate, as from a jackknife.
+    fiducial : (p,) array, optional
+        The theory at the cosmology that the ensemble records. The mocks' mean is tested against
+        that, or else against the theory at `centre`.
+    remarks : sequence of (str, str)
+        How the mocks and the model were prepared: each is a finding and its explanation.
     """
 
     names: list[str]
@@ -26,6 +35,7 @@ class LocalModel(NamedTuple):
     covariance: Array | None = None
     fiducial: Array | None = None
     covariance_origin: str = "the analytic covariance"
+    covariance_is_exact: bool = True
     remarks: Sequence[tuple[str, str]] = ()
 
     @property

@@ -1,6 +1,6 @@
 """Whether the mocks' mean agrees with the theory, and what a difference would do to a fit."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -15,6 +15,7 @@ from shearlike.numerics.arrays import Array
 from shearlike.numerics.matrices import standardised
 
 FALSE_ALARM = 1e-3  # shared between the two tests
+SUSPECT = 0.01  # below this p-value, the mean is no longer said to agree with the theory
 # In the errors of one mock. A shift of this size takes a 68% interval's coverage down to 66%.
 HARMLESS = 0.3
 
@@ -22,19 +23,28 @@ HARMLESS = 0.3
 class Offset(NamedTuple):
     """The mocks' mean minus the theory.
 
-    Attributes:
-        reference: Where the theory was taken, in words.
-        standard_errors: The offset of each point, in standard errors of the mean.
-        rms: The root mean square of those, which chance alone makes about 1.
-        amplitude: The share of the theory that best fits the offset. It is 0.3 for mocks that have
-            30% too much signal, and None if the theory is zero.
-        amplitude_error: Its standard error.
-        shifts: How far the offset would move each parameter, in its posterior's standard deviation.
-        changes: The same shifts, in each parameter's own unit.
-        joint_shift: The largest such shift of any linear combination of the parameters.
-        p_value: The chance of such an offset in mocks whose true mean is the theory.
-        significant: Whether chance is ruled out.
-        matters: Whether the offset is also large enough to spoil a fit.
+    Attributes
+    ----------
+    reference : str
+        Where the theory was taken, in words.
+    standard_errors : (p,) array
+        The offset of each point, in standard errors of the mean.
+    rms : float
+        The root mean square of those, which chance alone makes about 1.
+    amplitude, amplitude_error : float or None
+        The share of the theory that best fits the offset, and its standard error. It is 0.3 for
+        mocks that have 30% too much signal, and None if the theory is zero.
+    shifts, changes : dict
+        How far the offset would move each parameter: in standard deviations of its posterior, and
+        in its own unit.
+    joint_shift : float
+        The largest such shift of any linear combination of the parameters.
+    p_value : float
+        The chance of such an offset in mocks whose true mean is the theory.
+    significant : bool
+        Whether chance is ruled out.
+    matters : bool
+        Whether the offset is also large enough to spoil a fit.
     """
 
     reference: str
@@ -48,6 +58,14 @@ class Offset(NamedTuple):
     p_value: float
     significant: bool
     matters: bool
+
+    def verdict(self) -> Literal["none", "harmless", "unclear", "harmful"]:
+        """It is "unclear" if the offset would spoil a fit, but might be the noise of few mocks."""
+        if self.matters:
+            return "harmful"
+        if self.p_value >= SUSPECT:
+            return "none"
+        return "harmless" if self.significant or self.joint_shift < HARMLESS else "unclear"
 
 
 def offset_from_theory(whole: MockSet, model: LocalModel, recommended: Setting) -> Offset:

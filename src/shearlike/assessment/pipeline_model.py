@@ -10,7 +10,7 @@ from shearlike.analysis.file_covariance import only_likelihood
 from shearlike.analysis.like import LikeStage
 from shearlike.analysis.options import POINT_MASS, DataOptions, LikeOptions
 from shearlike.analysis.point_mass import marginalise_point_masses
-from shearlike.analysis.rescale import mocks_cosmology
+from shearlike.analysis.rescale import RescaleStage, mocks_cosmology
 from shearlike.assessment.model import LocalModel, expand
 from shearlike.errors import InputError, blame
 from shearlike.likelihood.templates import Projection
@@ -32,8 +32,13 @@ def pipeline_model(
     if not row.varied:
         raise InputError("its values file varies no parameter. Give at least one a range.")
     wanted = {*DataOptions.model_fields, "do_pm_marg", *POINT_MASS} - set(SET_ASIDE)
+    if original.options.covariance_file is None:
+        wanted.remove("covariance_order")  # it is then the order of extra_covariance
     kept = original.options.model_dump(exclude_unset=True, include=wanted)
     options = LikeOptions.from_ini(kept | dict(mock_options, use_mock="mean", covariance="mocks"))
+    # A rescale module would force the mocks' mean onto the theory, and hide any offset.
+    rescaling = [stage.name for stage in row.of_type(RescaleStage)]
+    row.stages = [stage for stage in row.stages if not isinstance(stage, RescaleStage)]
     context = Context(row, row.stages.index(original))
     row.stages[context.position] = like = LikeStage(options, original.name)
     with quiet():
@@ -52,7 +57,7 @@ def pipeline_model(
         expand(like.predict, row.start, row.limits, np.asarray(like.data.mocks)),
         like.analytic_covariance(state),
         like.fitted.theory(at_own_cosmology) if at_own_cosmology else None,
-        remarks=tuple(_differences(original.options)),
+        remarks=tuple(_differences(original.options, rescaling)),
     )
     if model.covariance is not None and like.data.covariance is not None:
         model = _with_surveys_covariance(model, original.options, like.fitted.ensemble.area)
@@ -62,7 +67,7 @@ def pipeline_model(
         return like.name, *_without_point_masses(like, state, model)
 
 
-def _differences(options: LikeOptions) -> Iterator[tuple[str, str]]:
+def _differences(options: LikeOptions, rescaling: list[str]) -> Iterator[tuple[str, str]]:
     """Where the assessment departs from the likelihood that the pipeline runs."""
     unused = [name for name in SET_ASIDE if name in options.model_fields_set]
     unused += [f"covariance = {options.covariance}"] * (options.covariance in ("file", "analytic"))
@@ -72,6 +77,11 @@ def _differences(options: LikeOptions) -> Iterator[tuple[str, str]]:
             "It judges the mocks as they are: at their own area, and with the covariance that they "
             "give. So σ here is the error bar of one mock, and not that of your survey.",
         )
+    if rescaling:
+        yield (
+            f"The assessment leaves out the pipeline's [{'] and ['.join(rescaling)}].",
+            "Rescaling makes the mocks' mean equal to the theory, so it would hide any difference.",
+        )
 
 
 def _with_surveys_covariance(
@@ -79,6 +89,8 @@ def _with_surveys_covariance(
 ) -> LocalModel:
     """The data's covariance is for the survey's area, which may not be the mocks'."""
     origin, area = "the data's own covariance", area or options.mocks_area
+    is_estimate = options.jackknife or options.covariance_realizations is not None
+    model = model._replace(covariance_is_exact=not is_estimate)
     if not (area and options.survey_area) or area == options.survey_area:
         return model._replace(covariance_origin=origin)
     return model._replace(

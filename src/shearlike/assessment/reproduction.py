@@ -45,7 +45,18 @@ class Posterior(NamedTuple):
 
 
 class Reproduction(NamedTuple):
-    """`sets` holds the 770 points after Eq. 7. `ks` is p[component] by density and then sample."""
+    """What the paper's figures show.
+
+    Attributes
+    ----------
+    sets : dict
+        The mocks of 770 points, rescaled to the theory (Eq. 7), with and without shape noise.
+        `for_99_9` (the components for 99.9% of the variance), `biases` and `scans` are for each.
+    ks : dict
+        By density, each component's KS p-value against the "testing" and the "training" mocks.
+    plane : (2, …) array
+        Ωm and σ8 on the grid of the `posteriors`.
+    """
 
     sets: dict[str, MockSet]
     for_99_9: dict[str, int]
@@ -85,7 +96,7 @@ def reproduce(ensemble: Ensemble) -> Reproduction:
     bias_tests = {}
     for name, mock_set in sets.items():
         whitening = mock_set.likelihood(Setting(fitted[name], correction="none")).whitening
-        tests = biases(model, mock_set.mocks - mock_set.data.values, whitening, random)
+        tests = biases(model, mock_set.residuals, whitening, random)
         bias_tests[name] = [bias for bias in tests if not bias.jointly]
 
     noisy, kept = sets[NOISY], Pca(components=COMPONENTS[NOISY])

@@ -17,7 +17,11 @@ MOST_SUMS = 3e8  # beyond this, evenly spaced points stand for the rest
 
 
 class TransCovariance(NamedTuple):
-    """S⁺ among `points`, and its row means for the mocks and for a Gaussian twin of them."""
+    """The `matrix` of S⁺ among these `points`, and each point's mean over its pairs.
+
+    `contamination` is that mean for the mocks, and `gaussian_contamination` for their twin: as many
+    Gaussian simulations, with the same correlations.
+    """
 
     points: Indices
     matrix: Array
@@ -37,7 +41,7 @@ class TransCovariance(NamedTuple):
 
 
 def trans_covariance(mocks: Array, random: np.random.Generator) -> TransCovariance:
-    """The twin has as many realisations, with the same correlations."""
+    """Test every pair of points, or evenly spaced points if there are too many pairs."""
     count, size = mocks.shape
     points = np.linspace(0, size - 1, min(size, int(np.sqrt(MOST_SUMS / count)))).astype(np.intp)
     values = standardised(mocks[:, points])

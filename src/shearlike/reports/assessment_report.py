@@ -125,7 +125,7 @@ def _gaussianity(assessment: Assessment) -> tuple[str, str]:
             f"that it was not fitted to by {best.gain:.2f} ± {best.gain_error:.2f}, on average."
         )
     if assessment.biases:
-        worst = max(abs(bias.shift) * bias.scatter / bias.error for bias in assessment.biases)
+        worst = max(abs(bias.in_errors(bias.shift)) for bias in assessment.biases)
         detail += (
             " With a Gaussian likelihood, their shape biases no parameter by more than "
             f"{worst:.2f}σ."
@@ -190,14 +190,19 @@ def _offset(offset: Offset, names: list[str]) -> tuple[str, str]:
             f"{offset.joint_shift:.2f}σ"
         )
     detail += "."
-    if offset.matters:
-        return "The mocks' mean disagrees with the theory.", (
-            f"{detail} Check that the pipeline has the mocks' cosmology, n(z) and angular bins, "
-            "and that its values file starts at their parameters."
-        )
-    if offset.significant:
-        return "The mocks' mean differs from the theory, but by too little to spoil a fit.", detail
-    return "The mocks' mean agrees with the theory.", detail
+    advice = (
+        " Check that the pipeline has the mocks' cosmology, n(z) and angular bins, and that its "
+        "values file starts at their parameters."
+    )
+    return {
+        "harmful": ("The mocks' mean disagrees with the theory.", detail + advice),
+        "unclear": ("The mocks' mean may disagree with the theory.", detail + advice),
+        "harmless": (
+            "The mocks' mean differs from the theory, but by too little to spoil a fit.",
+            detail,
+        ),
+        "none": ("The mocks' mean agrees with the theory.", detail),
+    }[offset.verdict()]
 
 
 def _coverage(assessment: Assessment) -> tuple[str, str]:
