@@ -17,6 +17,7 @@ from shearlike.stages.survey import CovarianceModel, SurveyOptions
 from shearlike.theory.covariance.filters import too_wide
 from shearlike.theory.covariance.gaussian import Signal, add_gaussian
 from shearlike.theory.covariance.halo_model import HaloModel
+from shearlike.theory.covariance.long_modes import LongModes
 from shearlike.theory.covariance.points import Points
 from shearlike.theory.covariance.window import SQUARE_DEGREE, Footprint
 from shearlike.theory.matter.power_grid import PowerSpectrum
@@ -26,6 +27,7 @@ from shearlike.vectors.spectra import ARCMIN
 from support import ccl_covariance
 from support.exact_pairs import exact_covariance
 from support.gaussian_fields import measured_xi
+from support.long_modes import pair_sum, smoothed
 
 POINT = {"omega_m": 0.3, "omega_b": 0.05, "h0": 0.7, "n_s": 0.96, "sigma_8": 0.8}
 SURVEY = {"area": 2000, "density": 3, "shape_noise": 0.28}
@@ -101,7 +103,7 @@ def test_the_projected_terms_match_pyccl_between_different_pairs(peer):
     first, second = (ccl.WeakLensingTracer(peer, dndz=(Z, n)) for n in SOURCES.n)
     terms = ccl_covariance.non_gaussian_terms(peer, [(first, first, first, second)], ell, 2000)
     for term, (expected,) in zip(["super_sample", "connected"], terms, strict=True):
-        found = model(layout).covariance(POINT, terms=term, **SURVEY)
+        found = model(layout).covariance(POINT, terms=term, long_modes="limber", **SURVEY)
         np.testing.assert_allclose(found[:4, 4:], expected, rtol=0.03)
 
 
@@ -113,7 +115,7 @@ def test_galaxy_counts_lose_the_super_sample_mode_that_sets_their_mean(peer):
     layout = binned(labels.GALAXY_CL, ((1, 1),), np.append(ell, 1e4))
     layout = replace(layout, x=ell, lower=ell / 1.01, upper=ell * 1.01)
     found = model(layout, lenses=sl.RedshiftBins(z, top_hat[None]), non_limber=False).covariance(
-        POINT | {"b1": 3.0}, terms="super_sample", lens_density=1, **SURVEY
+        POINT | {"b1": 3.0}, terms="super_sample", long_modes="limber", lens_density=1, **SURVEY
     )
     k = np.geomspace(1e-3, 50, 80)
     grid = {"a_arr": a, "lk_arr": np.log(k)}
@@ -131,6 +133,49 @@ def test_galaxy_counts_lose_the_super_sample_mode_that_sets_their_mean(peer):
         integration_method="spline",
     )
     np.testing.assert_allclose(found, expected, rtol=0.05)
+
+
+@pytest.mark.parametrize(
+    "footprint",
+    [Footprint.of_image(50, np.ones((4, 30))), Footprint.round(2000), Footprint.round(41253)],
+    ids=["strip", "cap", "whole sky"],
+)
+def test_long_modes_match_a_sum_of_the_correlation_function_over_pairs(peer, footprint):
+    power = smoothed(HaloModel(linear_power_of(peer), 0.3).linear_power)
+    chi = np.geomspace(503, 3000, 400) - 500
+    shells = norm.pdf(chi, [[800], [1000], [2200]], [[80], [80], [40]])
+    integrands = np.vstack([chi**1.5 * (1 - chi / 1000).clip(0) ** 2, shells])
+    found, expected = np.zeros((4, 4)), pair_sum(chi, integrands, power, footprint)
+    LongModes(chi, chi, integrands).add_covariance(found, integrands, power, footprint, "exact")
+    np.testing.assert_allclose(standardised(found - expected, expected), 0, atol=0.01)
+
+
+def test_the_default_super_sample_term_of_a_wide_survey_is_the_exact_one(peer):
+    """Everything but the footprint comes from pyccl, in Mpc."""
+    ell, area, chi = np.array([300.0, 2000.0]), 12_300, np.linspace(5, 4500, 450)
+    a, k = ccl.scale_factor_of_chi(peer, chi), np.geomspace(1e-2, 600, 60)
+    grid = {"a_arr": np.linspace(0.3, 1, 15), "lk_arr": np.log(k)}
+    table = ccl.halos.halomod_Tk3D_SSC(peer, *ccl_covariance.halo_model(), **grid)
+    k_at = (ell + 0.5) / chi[:, None]
+    response = np.sqrt([np.diag(table(*place)) for place in zip(k_at, a, strict=True)]).T
+    sources = ccl.WeakLensingTracer(peer, dndz=(Z, SOURCES.n[0]))
+    lenses = ccl.NumberCountsTracer(peer, has_rsd=False, dndz=(Z, LENSES.n[0]), bias=(Z, Z * 0 + 1))
+    lensing, counts = sources.get_kernel(chi)[0], BIAS["b1"] * lenses.get_kernel(chi)[0]
+    clustering = BIAS["b1"] ** 2 * ccl.angular_cl(peer, lenses, lenses, ell)
+    changes = np.vstack([(kernel / chi) ** 2 * response for kernel in (lensing, counts)])
+    changes[2:] -= 2 * np.outer(clustering, counts)
+    power = smoothed(lambda k: ccl.linear_matter_power(peer, k, 1.0))
+    expected = pair_sum(chi, changes * ccl.growth_factor(peer, a), power, Footprint.round(area))
+
+    kinds = labels.SHEAR_CL, labels.GALAXY_CL
+    layout = Layout.joined([binned(kind, ((1, 1),), np.append(ell, 1e4)) for kind in kinds])
+    layout = replace(layout, x=layout.lower, lower=layout.lower / 1.01, upper=layout.lower * 1.01)
+    predictor = model(layout, lenses=LENSES, non_limber=False)
+    survey = SURVEY | {"area": area, "lens_density": 1, "terms": "super_sample"}
+    found = predictor.covariance(POINT | BIAS, **survey)
+    np.testing.assert_allclose(standardised(found - expected, expected), 0, atol=0.03)
+    limber = predictor.covariance(POINT | BIAS, long_modes="limber", **survey)
+    assert np.all(np.diag(limber / expected) < [0.95, 0.9, 0.6, 0.6])
 
 
 @pytest.mark.parametrize("sky", ["flat", "curved"])
@@ -344,7 +389,10 @@ def test_the_super_sample_term_matches_ccls_benchmark(surveys):
     # For f_sky = 0.05, CCL takes a flat disc with a cap's radius, which has 1.7% more area.
     area = np.pi * np.degrees(np.arccos(1 - 2 * 0.05)) ** 2
     ours = sl.ShearModel(sl.RedshiftBins(z, n[None]), layout).covariance(
-        POINT | {"n_s": 0.97, "mnu": 0}, terms="super_sample", **SURVEY | {"area": area}
+        POINT | {"n_s": 0.97, "mnu": 0},
+        terms="super_sample",
+        long_modes="limber",
+        **SURVEY | {"area": area},
     )
     np.testing.assert_allclose(ours, expected, rtol=0.03)
 

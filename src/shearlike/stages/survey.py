@@ -24,6 +24,7 @@ from shearlike.stages.row import StageRow
 from shearlike.stages.state import LINEAR, State
 from shearlike.stages.xi import XiStage
 from shearlike.theory.covariance.filters import ORDER_OF, SPECTRA, too_wide
+from shearlike.theory.covariance.long_modes import Projection
 from shearlike.theory.covariance.points import LENS_BINS
 from shearlike.theory.covariance.survey import (
     TERMS,
@@ -74,6 +75,11 @@ class SurveyOptions(Options):
     )
     edges: bool = Field(
         True, description="`F` leaves the footprint out of the Gaussian terms, as many codes do"
+    )
+    long_modes: Projection = Field(
+        "exact",
+        description="How the super-sample term treats modes larger than the survey. `limber` is "
+        "the approximation of CCL and CosmoCov, and is only for comparisons with them",
     )
     m_error: Numbers | None = Field(
         None,
@@ -238,6 +244,7 @@ class CovarianceModel:
                 observation,
                 terms=chosen,
                 sky=self._xi.options.sky if self._xi else "flat",
+                long_modes=options.long_modes,
                 statistics={k: filters for k, filters in self._statistics.items() if k in in_use},
             )
 

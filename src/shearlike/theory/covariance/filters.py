@@ -9,7 +9,7 @@ from scipy.special import j0, j1
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array, Indices, Mask
 from shearlike.numerics.quadrature import LAST_PHASE, fade_out, gauss_panels, subdivide
-from shearlike.theory.covariance.window import Footprint
+from shearlike.theory.covariance.window import EXACT_SUM, Footprint
 from shearlike.theory.statistics.band_powers import BandPowers
 from shearlike.theory.statistics.correlation import BESSEL_ORDER, SPINS, Sky, Statistic
 from shearlike.theory.statistics.filtered import FilteredStatistic
@@ -27,7 +27,6 @@ CORRELATIONS: dict[Statistic, Kind] = {
 ORDER_OF = {kind: BESSEL_ORDER[name] for name, kind in CORRELATIONS.items()}
 ORDERS = (0, 2, 4)  # of those Bessel functions
 SPECTRA = (labels.SHEAR_CL, labels.SHEAR_CL_BB, labels.GALAXY_SHEAR_CL, labels.GALAXY_CL)
-EXACT_SUM = (20, 100)  # across these ℓ, sums on the sphere hand over to their Bessel limit
 LONGEST_PHASE = 600.0
 PANEL_PHASE, PANEL_POINTS = 8.0, 6
 FEWEST_PAIRS = 1e-3  # as a share of those in an endless survey

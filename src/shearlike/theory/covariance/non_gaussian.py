@@ -1,7 +1,8 @@
-"""The super-sample and connected terms, in Limber's approximation.
+"""The super-sample and connected terms.
 
-With q the tracers' kernels, R the spectrum's response to a long mode of variance σ², and T the
-trispectrum, they are ∫ dχ q_a q_b q_c q_d R R′ σ² / χ⁴ and ∫ dχ q_a q_b q_c q_d T / (χ⁶ area).
+With q the tracers' kernels and T the trispectrum, the connected term is
+∫ dχ q_a q_b q_c q_d T / (χ⁶ area). With R the spectrum's response to a long mode δ, a spectrum
+changes by ∫ dχ q_a q_b R δ / χ², and the super-sample term is the covariance of those changes.
 """
 
 from collections.abc import Collection
@@ -11,6 +12,7 @@ import numpy as np
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.interpolation import local_matrix
 from shearlike.theory.covariance.halo_model import HaloModel
+from shearlike.theory.covariance.long_modes import LongModes, Projection
 from shearlike.theory.covariance.points import Points
 from shearlike.theory.covariance.window import Footprint
 from shearlike.theory.projection.line_of_sight import LineOfSight
@@ -18,7 +20,6 @@ from shearlike.theory.projection.line_of_sight import LineOfSight
 NEAREST = 3.0  # Mpc/h: nothing closer is counted
 NODE_STEP, REDSHIFT_WEIGHT = 0.12, 4.0  # the halo model is solved at steps in ln[χ (1 + z)⁴]
 ELL_STEP = 0.1
-POINTS_AT_ONCE = 512
 
 
 def add_non_gaussian(
@@ -30,6 +31,7 @@ def add_non_gaussian(
     theory: Array,
     footprint: Footprint,
     terms: Collection[str],
+    long_modes: Projection,
 ) -> None:
     """Add "super_sample" and "connected" to `out`, if they are among the `terms`.
 
@@ -66,16 +68,13 @@ def add_non_gaussian(
             out, trispectra, lambda pair: products @ (hats * products[pair, :, None])
         )
     if "super_sample" in terms:
-        cubic, modes = local_matrix(nodes, place, 4), np.geomspace(0.02, 2e4, 140)
-        power = halo_model.linear_power(modes / node_distance[:, None])
-        variances = growth * (power @ footprint.variance_weights(modes)) / node_distance**2
+        cubic = local_matrix(nodes, place, 4)
         changes = products[points.pair_of] * (responses @ cubic.T)[points.filter_of]
         # Overdensities of galaxies are measured against the survey's own mean density.
         counted = kernels * (np.arange(len(kernels)) >= points.sources)[:, None]
         if counted.any():
             changes -= theory[:, None] * (counted[first] + counted[second])[points.pair_of]
-        changes *= np.sqrt(widths * (cubic @ variances).clip(0))
-        for start in range(0, len(out), POINTS_AT_ONCE):
-            out[start : start + POINTS_AT_ONCE] += (
-                changes[start : start + POINTS_AT_ONCE] @ changes.T
-            )
+        changes *= cubic @ np.sqrt(growth)
+        LongModes(comoving[used], distance, kernels**2).add_covariance(
+            out, changes, halo_model.linear_power, footprint, long_modes
+        )

@@ -12,6 +12,7 @@ from shearlike.numerics.matrices import cholesky, symmetrise
 from shearlike.numerics.memory import require_memory
 from shearlike.theory.covariance.gaussian import PairShares, Signal, add_gaussian
 from shearlike.theory.covariance.halo_model import HaloModel
+from shearlike.theory.covariance.long_modes import Projection
 from shearlike.theory.covariance.non_gaussian import add_non_gaussian
 from shearlike.theory.covariance.points import Points
 from shearlike.theory.covariance.window import Footprint
@@ -111,6 +112,7 @@ def survey_covariance(
     *,
     terms: Collection[str] = TERMS,
     sky: Sky = "curved",
+    long_modes: Projection = "exact",
     statistics: Mapping[Kind, FilteredStatistic] | None = None,
 ) -> Array:
     """The sum of these `terms` for the points of `layout`, as a (p, p) matrix.
@@ -134,7 +136,9 @@ def survey_covariance(
     if not set(NON_GAUSSIAN).isdisjoint(terms):
         sight = galaxies.sight
         haloes = HaloModel(galaxies.linear, sight.universe.omega_m)
-        add_non_gaussian(matrix, points, sight, galaxies.kernels, haloes, theory, footprint, terms)
+        add_non_gaussian(
+            matrix, points, sight, galaxies.kernels, haloes, theory, footprint, terms, long_modes
+        )
     if "calibration" in terms and observation.m_covariance is not None:
         legs = (points.pairs[points.pair_of, :, None] == np.arange(sources)).sum(axis=1)
         jacobian = theory[:, None] * legs

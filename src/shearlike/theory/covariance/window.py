@@ -8,15 +8,17 @@ from numpy.polynomial import legendre
 
 from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
-from shearlike.numerics.quadrature import hankel_rule
+from shearlike.numerics.quadrature import fade_out, gauss_panels, hankel_rule, subdivide
 from shearlike.numerics.spectrum_basis import SpectrumBasis
 from shearlike.theory.covariance.footprint import field_side, pair_fraction
+from shearlike.theory.statistics.wigner import wigner_d
 from shearlike.vectors.spectra import ARCMIN
 
 SQUARE_DEGREE = (60 * ARCMIN) ** 2
 WHOLE_SKY = 4 * np.pi / SQUARE_DEGREE
 LOG_STEP = 0.05
 SEPARATIONS = np.pi * np.exp(-LOG_STEP * np.arange(300))[::-1]  # radians
+EXACT_SUM = (20, 100)  # across these ℓ, sums on the sphere hand over to their Bessel limit
 SMALL_HOLES = 10 * ARCMIN  # the separation at which their effect on the pairs is complete
 
 
@@ -102,9 +104,20 @@ class Footprint:
         return np.asarray(weight[0] * spectra + spectra @ (there.T * lost @ back.T))
 
     def variance_weights(self, ell: Array) -> Array:
-        """Weights that turn a field's C_ℓ into the variance of its mean over the footprint."""
-        measure = SEPARATIONS * np.sin(SEPARATIONS) * LOG_STEP * self.shares / self.area
-        return np.asarray(measure @ SpectrumBasis(ell).integrals(*hankel_rule(0, SEPARATIONS)))
+        """Weights that turn a field's C_ℓ into the variance of its mean over the footprint.
+
+        That variance is the field's correlation function, averaged over the footprint's pairs.
+        `ell` must start from 0, with whole numbers.
+        """
+        basis, whole = SpectrumBasis(ell + 0.5), np.arange(EXACT_SUM[1]) + 0.5
+        theta, steps = gauss_panels(subdivide(SEPARATIONS, 4 / EXACT_SUM[1]), 4)
+        pairs = steps * np.sin(theta) * self.share_of_pairs(theta)
+        power = whole * (wigner_d(len(whole) - 1, 0, 0, theta) @ pairs)
+        low = basis.integrals(whole, (power * fade_out(whole, *EXACT_SUM))[None])[0]
+        points, weights = hankel_rule(0, SEPARATIONS)
+        pairs = SEPARATIONS**1.5 * np.sqrt(np.sin(SEPARATIONS)) * LOG_STEP * self.shares
+        high = pairs @ basis.integrals(points, weights * (1 - fade_out(points, *EXACT_SUM)))
+        return np.asarray(((low + high) / self.area).clip(0))
 
 
 def _cap_overlap(covered: float) -> Array:
