@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyccl.halos import pk_4pt
+from scipy.special import eval_legendre
 from scipy.stats import norm
 
 import shearlike as sl
@@ -19,8 +20,11 @@ from shearlike.theory.covariance.gaussian import Signal, add_gaussian
 from shearlike.theory.covariance.halo_model import HaloModel
 from shearlike.theory.covariance.long_modes import LongModes
 from shearlike.theory.covariance.points import Points
+from shearlike.theory.covariance.wiggles import LinearPower
 from shearlike.theory.covariance.window import SQUARE_DEGREE, Footprint
-from shearlike.theory.matter.power_grid import PowerSpectrum
+from shearlike.theory.matter.analytic import EisensteinHu
+from shearlike.theory.matter.eisenstein_hu import transfer_1998
+from shearlike.theory.matter.power_grid import PowerSpectrum, resample, wavenumbers
 from shearlike.vectors import layout as labels
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.spectra import ARCMIN
@@ -94,6 +98,24 @@ def test_each_halo_term_matches_pyccl(peer, z):
     }
     expected = theirs["1h"], theirs["2h_22"] + theirs["2h_13"], theirs["3h"], theirs["4h"]
     np.testing.assert_allclose(ours.trispectrum(ours.haloes(z)), expected, rtol=0.03)
+
+
+@settings(max_examples=15)
+@given(st.floats(0.22, 0.42), st.floats(0.04, 0.055), st.floats(0.62, 0.8))
+def test_the_curvature_of_the_baryon_wiggles_is_recovered_from_a_coarse_table(omega_m, omega_b, h0):
+    cosmology = sl.Cosmology(**POINT | {"omega_m": omega_m, "omega_b": omega_b, "h0": h0})
+
+    def power(k):
+        return k * transfer_1998(k * h0, cosmology) ** 2
+
+    grid, k = wavenumbers(1).k, np.geomspace(0.02, 1, 2000)
+    table = PowerSpectrum(np.zeros(1), grid, power(grid)[None])
+    np.testing.assert_allclose(LinearPower(table)(grid), table.p[0], rtol=1e-12)
+    error, of_a_spline = (
+        np.std(np.diff(np.log(found / power(k)), 2))
+        for found in (LinearPower(table)(k), resample(table, k)[0])
+    )
+    assert error < of_a_spline / 3
 
 
 def test_the_projected_terms_match_pyccl_between_different_pairs(peer):
@@ -370,11 +392,11 @@ def test_points_that_repeat_each_other_or_have_no_width_are_refused():
     np.testing.assert_allclose(found, model(wide).covariance(POINT, **SURVEY))
 
 
-def test_the_trispectrum_matches_ccls_benchmark(surveys, peer):
+def test_the_trispectrum_matches_ccls_benchmark(surveys):
     theirs = np.load(surveys / "covariance/trispectrum_terms.npz")
     # As in CCL's own test, since the benchmark's integrals had not converged on larger scales.
     used = theirs["k"] > 5e-3
-    ours = HaloModel(linear_power_of(peer), 0.3, theirs["k"][used])
+    ours = HaloModel(EisensteinHu()(sl.Cosmology(**POINT)).linear, 0.3, theirs["k"][used])
     expected = [theirs[f"trispec_{n}h"][np.ix_(used, used)] for n in (1, 2, 3, 4)]
     np.testing.assert_allclose(ours.trispectrum(ours.haloes(0)), expected, rtol=0.03)
 
@@ -395,6 +417,27 @@ def test_the_super_sample_term_matches_ccls_benchmark(surveys):
         **SURVEY | {"area": area},
     )
     np.testing.assert_allclose(ours, expected, rtol=0.03)
+
+
+def test_with_limbers_long_modes_a_cap_has_the_super_sample_term_of_pyccls_mask(peer):
+    ell, a, orders = np.geomspace(100, 3000, 4), np.linspace(0.3, 0.9995, 300), np.arange(2000)
+    # The cap reaches to cos θ = 0.6, so it covers a fifth of the sky.
+    mask = (eval_legendre(orders - 1, 0.6) - eval_legendre(orders + 1, 0.6)) / (1 - 0.6)
+    mask = np.append(1, mask[1:] ** 2 / (2 * orders[1:] + 1)) / (4 * np.pi)
+    grid = {"a_arr": np.linspace(0.3, 1, 20), "lk_arr": np.log(np.geomspace(1e-3, 600, 120))}
+    tracer = ccl.WeakLensingTracer(peer, dndz=(Z, SOURCES.n[0]))
+    expected = ccl.angular_cl_cov_SSC(
+        *(peer, tracer, tracer),
+        ell=ell,
+        t_of_kk_a=ccl.halos.halomod_Tk3D_SSC(peer, *ccl_covariance.halo_model(), **grid),
+        sigma2_B=(a, ccl.sigma2_B_from_mask(peer, a_arr=a, mask_wl=mask)),
+        integration_method="spline",
+    )
+    layout = Layout.unlabelled(len(ell)).renamed(labels.SHEAR_CL)
+    layout = replace(layout, x=ell, lower=ell / 1.01, upper=ell * 1.01)
+    survey = SURVEY | {"area": 41253 / 5, "long_modes": "limber"}
+    found = model(layout).covariance(POINT, terms="super_sample", **survey)
+    np.testing.assert_allclose(found, expected, rtol=0.01)
 
 
 def amplitude_error(theory, covariance):

@@ -13,8 +13,9 @@ from scipy.interpolate import CubicSpline
 
 from shearlike.numerics.arrays import Array
 from shearlike.numerics.quadrature import gauss_panels
+from shearlike.theory.covariance.wiggles import LinearPower
 from shearlike.theory.matter.one_halo import nfw_window
-from shearlike.theory.matter.power_grid import PowerSpectrum, on_our_wavenumbers, resample, top_hat
+from shearlike.theory.matter.power_grid import PowerSpectrum, on_our_wavenumbers, top_hat
 
 CRITICAL_DENSITY = 2.77536627e11  # h² M_sun / Mpc³
 OVERDENSITY, COLLAPSE = 200.0, 1.686
@@ -52,7 +53,7 @@ class HaloModel:
 
     def __init__(self, linear: PowerSpectrum, omega_m: float, k: Array = WAVENUMBERS) -> None:
         grid, power = on_our_wavenumbers(linear)
-        self.k, self._today = k, linear._replace(p=linear.p[:1])
+        self.k, self.linear_power = k, LinearPower(linear)
         variance_8 = power @ grid.top_hat_8
         self._log_growth = CubicSpline(np.log1p(linear.z), np.log(variance_8 / variance_8[0]))
         self._volumes = np.exp(LOG_MASSES) / (omega_m * CRITICAL_DENSITY)
@@ -62,7 +63,7 @@ class HaloModel:
         log_sigma = np.log(top_hat(x) ** 2 @ (rule @ power[0])) / 2
         self._sigma = np.exp(log_sigma)
         self._log_nu_steps = -np.gradient(log_sigma, edge_order=2)
-        self._power = self._power_at(k)
+        self._power = self.linear_power(k)
 
     def haloes(self, z: float) -> Haloes:
         """The population at this redshift."""
@@ -99,16 +100,9 @@ class HaloModel:
             growth**3 * trispectrum * apart**2,
         )
 
-    def linear_power(self, k: Array) -> Array:
-        """Today's linear spectrum."""
-        return self._power_at(k.ravel()).reshape(k.shape)
-
-    def _power_at(self, k: Array) -> Array:
-        return np.asarray(resample(self._today, k)[0])
-
     @cached_property
     def _slope(self) -> Array:
-        above, below = (self._power_at(self.k * np.exp(step)) for step in (0.02, -0.02))
+        above, below = (self.linear_power(self.k * np.exp(step)) for step in (0.02, -0.02))
         return np.asarray(np.log(above / below) / 0.04)
 
     @cached_property
@@ -121,7 +115,7 @@ class HaloModel:
         # Mirrored, so that the large terms that are odd in k2 cancel exactly.
         angles, weights = gauss_panels(np.union1d(ANGLE_PANELS, np.pi - ANGLE_PANELS), 4)
         log_k = np.linspace(np.log(self.k[0]) - 12, np.log(self.k[-1]) + 1, 2000)
-        log_power = CubicSpline(log_k, np.log(self._power_at(np.exp(log_k))))
+        log_power = CubicSpline(log_k, np.log(self.linear_power(np.exp(log_k))))
         first, p1, p2 = self.k[:, None], self._power[:, None], self._power
         totals = np.zeros((3, len(self.k), len(self.k)))
         for angle, weight in zip(angles, weights / np.pi, strict=True):
