@@ -195,6 +195,7 @@ def test_bins_too_wide_for_the_footprint_get_no_covariance_if_they_are_cut(run, 
     assert "too wide" in shearlike("covariance", ini, "--out", tmp_path / "refused.npy")
     cuts = "".join(f"angle_range_xip_{i}_{j} = 0 40\n" for i, j in all_pairs(3))
     ini.write_text(text.replace("[like]\n", f"[like]\n{cuts}"))
-    assert "cut points" in shearlike("covariance", ini, "--out", tmp_path / "cut.npy")
+    said = shearlike("covariance", ini, "--out", tmp_path / "cut.npy")
     layout, missing = files.survey().layout, np.isnan(np.diag(np.load(tmp_path / "cut.npy")))
     assert missing.any() and np.all(layout.x[missing] > 40 * ARCMIN)
+    assert "cut points" in said and f"of {np.sum(~missing)} of the {len(layout)} points" in said

@@ -392,6 +392,17 @@ def test_points_that_repeat_each_other_or_have_no_width_are_refused():
     np.testing.assert_allclose(found, model(wide).covariance(POINT, **SURVEY))
 
 
+@pytest.mark.parametrize(
+    "angles", [[10.1, 19.9, 40, 80.2], [10, 20, 30, 40]], ids=["log", "linear"]
+)
+def test_edges_are_suggested_for_points_that_are_evenly_spaced_in_log(angles):
+    layout = Layout.shear(2, plus=sl.Angles.points(angles), minus=None)
+    with pytest.raises(InputError, match="Give the edges") as refusal:
+        model(layout, bin_average=False).covariance(POINT, **SURVEY)
+    edges = [float(edge) for edge in str(refusal.value).partition("theta_edges = ")[2].split()]
+    assert edges == pytest.approx(10 * 2 ** np.arange(-0.5, 4) if angles[2] == 40 else [], rel=0.02)
+
+
 def test_the_trispectrum_matches_ccls_benchmark(surveys):
     theirs = np.load(surveys / "covariance/trispectrum_terms.npz")
     # As in CCL's own test, since the benchmark's integrals had not converged on larger scales.

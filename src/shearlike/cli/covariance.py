@@ -37,6 +37,8 @@ def covariance(
     overwrite: Overwrite = False,
 ) -> None:
     """Compute the analytic covariance of all the points in a pipeline's data file."""
+    import numpy as np
+
     from shearlike.analysis.file_covariance import (
         only_likelihood,
         theory_before,
@@ -72,7 +74,11 @@ def covariance(
             print(f"The best fit has {', '.join(values)}.")
         data = with_analytic_covariance(row, stage, theory_before(row, stage, point), survey, term)
     _write(out, data, row, stage.fitted.only_suffix())
-    print(f"Wrote the covariance of {len(data.values)} points to {out}.")
+    count = np.isfinite(np.diag(np.asarray(data.covariance))).sum()
+    share = f"{count} of the" if count < len(data.values) else "all"
+    print(f"Wrote the covariance of {share} {len(data.values)} points to {out}.")
+    if not best_fit:
+        print("It was made at the start point. If that is far from the data, add --best-fit.")
     if not term:
         print(f"To use it, set covariance_file = {out} in [{stage.name}].")
 

@@ -236,13 +236,30 @@ def _distinct_filters(layout: Layout) -> tuple[Indices, Indices]:
         elif layout.upper[row] > layout.lower[row] and not window:
             key = (f"{layout.lower[row]:.5e}", f"{layout.upper[row]:.5e}")
         else:
-            option = "theta_edges" if kind.angular else "ell_edges"
-            raise InputError(
-                f"{layout.describe(row)} has no bin edges, and its variance depends on the width "
-                f"of its bin. Give the edges as {option}."
-            )
+            raise _without_edges(layout, row)
         of_point[row] = numbers.setdefault((kind, *key), len(numbers))
     return of_point, np.unique(of_point, return_index=True)[1]
+
+
+def _without_edges(layout: Layout, row: int) -> InputError:
+    """The refusal of a point with no bin. Likely edges are offered, but only the user can know."""
+    angular = layout.kinds[layout.statistic[row]].angular
+    option = "theta_edges" if angular else "ell_edges"
+    message = (
+        f"{layout.describe(row)} has no bin edges, and its variance depends on the width of its "
+        f"bin. Give the edges as {option} in [survey]{', in arcminutes' * angular}."
+    )
+    scales = layout.scales()[layout.rows_of(*(ORDER_OF if angular else SPECTRA))]
+    log_scales = np.log(np.unique(scales[scales > 0]))
+    # Each pair of redshift bins may have its own mean separations, which differ slightly.
+    if len(log_scales) > 2 and (gaps := round(np.ptp(log_scales) / np.diff(log_scales).max())) > 1:
+        step = np.ptp(log_scales) / gaps
+        places = (log_scales - log_scales[0]) / step
+        if np.abs(places - places.round()).max() < 0.1:
+            edges = np.exp(log_scales[0] + step * (np.arange(gaps + 2) - 0.5))
+            listed = " ".join(f"{edge:.5g}" for edge in edges)
+            message += f" If the bins are logarithmic and touch, that is about {option} = {listed}"
+    return InputError(message)
 
 
 def _bessel_functions(x: Array) -> tuple[Array, Array, Array]:
