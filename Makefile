@@ -89,6 +89,7 @@ bench: env
 accuracy: env
 	PYTHONPATH=tests $(BIN)/python benchmarks/accuracy.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/area_scaling.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/published_covariances.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/report.py --calibration
 	PYTHONPATH=tests $(BIN)/python benchmarks/blinding.py --chains
 
