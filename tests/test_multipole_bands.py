@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from astropy.io import fits
 from scipy.interpolate import CubicSpline
 
 import shearlike as sl
@@ -40,6 +41,15 @@ def test_a_listed_multipole_is_where_the_theory_is_taken(tmp_path):
     with listening((said := []).append):
         np.testing.assert_allclose(model(POINT), spectrum_of(model)(CENTRES), rtol=2e-4)
     assert "not with its average over each band" in " ".join(said)
+
+
+def test_a_twopoint_file_that_names_window_functions_is_not_taken_as_samples(tmp_path):
+    layout = model_of_table(tmp_path, ell=CENTRES).layout
+    sl.write_twopoint(path := tmp_path / "cl.fits", sl.Measurement(layout, CENTRES, np.eye(5)))
+    np.testing.assert_allclose(sl.read_data(path).layout.x, CENTRES)
+    fits.setval(path, "WINDOWS", value="CLBP", extname=layout.statistic[0])
+    with pytest.raises(sl.InputError, match="WINDOWS = CLBP"):
+        sl.read_data(path)
 
 
 @pytest.mark.parametrize("kind", [SHEAR_CL, SHEAR_CL.of_two_samples()])

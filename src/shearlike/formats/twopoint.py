@@ -121,6 +121,12 @@ def _kind(table: Any) -> Kind:
 
 def _points(table: Any, unit: str | None) -> Layout:
     kind = _kind(table)
+    if (windows := str(table.header.get("WINDOWS", "")).upper()) not in ("", "SAMPLE", "LOG_MID"):
+        raise InputError(
+            f"table {_name(table)} has WINDOWS = {windows}, and window functions are not read from "
+            "twopoint files. Give them in a sacc file, or give the bands' ell_min and ell_max in a "
+            "table. If the theory belongs at ANG, set WINDOWS = SAMPLE."
+        )
     bins = np.array([_column(table, "BIN1"), _column(table, "BIN2")])
     if not np.all((bins >= 1) & (bins == np.round(bins))):
         raise InputError(f"BIN1 and BIN2 of table {_name(table)} must be whole numbers from 1.")
