@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 import warnings
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,10 @@ from threadpoolctl import threadpool_limits
 from shearlike import Analysis
 from shearlike.emulator.backend import OutsideTrainingWarning
 from shearlike.emulator.shifts import subsample
+from shearlike.errors import UnphysicalError
 from shearlike.formats.chains import read_chain
 from shearlike.messages import quiet
+from shearlike.theory.cosmology import Cosmology
 from support import pipelines
 
 ROUNDS, CALLS = 5, 300
@@ -73,8 +76,8 @@ def speed(name):
     rounds = [(timed(emulated, CALLS), timed(bao, CALLS), timed(exact, 1)) for _ in range(ROUNDS)]
     fast, joint, slow = (1e3 * np.median(times) for times in zip(*rounds, strict=True))
     print(f"\n{name}.ini, parameters to ln L{'median':>14}{'ratio':>9}")
-    for backend, own in (("camb", slow), ("camb_emulated", fast)):
-        print(f"  {'backend = ' + backend:<32}{own:9.3f} ms{slow / own:8.0f}×")
+    for backend, cost in (("camb", slow), ("camb_emulated", fast)):
+        print(f"  {'backend = ' + backend:<32}{cost:9.3f} ms{slow / cost:8.0f}×")
     print(f"  {'  and a BAO likelihood':<32}{joint:9.3f} ms{joint / fast - 1:+9.0%}")
 
 
@@ -160,12 +163,30 @@ def accuracy_with_everything_varied(name, count):
     report("the prior, with curvature, neutrinos and w0wa", emulated, exact, points)
 
 
+def accuracy_near_w_plus_wa_zero(name, count):
+    """Cosmologies of the prior, by their early dark energy. Other parameters are at the start."""
+    emulated, exact = both(name, "test")
+    varied = [p.section == pipelines.COSMOLOGY for p in exact.varied_params]
+    names = [p.name for p in exact.varied_params]
+    for least, most in pairwise((0, 0.001, 0.05, 0.2, 0.5)):
+        points = []
+        while len(points) < count:
+            point = np.where(varied, from_prior(exact), exact.start_vector())
+            values = dict(zip(names, point, strict=True))
+            given = {key: values[key] for key in ("omega_m", "omega_b", "h0", "n_s", "w", "wa")}
+            with contextlib.suppress(UnphysicalError):
+                if least < Cosmology(sigma_8=1, **given).early_dark_energy < most:
+                    points.append(point)
+        report(f"the prior, with early dark energy of {least} to {most}", emulated, exact, points)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pipeline", nargs="?", default="kids1000")
     parser.add_argument("chain", nargs="?", help="with --accuracy; by default one is sampled")
     parser.add_argument("--accuracy", action="store_true")
     parser.add_argument("--extended", action="store_true", help="accuracy with more varied")
+    parser.add_argument("--early-dark-energy", action="store_true", help="accuracy as w + wa → 0")
     parser.add_argument("--points", type=int, default=50, help="from each of posterior and prior")
     arguments = parser.parse_args()
     logs.set_verbosity("muted")
@@ -180,5 +201,7 @@ if __name__ == "__main__":
             accuracy(arguments.pipeline, arguments.chain, arguments.points)
         elif arguments.extended:
             accuracy_with_everything_varied(arguments.pipeline, arguments.points)
+        elif arguments.early_dark_energy:
+            accuracy_near_w_plus_wa_zero(arguments.pipeline, arguments.points)
         else:
             speed(arguments.pipeline)

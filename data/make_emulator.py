@@ -1,4 +1,4 @@
-"""Make the emulator of CAMB that ships in the package. It takes 18 minutes of one core.
+"""Make the emulator of CAMB that ships in the package. It takes 25 minutes of one core.
 
     python data/make_emulator.py [FOLDER]
 
@@ -19,7 +19,7 @@ if __name__ == "__main__":
     solver = f"CAMB {camb.__version__}"
     folder = Path(sys.argv[1]) if sys.argv[1:] else cache_folder() / "shipped" / camb.__version__
     folder.mkdir(parents=True, exist_ok=True)
-    numbers = trange(runs.RUNS + runs.EARLY_DARK_RUNS, desc=solver)
+    numbers = trange(runs.ALL_RUNS, desc=solver)
     results = [runs.run(number, folder) for number in numbers]
     with threadpool_limits(1):
         (usual := fitting.fit(results[: runs.RUNS], solver)).save(transfer.FILE)

@@ -1,14 +1,15 @@
 """When the shipped emulator serves, and what its file holds. test_hmcode.py checks its accuracy."""
 
 import pickle
+import re
 from dataclasses import replace
+from functools import partial
 
 import camb
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.interpolate import CubicSpline
 
 import shearlike as sl
 from shearlike.emulator.backend import EmulatedCamb, OutsideTrainingWarning
@@ -19,6 +20,7 @@ from shearlike.errors import InputError
 from shearlike.jobs.extrapolation import extrapolation
 from shearlike.theory.camb_backend import Camb, Feedback, camb_parameters
 from shearlike.theory.cosmology import Cosmology
+from shearlike.theory.matter.analytic import POWER_STEP
 from support.stand_in import replace_camb
 
 USUAL = Cosmology(omega_m=0.3, omega_b=0.05, h0=0.7, n_s=0.96, sigma_8=0.8, mnu=0.06)
@@ -63,6 +65,26 @@ def test_otherwise_one_is_trained(changes, options, reason, tmp_path, monkeypatc
     assert backend.folder.is_dir()
 
 
+def test_a_prior_that_reaches_lower_accuracy_is_pointed_out():
+    said, quiet = [], []
+    EmulatedCamb(README, say=said.append)
+    EmulatedCamb(LSST, say=quiet.append)
+    assert len(quiet) == 1
+    share, name = re.match(r"In (.*)% of the priors, mostly where (.*) is above", said[1]).groups()
+    assert name == "omega_b / (omega_b + omega_c)"
+    assert float(share) == pytest.approx(100 * (0.05 / 0.45 - 0.1) / 0.5, abs=1.5)
+
+
+def test_it_serves_a_prior_that_lies_wholly_where_no_other_could_be_trained(tmp_path):
+    assert EmulatedCamb(README | {"w": -0.6, "wa": 0.57}, cache=tmp_path).folder is None
+
+
+@pytest.mark.parametrize("k_max", [-1, 0.01, np.nan, 1e5])
+def test_a_k_max_that_would_spoil_the_spectrum_is_refused(k_max):
+    with pytest.raises(InputError, match="from 5 to 2000 h/Mpc"):
+        EmulatedCamb(k_max=k_max)
+
+
 def test_without_ranges_nothing_can_be_trained():
     with pytest.raises(InputError, match=r"tolerance of 0\.001.*Analysis"):
         EmulatedCamb(tolerance=1e-4)
@@ -74,7 +96,7 @@ def test_without_ranges_nothing_can_be_trained():
         ("mnu", {"mnu": 1.1}, Feedback()),
         ("omega_k", {"omega_k": -0.11}, Feedback()),
         (r"omega_b / \(omega_b \+ omega_c\)", {"omega_m": 0.12, "omega_b": 0.06}, Feedback()),
-        (r"early dark energy \(w \+ wa\)", {"w": -0.5, "wa": 0.49}, Feedback()),
+        (r"early dark energy \(w \+ wa\)", {"w": -0.35, "wa": 0.345}, Feedback()),
         ("sigma_8", {"sigma_8": None, "a_s": 1e-7}, Feedback()),
         ("logt_agn", {}, Feedback(log_t_agn=9.5)),
     ],
@@ -160,26 +182,26 @@ def test_the_sound_horizon_feels_early_dark_energy_as_in_camb(w, wa):
     assert epochs.rdrag == pytest.approx(expected["rdrag"], rel=2e-4)
 
 
-def test_within_a_prior_it_follows_camb_until_w_plus_wa_is_zero():
-    cosmology = replace(USUAL, w=-0.75, wa=0.749)
-    assert cosmology.early_dark_energy > 0.2
-    ours = EmulatedCamb(LSST, nonlinear="mead2020", z_max=1, k_max=5)(cosmology)
-    exact = Camb(nonlinear="mead2020", z_max=1, k_max=5)(cosmology)
-    k = ours.nonlinear.k[(ours.nonlinear.k > 0.02) & (ours.nonlinear.k < 1)]
-    powers = [
-        CubicSpline(np.log(one.nonlinear.k), np.log(one.nonlinear.p[0]))(np.log(k))
-        for one in (ours, exact)
-    ]
-    np.testing.assert_allclose(*powers, atol=0.005)
-    assert ours.a_s == pytest.approx(exact.a_s, rel=0.005)
-    assert ours.distances.epochs.rdrag == pytest.approx(exact.distances.epochs.rdrag, rel=3e-4)
+@pytest.mark.parametrize(("w", "wa"), [(-0.8, 0.7), (-0.75, 0.749)])
+def test_it_follows_camb_until_w_plus_wa_is_zero(w, wa):
+    cosmology = replace(USUAL, w=w, wa=wa)
+    assert cosmology.early_dark_energy > 0.03
+    ours, exact = (
+        backend(nonlinear="mead2020", z_max=1, k_max=5)(cosmology)
+        for backend in (EmulatedCamb, partial(Camb, z_step=POWER_STEP))
+    )
+    kept = (ours.linear.k > 0.01) & (ours.linear.k < 1)
+    np.testing.assert_allclose(ours.linear.p[:, kept], exact.linear.p[:, kept], rtol=1.5e-3)
+    np.testing.assert_allclose(ours.nonlinear.p[:, kept], exact.nonlinear.p[:, kept], rtol=3e-3)
+    assert ours.a_s == pytest.approx(exact.a_s, rel=2e-3, abs=0)
+    assert ours.distances.epochs.rdrag == pytest.approx(exact.distances.epochs.rdrag, rel=1e-4)
 
 
 def test_there_is_no_step_where_the_second_set_of_corrections_begins():
     spectra, start = ShippedSpectra("mead2020", 1.0, 30.0), replace(USUAL, w=-0.7)
     below, above = (
         spectra.predict(Point(transfer.with_early_dark_energy(start, share), Feedback()))
-        for share in (0.05 - 1e-7, 0.05 + 1e-7)
+        for share in transfer.USUAL_DARK_ENERGY + np.array([-1e-8, 1e-8])
     )
     np.testing.assert_allclose(above.nonlinear.p, below.nonlinear.p, rtol=1e-5)
 

@@ -19,6 +19,7 @@ from shearlike.errors import InputError, UnphysicalError, check_choice, check_co
 from shearlike.jobs.extrapolation import may_extrapolate
 from shearlike.theory.camb_backend import (
     DEFAULT_K_MAX,
+    LARGEST_K_MAX,
     NO_FEEDBACK_GIVEN,
     Camb,
     Feedback,
@@ -30,6 +31,7 @@ from shearlike.theory.matter.power_grid import DEFAULT_Z_MAX
 
 DEFAULT_TOLERANCE = 1e-3
 DEFAULT_MAX_RUNS = 408
+SMALLEST_K_MAX = 5.0  # h/Mpc: with less, the power law beyond it spoils the non-linear spectrum
 TRAINING_OPTIONS = ("tolerance", "max_runs", "workers")
 
 
@@ -111,6 +113,10 @@ class EmulatedCamb:
         check_choice("nonlinear", nonlinear, Nonlinear)
         if not tolerance > 0:
             raise InputError(f"tolerance = {tolerance!r} must be above 0, such as 0.001.")
+        if not SMALLEST_K_MAX <= k_max <= LARGEST_K_MAX:
+            raise InputError(
+                f"k_max = {k_max!r} must be from {SMALLEST_K_MAX:g} to {LARGEST_K_MAX:g} h/Mpc."
+            )
         if workers is not None:
             check_count("workers", workers, least=1)
         check_max_runs(max_runs)
@@ -122,12 +128,15 @@ class EmulatedCamb:
 
         ready = shipped.ShippedSpectra(nonlinear, z_max, k_max, has_prior=ranges is not None)
         self._model: shipped.ShippedSpectra | TrainedSpectra = ready
+        likely_domain = Domain(likely, nonlinear) if likely else self.domain
         if solver is not Camb:
             reason = "it is not of this solver"
         elif tolerance < shipped.TOLERANCE:
             reason = f"it is good to a tolerance of {shipped.TOLERANCE:g}, not {tolerance:g}"
-        elif not (reason := ready.shortfall(Domain(likely, nonlinear) if likely else self.domain)):
+        elif not (reason := ready.shortfall(likely_domain)):
             say(f"Using the shipped emulator of {shipped.corrections().solver}")
+            if caveat := ready.caveat(likely_domain):
+                say(caveat)
             return
         if self.domain is None:
             raise InputError(

@@ -7,13 +7,14 @@ from scipy.interpolate import CubicSpline, make_interp_spline
 
 from shearlike.emulator.regression import Regression
 from shearlike.emulator.shipped import transfer
-from shearlike.emulator.shipped.runs import EARLY_DARK_RANGE, USUAL_K_MAX, Run
+from shearlike.emulator.shipped.runs import USUAL_K_MAX, Run
 from shearlike.emulator.shipped.transfer import EARLY_NODES, LATE_NODES, Corrections, Z
 from shearlike.numerics.arrays import Array
 from shearlike.theory.matter.background import Background, Epochs
 
 EARLY_ROW = int(np.abs(Z - 7).argmin())
 SHAPE_SMOOTHING = 0.4  # in ln k
+LEAST_WEIGHT = 0.5  # of the second set at a run, since dividing by less would magnify noise
 LATE_COMPONENTS = 32  # each costs time at every evaluation
 FINE_LOG_K = np.linspace(EARLY_NODES[0], EARLY_NODES[-1], 3000)
 TAIL_LOG_K = np.linspace(np.log(USUAL_K_MAX), EARLY_NODES[-1], 12)
@@ -26,13 +27,20 @@ def fit(runs: Sequence[Run], solver: str) -> Corrections:
 
 def fit_early_dark(runs: Sequence[Run], usual: Corrections) -> Corrections:
     """What must be added to the `usual` corrections, from the runs that lie beyond those."""
-    beyond = [run for run in runs if run.cosmology.early_dark_energy >= EARLY_DARK_RANGE[0]]
-    early, late, *outputs = tables(beyond + [run for run in runs if run.is_deep])
+    deep = [run for run in runs if run.is_deep]
+    beyond = [
+        run
+        for run in runs
+        if not run.is_deep and transfer.nearest_usual(run.cosmology)[1] >= LEAST_WEIGHT
+    ]
+    early, late, *outputs = tables(beyond + deep)
     for row, run in enumerate(beyond):
         nearest, weight = transfer.nearest_usual(run.cosmology)
         for output, known in zip(outputs, usual(nearest), strict=True):
             output[row] = (output[row] - known) / weight
-    return _regressions(usual.solver, early, late, *outputs)
+    more = np.array([transfer.early_dark_inputs(run.cosmology) for run in beyond])
+    inputs = np.hstack([early, more]), np.hstack([late, more])
+    return _regressions(usual.solver, *inputs, *outputs)
 
 
 def _regressions(solver: str, early: Array, late: Array, *outputs: Array) -> Corrections:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,6 +37,8 @@ from shearlike.theory.matter.power_grid import (
     wavenumbers,
 )
 
+Limits = dict[str, tuple[float, float]]
+
 # The median error of lensing spectra is below this, as a training would demand.
 TOLERANCE = 1e-3
 PROBES = 1000
@@ -52,7 +54,7 @@ LIMITS = {
     "omega_k": (-0.1, 0.1),
     "w": (-2.5, -0.3),
     "wa": (-3.0, 2.0),
-    "early dark energy (w + wa)": (0.0, 1.0),
+    "early dark energy (w + wa)": (0.0, 0.5),
     "n_s": (0.6, 1.4),
     "a": (1.0, 6.0),
     "eta": (0.25, 1.0),
@@ -60,10 +62,12 @@ LIMITS = {
     "sigma_8": (0.03, 4.0),
 }
 # Between these and LIMITS, errors across the baryon wiggles grow from 0.3% to a few per cent.
-ACCURATE_LIMITS = LIMITS | {
-    "omega_b / (omega_b + omega_c)": (0.025, 0.45),
+LESS_ACCURATE_BEYOND = {
+    "omega_b / (omega_b + omega_c)": (0.0, 0.45),
     "omega_nu / omega_m": (0.0, 0.15),
-    "early dark energy (w + wa)": (0.0, 0.01),
+}
+ACCURATE_LIMITS = LIMITS | {
+    name: (LIMITS[name][0], upper) for name, (_, upper) in LESS_ACCURATE_BEYOND.items()
 }
 # The share of a prior that may lie beyond each: there CAMB is run, or accuracy is lower.
 MOST_BEYOND = ((LIMITS, 0.02), (ACCURATE_LIMITS, 0.1))
@@ -85,22 +89,25 @@ class ShippedSpectra(NamedTuple):
         # The non-linear models hardly feel the linear spectrum beyond the shipped wavenumbers.
         if self.nonlinear == "none" and self.k_max > transfer.LARGEST_K:
             return f"its linear spectrum ends at k_max = {transfer.LARGEST_K:g} h/Mpc"
-        if domain is None:
-            return ""
-        if not (points := domain.draw(PROBES)):
-            return "no point of the priors is in its range"
-        amplitudes = [_rough_sigma_8(point.cosmology) for point in points]
         for limits, allowed in MOST_BEYOND:
-            beyond = Counter(map(partial(_beyond, limits), points, amplitudes))
-            del beyond[None]
-            if beyond.total() > allowed * len(points):
-                name = str(beyond.most_common(1)[0][0])
+            share, name = _share_beyond(limits, domain)
+            if share > allowed:
                 return (
-                    f"{beyond.total() / len(points):.0%} of the priors is outside its range, "
-                    f"mostly in {name}, which it covers from {limits[name][0]:g} to "
-                    f"{limits[name][1]:g}"
+                    f"{share:.0%} of the priors is outside its range, mostly in {name}, which it "
+                    f"covers from {limits[name][0]:g} to {limits[name][1]:g}"
                 )
         return ""
+
+    def caveat(self, domain: Domain | None) -> str:
+        """A sentence on the part of this domain that it serves with less accuracy, if any."""
+        share, name = _share_beyond(LESS_ACCURATE_BEYOND, domain)
+        if not share:
+            return ""
+        return (
+            f"In {share:.1%} of the priors, mostly where {name} is above "
+            f"{ACCURATE_LIMITS[name][1]:g}, it may be off by a few per cent across the baryon "
+            "wiggles. If the posterior reaches there, run `shearlike check` on the chain"
+        )
 
     def outside(self, point: Point, matter: Matter) -> str | None:
         """The name of a quantity that is beyond its range, if there is one."""
@@ -137,6 +144,21 @@ class ShippedSpectra(NamedTuple):
         )
 
 
+def _share_beyond(limits: Limits, domain: Domain | None) -> tuple[float, str]:
+    """The share of a domain that is beyond these limits, and the quantity that most often is.
+
+    Points that no emulator could be trained on do not count.
+    """
+    points = [] if domain is None else _probes(domain)
+    beyond = Counter(filter(None, (_beyond(limits, *point) for point in points)))
+    return (beyond.total() / len(points), beyond.most_common(1)[0][0]) if beyond else (0.0, "")
+
+
+@lru_cache(maxsize=1)
+def _probes(domain: Domain) -> list[tuple[Point, float]]:
+    return [(point, _rough_sigma_8(point.cosmology)) for point in domain.draw(PROBES)]
+
+
 def _rough_sigma_8(cosmology: Cosmology) -> float:
     """Good enough to tell if it is in range, which it nearly always is for any usual A_s."""
     if cosmology.a_s and not 4e-10 < cosmology.a_s < 1.1e-8:
@@ -144,17 +166,29 @@ def _rough_sigma_8(cosmology: Cosmology) -> float:
     return cosmology.sigma_8 or 1.0
 
 
-def _beyond(limits: dict[str, tuple[float, float]], point: Point, sigma_8: float) -> str | None:
+def _beyond(limits: Limits, point: Point, sigma_8: float) -> str | None:
     c, feedback = point
     h2 = c.h0**2
-    values = (
-        *(c.omega_m, c.h0, c.omega_m * h2, c.omega_b * h2),
-        *(c.omega_b / (c.omega_b + c.omega_c), c.omega_nu / c.omega_m, c.mnu, c.omega_k),
-        *(c.w, c.wa, c.early_dark_energy, c.n_s),
-        *(feedback.a, feedback.bloating, feedback.log_t_agn, sigma_8),
-    )
-    for (name, (lower, upper)), value in zip(limits.items(), values, strict=True):
-        if not lower - ROUNDING <= value <= upper + ROUNDING:
+    values = {
+        "omega_m": c.omega_m,
+        "h0": c.h0,
+        "ommh2": c.omega_m * h2,
+        "ombh2": c.omega_b * h2,
+        "omega_b / (omega_b + omega_c)": c.omega_b / (c.omega_b + c.omega_c),
+        "omega_nu / omega_m": c.omega_nu / c.omega_m,
+        "mnu": c.mnu,
+        "omega_k": c.omega_k,
+        "w": c.w,
+        "wa": c.wa,
+        "early dark energy (w + wa)": c.early_dark_energy,
+        "n_s": c.n_s,
+        "a": feedback.a,
+        "eta": feedback.bloating,
+        "logt_agn": feedback.log_t_agn,
+        "sigma_8": sigma_8,
+    }
+    for name, (lower, upper) in limits.items():
+        if not lower - ROUNDING <= values[name] <= upper + ROUNDING:
             return name
     return None
 
@@ -175,7 +209,9 @@ def _tables(cosmology: Cosmology, z_max: float) -> Tables:
     usual = _prepared(transfer.FILE, z_max)(nearest)
     if not weight:
         return usual
-    added = _prepared(transfer.EARLY_DARK_FILE, z_max)(cosmology)
+    added = _prepared(transfer.EARLY_DARK_FILE, z_max)(
+        cosmology, transfer.early_dark_inputs(cosmology)
+    )
     return Tables(*(one + weight * other for one, other in zip(usual, added, strict=True)))
 
 
@@ -194,7 +230,7 @@ def _prepared(path: Path, z_max: float) -> Corrections:
 
 
 def _epochs(fitted: Array, cosmology: Cosmology) -> Epochs:
-    """Few runs have early dark energy, so its effect on the sound horizon is integrated instead."""
+    """The effect of dark energy on the sound horizon is integrated, which is better than a fit."""
     values = np.exp(fitted + transfer.epoch_shifts(cosmology))
     if cosmology.w != -1 or cosmology.wa:
         constant = replace(cosmology, w=-1.0, wa=0.0)

@@ -23,7 +23,11 @@ from shearlike.theory.cosmology import Cosmology
 USUAL_K_MAX, DEEP_K_MAX = 10.0, 250.0
 DEEP_EVERY = 30
 FIRST_RICH_IN_BARYONS, RUNS = 490, 550
-EARLY_DARK_RUNS, EARLY_DARK_RANGE = 110, (0.09, 1.3)  # which follow those
+# Runs with early dark energy follow those. For each batch of them: the number at which it ends,
+# the lowest w, the least `early_dark_energy`, and the greatest Ωb / Ωm.
+EARLY_DARK_BATCHES = ((660, -1.8, 0.09, 1.0), (820, -2.2, 0.004, 0.5), (920, -1.8, 0.15, 0.5))
+GREATEST_EARLY_DARK_ENERGY = 1.3
+ALL_RUNS = EARLY_DARK_BATCHES[-1][0]
 PARAMETERS = ("omega_m", "omega_b", "h0", "mnu", "massive_neutrinos", "w", "wa", "omega_k")
 EPOCHS = ("zdrag", "rdrag", "zstar", "rstar", "DAstar", "age")
 
@@ -88,10 +92,12 @@ def design(number: int) -> Cosmology:
 def early_dark_design(number: int) -> Cosmology:
     """One of the usual cosmologies, with w + wa so near 0 that dark energy matters early on."""
     random = np.random.default_rng([2021, number])
+    _, lowest_w, least, most_baryons = next(row for row in EARLY_DARK_BATCHES if number < row[0])
     while True:
         cosmology = design(int(random.integers(FIRST_RICH_IN_BARYONS)))
-        w, share = random.uniform(-1.8, -0.28), np.exp(random.uniform(*np.log(EARLY_DARK_RANGE)))
-        if cosmology.omega_lambda > 0:
+        w = random.uniform(lowest_w, -0.28)
+        share = np.exp(random.uniform(*np.log([least, GREATEST_EARLY_DARK_ENERGY])))
+        if cosmology.omega_lambda > 0 and cosmology.omega_b < most_baryons * cosmology.omega_m:
             with suppress(UnphysicalError):
                 return with_early_dark_energy(replace(cosmology, w=w, wa=0.0), float(share))
 

@@ -10,6 +10,7 @@ cosmology that the first set covers.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -17,7 +18,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from shearlike.emulator.domain import MOST_EARLY_DARK_ENERGY
 from shearlike.emulator.regression import Regression
 from shearlike.errors import InputError
 from shearlike.formats.files import PARSING_ERRORS
@@ -36,6 +36,8 @@ EARLY_DARK_FILE = FILE.with_name("camb_early_dark_energy.npz")
 Z = redshifts(LARGEST_Z_MAX, step=0.2)
 SMALLEST_K, LARGEST_K = 1e-4, 280.0  # 1/Mpc
 USUAL_HORIZON = 147.0  # Mpc
+# The `early_dark_energy` at which the second set begins. The first has too few runs beyond it.
+USUAL_DARK_ENERGY = 1e-3
 
 
 def _nodes(count: int) -> Array:
@@ -71,9 +73,10 @@ class Corrections(NamedTuple):
     rate: Regression  # [z]: the growth rate over the analytic one
     solver: str  # the version of CAMB
 
-    def __call__(self, cosmology: Cosmology) -> Tables:
+    def __call__(self, cosmology: Cosmology, more_inputs: Sequence[float] = ()) -> Tables:
         early = early_inputs(cosmology)
-        late = early + late_inputs(cosmology)
+        late = [*early, *late_inputs(cosmology), *more_inputs]
+        early += more_inputs
         by_early = self.epochs(early), self.shape(early), self.wiggles(early)
         return Tables(*by_early, self.late(late), self.rate(late))
 
@@ -145,11 +148,14 @@ def with_early_dark_energy(cosmology: Cosmology, share: float) -> Cosmology:
 
 
 def nearest_usual(cosmology: Cosmology) -> tuple[Cosmology, float]:
-    """The nearest cosmology that the first set of corrections covers, and the second's weight."""
-    if (share := cosmology.early_dark_energy) <= MOST_EARLY_DARK_ENERGY:
+    """The nearest cosmology that the first set of corrections covers, and the second's weight.
+
+    The weight is the part of the early dark energy that the first set leaves out. So the second
+    set learns the effect of all of it, which is smooth, and the spectrum has no step.
+    """
+    if (share := cosmology.early_dark_energy) <= USUAL_DARK_ENERGY:
         return cosmology, 0.0
-    weight = math.log((1 + share) / (1 + MOST_EARLY_DARK_ENERGY))
-    return with_early_dark_energy(cosmology, MOST_EARLY_DARK_ENERGY), weight
+    return with_early_dark_energy(cosmology, USUAL_DARK_ENERGY), 1 - USUAL_DARK_ENERGY / share
 
 
 def early_inputs(cosmology: Cosmology) -> list[float]:
@@ -179,3 +185,9 @@ def late_inputs(cosmology: Cosmology) -> list[float]:
         cosmology.w + 0.4 * cosmology.wa,
         math.log1p(cosmology.dark_energy_over_matter(0.5)),
     ]
+
+
+def early_dark_inputs(cosmology: Cosmology) -> list[float]:
+    """What the second set takes besides: how much dark energy there was, and how fast it grew."""
+    share, early_w = cosmology.early_dark_energy, cosmology.w + cosmology.wa
+    return [early_w, share, share / (1 + share), share * early_w]
