@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +9,8 @@ from scipy import stats
 from shearlike.errors import InputError
 from shearlike.inference.chains import expansion_chains
 from shearlike.inference.dali import expand
+from shearlike.inference.dali_run import run_dali
+from shearlike.inference.options import DaliOptions
 from shearlike.inference.prior import Prior
 from shearlike.inference.problem import Problem
 from shearlike.inference.stored import load_expansion, save_expansion
@@ -133,3 +137,34 @@ def test_an_expansion_too_large_to_hold_is_refused_early():
     with pytest.raises(InputError, match="Lower the order"):
         expand(problem, 3)
     assert problem.calls < 100
+
+
+def test_a_saved_expansion_is_refused_for_another_model_or_a_prior_that_leaves_it(tmp_path):
+    def run(slope, lowest, **options):
+        prior = Prior([[lowest, 1]])
+        problem = Problem.from_functions(lambda p: 5 + slope * p, [[0.01]], prior, [max(lowest, 0)])
+        chosen = DaliOptions(order="fisher", forecast=True, effective_samples=100, **options)
+        return run_dali(problem, ["x"], chosen, seed=0)[0][..., 0]
+
+    path = str(tmp_path / "saved.npz")
+    run(1.0, -1, save=path)
+    assert run(1.0, -0.7, load=path).std() == pytest.approx(0.1, rel=0.1)
+    with pytest.raises(InputError, match="changed since"):
+        run(1.1, -1, load=path)  # the same theory at the centre
+    with pytest.raises(InputError, match="around x = 0, which the prior now rules out"):
+        run(1.0, 0.2, load=path)
+
+
+def test_a_likelihood_that_keeps_its_data_to_itself_is_expanded_only_at_its_peak():
+    def without_data(start):
+        whole = Problem.from_functions(np.exp, np.eye(2) / 100, Prior([[-3, 3]] * 2), [1, 0])
+        return replace(
+            whole,
+            start=np.array(start),
+            evaluate=lambda *given: [one._replace(data=None) for one in whole.evaluate(*given)],
+        )
+
+    np.testing.assert_allclose(expand(without_data([1.0, 0])).expansion.centre, [1, 0])
+    with pytest.raises(InputError, match="write NAME_data"):
+        expand(without_data([1, 0.05]))
+    assert expand(without_data([1, 0.05]), forecast=True).expansion.centre[1] == 0.05

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from shearlike.errors import InputError
+from shearlike.inference import unvisited
 from shearlike.inference.chains import hmc
 from shearlike.inference.expansion import LikelihoodOfChi2
 from shearlike.inference.prior import Prior
@@ -46,7 +47,7 @@ def test_refitting_learns_the_banana_and_costs_one_call_a_trajectory():
     samples = chains.run(3000)
     assert_matches(samples, *BANANA)
     assert chains.acceptance > 0.85
-    assert problem.calls - before == len(samples)
+    assert 0 <= problem.calls - before - len(samples) <= unvisited.DRAWS
 
 
 def test_a_power_law_is_learnt_in_logarithms(tmp_path):

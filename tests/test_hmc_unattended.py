@@ -1,6 +1,7 @@
 """HMC finds and weighs modes, survives a useless surrogate, gives the evidence and shares work."""
 
 import os
+import re
 import time
 from pathlib import Path
 
@@ -91,14 +92,77 @@ def test_modes_that_the_chains_cannot_cross_are_never_called_converged():
         chains.run(10, r_hat=100, max_samples=500)
 
 
+def two_gaussians(first, second, limits):
+    """Equal masses, each given as (means, widths), under a flat prior. It starts at the first."""
+
+    def log_likelihood(point, _):
+        parts = (-np.sum(((point - m) / s) ** 2 / 2 + np.log(s)) for m, s in (first, second))
+        return np.logaddexp(*parts)
+
+    count = len(first[0])
+    prior = Prior([limits] * count)
+    return Problem.from_functions(
+        lambda p: p, np.eye(count), prior, first[0], log_likelihood=log_likelihood
+    )
+
+
+@pytest.mark.parametrize(
+    ("narrow", "broad"),
+    [
+        (([0, 0, 0], [0.02] * 3), ([0, 0, 0], [2] * 3)),
+        (([0.6, 0.6] + [0] * 6, [0.001] * 2 + [0.3] * 6), ([0] * 8, [1] * 2 + [0.3] * 6)),
+    ],
+)
+def test_chains_that_miss_the_broad_base_of_a_peak_are_never_called_converged(narrow, broad):
+    _, ending = sample(two_gaussians(narrow, broad, [-12, 12]))
+    assert not ending["converged"] and "log_z" not in ending
+    share = int(re.match(r"Roughly (\d+)% of the posterior lies where", ending["failure"])[1])
+    assert share == pytest.approx(50, abs=20)
+
+
+def test_a_mode_at_a_start_close_to_a_limit_is_sampled():
+    samples, ending = sample(two_gaussians(([0.1], [0.005]), ([5], [0.5]), [0, 1000]))
+    assert ending["converged"]
+    assert np.mean(samples < 1) == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_log_uniform_prior_steers_trajectories_in_all_of_its_decades():
+    prior = Prior([[1e-8, 1]], [stats.loguniform(1e-8, 1).logpdf])
+    force = prior.gradient(prior.unbounded(points := np.geomspace(2e-8, 0.5, 20)[:, None]))
+    np.testing.assert_allclose(force, 1 / points, rtol=1e-3)
+
+
+def test_a_likelihood_that_is_nan_in_places_still_has_an_evidence():
+    problem = Problem.from_functions(
+        lambda p: p,
+        np.eye(1),
+        Prior([[-8, 8]]),
+        [0],
+        log_likelihood=lambda p, _: -p @ p / 2 if p[0] < 1 else np.nan,
+    )
+    ending, log_z = sample(problem)[1], np.log((2 * np.pi) ** 0.5 / 16 * stats.norm.cdf(1))
+    assert abs(ending["log_z"] - log_z) < 4 * ending["log_z_error"] < 0.2
+
+
+def test_a_chain_that_stays_apart_is_named_as_the_cause():
+    chains = hmc(Problem.from_functions(lambda p: p, [[1.0]], Prior([[-8, 8]]), [0]), searches=0)
+    chains.current[0, -1] = 1e3  # so that it rejects every move
+    with pytest.raises(InputError, match="1 stayed apart"):
+        chains.run(100, r_hat=2, max_samples=2000)
+
+
 def test_chains_in_several_modes_resume_exactly(tmp_path):
     chains = hmc(two_roots(), chains=8)
-    save_warm_up(tmp_path / "chain.hmc.npz", chains, ["x", "y"])
+    save_warm_up(tmp_path / "chain.hmc.npz", chains, ["x", "y"], HmcOptions())
     targets = {"effective_samples": 1e6, "r_hat": 1.01, "max_samples": 80}
     list(chains.advance(**targets))
     path = tmp_path / "chain.txt"
     np.savetxt(path, np.vstack(chains.rows[:4]), header="method=hmc\nseed=0", comments="#")
-    again, _ = resumed_hmc(two_roots(), ["x", "y"], path, tmp_path / "chain.hmc.npz", " ")
+    files = path, tmp_path / "chain.hmc.npz", " "
+    for name, value in {"searches": 100, "seed": 5, "chains": 16, "order": "fisher"}.items():
+        with pytest.raises(InputError, match=f"begun with .*{name}"):
+            resumed_hmc(two_roots(), ["x", "y"], HmcOptions(**{name: value}), *files)
+    again, _ = resumed_hmc(two_roots(), ["x", "y"], HmcOptions(seed=0, r_hat=1.1), *files)
     list(again.advance(**targets))
     assert len(again.modes) == 2
     np.testing.assert_array_equal(again.rows, chains.rows)

@@ -61,7 +61,7 @@ def test_a_saved_expansion_is_reused_unless_the_pipeline_has_changed(tmp_path):
     first = table(run(tmp_path / "first.txt", "lin2019", "dali", {"save": saved}))
     again = run(tmp_path / "again.txt", "lin2019", "dali", {"load": saved})
     np.testing.assert_allclose(table(again), first)
-    assert "#expansion_calls=3\n" in again.read_text()
+    assert "#expansion_calls=4\n" in again.read_text()
     with pytest.raises(SystemExit, match=r"saved\.npz.*changed since"):
         run(tmp_path / "other.txt", "lin2019", "dali", {"load": saved}, like={"components": 100})
 

@@ -8,12 +8,14 @@ import numpy as np
 
 from shearlike.errors import InputError
 from shearlike.inference.climbing import Landscape
+from shearlike.inference.diagnosis import LOW_ACCEPTANCE, slowness, unmixed_modes
 from shearlike.inference.expansion import Expansion
 from shearlike.inference.gaussians import Gaussians
 from shearlike.inference.prior import REACH, Prior
 from shearlike.inference.problem import Problem, first_look
 from shearlike.inference.search import MOST_MODES, SEARCHES, Modes, find_modes
 from shearlike.inference.trajectories import Dynamics, Proposal, acceptance, tuned
+from shearlike.inference.unvisited import unvisited_mass
 from shearlike.inference.warm_up import Trial, warm_up
 from shearlike.jobs.extrapolation import extrapolation
 from shearlike.messages import say
@@ -21,7 +23,6 @@ from shearlike.numerics.arrays import Array, Indices
 from shearlike.posterior.convergence import (
     Convergence,
     convergence,
-    effective_size,
     stray_walkers,
 )
 
@@ -29,13 +30,12 @@ from shearlike.posterior.convergence import (
 Target = Callable[[Array], Array]
 
 BURN_IN, MOST_SHORTENINGS = 4, 6
-LOW_ACCEPTANCE = 0.3
 FEWEST_STEPS = 50
 FINEST_GROWTH, STEADY_GROWTH, CHECK_GROWTH = 1.02, 1.2, 1.5  # of the chains, between checks
 GROUP = 32  # trajectories that are computed together, however many cores there are
 FROZEN_STEPS, FROZEN_SAMPLES = 1000, 3  # no hope, with so few effective samples from each chain
-WEIGHT_ERROR = 0.01  # the most that a mode's share of the samples may be uncertain by
-NOTABLE_WEIGHT, FEWEST_ENTRIES = 0.01, 20  # a mode this heavy must be entered this often
+# The most mass that may lie beyond all the samples: as a share, or else in effective samples.
+UNVISITED_MASS, UNVISITED_SAMPLES = 0.05, 100
 FEWEST_JUMPS = 0.02  # the least share of the jumps that aim at a mode, however light it seems
 
 
@@ -44,6 +44,7 @@ class Check(NamedTuple):
 
     figures: Convergence
     failure: str
+    is_final: bool
 
 
 class Chains:
@@ -52,6 +53,7 @@ class Chains:
     Each of the `modes` has its own `dynamics`. `rows` holds rows[step][chain]. A step's random
     numbers depend only on `seed` and its number, so chains that are resumed go on exactly as they
     would have. Any `flaw` is a reason why no length of chain would make them converged.
+    `peaks` are those that the search met, around which the chains may have missed some mass.
     """
 
     def __init__(
@@ -63,10 +65,12 @@ class Chains:
         seed: int,
         *,
         problem: Problem | None = None,
+        peaks: Gaussians | None = None,
         flaw: str = "",
     ) -> None:
         self.dynamics, self.modes, self._target = list(dynamics), modes, target
         self.current, self.seed, self.problem, self.flaw = current, seed, problem, flaw
+        self.peaks = modes if peaks is None else peaks
         self.rows: list[Array] = []
         self._prior = dynamics[0].prior
         self._parameters = len(self._prior.low)
@@ -167,51 +171,45 @@ class Chains:
                 due = round(due * (growth if shortfall > 1 else STEADY_GROWTH))
                 if steps < len(self.rows):
                     continue
-                frozen = steps >= FROZEN_STEPS and bool(
-                    figures.effective_samples.min() < FROZEN_SAMPLES * chains
+                yield (
+                    check := self._verdict(samples, figures, met=bool(shortfall <= 1), last=full)
                 )
-                unmixed = self._unmixed_modes()
-                enough = shortfall <= 1 and not unmixed and not len(stray_walkers(samples))
-                failure = "" if enough else unmixed or self._slowness(figures, frozen=frozen)
-                yield Check(figures, self.flaw or failure)
-                if enough or full or frozen or self.flaw:
+                if check.is_final:
                     return
             self.move(np.random.default_rng([self.seed, 1, len(self.rows)]))
             self.rows.append(self.current)
             yield None
 
-    def _unmixed_modes(self) -> str:
-        """Why the modes' shares of the samples cannot be trusted yet, or else nothing."""
-        if len(self.modes) == 1:
+    def _verdict(self, samples: Array, figures: Convergence, *, met: bool, last: bool) -> Check:
+        """`met` is whether the `figures` meet their targets, and `last` if the chains must stop."""
+        steps, chains, _ = samples.shape
+        frozen = steps >= FROZEN_STEPS and figures.effective_samples.min() < FROZEN_SAMPLES * chains
+        failure = self.flaw
+        if not failure and len(self.modes) > 1:
+            failure = unmixed_modes(self.visits, self.modes.weights)
+        strays = len(stray_walkers(samples)) if met or last else 0
+        if not failure and (strays or not met):
+            worst = int(figures.effective_samples.argmin())
+            name = self.problem.name(worst) if self.problem else f"parameter {worst + 1}"
+            failure = slowness(self.acceptance, name, frozen=frozen, strays=strays)
+        if failure:
+            return Check(figures, failure, is_final=bool(last or frozen or self.flaw))
+        return Check(figures, self._missed_mass(figures), is_final=True)
+
+    def _missed_mass(self, figures: Convergence) -> str:
+        """Why chains that agree with each other are wrong all the same, or else nothing."""
+        if self.problem is None:
             return ""
-        visits = self.visits
-        shares, entries = visits.mean(axis=(0, 1)), np.sum(np.diff(visits, axis=0) > 0, axis=(0, 1))
-        notable = np.maximum(shares, self.modes.weights) > NOTABLE_WEIGHT
-        errors = np.sqrt(shares * (1 - shares) / effective_size(visits))
-        if notable.sum() < 2 or (
-            errors.max() <= WEIGHT_ERROR and entries[notable].min() >= FEWEST_ENTRIES
-        ):
+        # Good chains leave about one effective sample's worth of mass beyond their furthest point.
+        tolerated = max(UNVISITED_MASS, UNVISITED_SAMPLES / float(figures.effective_samples.min()))
+        rows, random = np.vstack(self.rows), np.random.default_rng([self.seed, 4])
+        mass = unvisited_mass(self.problem, self.modes, self.peaks, rows, tolerated, random)
+        if mass <= tolerated:
             return ""
         return (
-            f"The chains moved only {entries.sum()} times among the posterior's {len(self.modes)} "
-            "modes, too seldom to weigh them. Raise max_samples, or use a nested sampler."
+            f"Roughly {1 - 1 / (1 + mass):.0%} of the posterior lies where the chains never went, "
+            "as when a narrow peak stands on a broad base. Use a nested sampler."
         )
-
-    def _slowness(self, figures: Convergence, *, frozen: bool) -> str:
-        """What holds the chains back, and the remedy."""
-        worst = int(figures.effective_samples.argmin())
-        name = self.problem.name(worst) if self.problem else f"parameter {worst + 1}"
-        if self.acceptance < LOW_ACCEPTANCE:
-            cause = (
-                f"Only {self.acceptance:.0%} of the trajectories are accepted, because the "
-                "surrogate that steers them cannot follow ln L, which may be noisy or have steps."
-            )
-        elif frozen:
-            cause = f"The chains hardly mix in {name}: the posterior is too narrow in places."
-        else:
-            return "The chains stopped short of their targets. Raise max_samples."
-        more = "" if frozen else "raise max_samples, "
-        return f"{cause} Raise the model's accuracy, {more}or use a nested sampler."
 
     def run(
         self, effective_samples: float = 4000, r_hat: float = 1.01, max_samples: int = 10**6
@@ -240,7 +238,7 @@ def exact_target(problem: Problem) -> Target:
 
     def rows(points: Array) -> Array:
         outcomes, priors = problem(points), problem.prior(points)
-        extras = np.full((len(points), max(len(own.extras) for own in outcomes)), np.nan)
+        extras = np.full((len(points), max(len(one.extras) for one in outcomes)), np.nan)
         for row, outcome in zip(extras, outcomes, strict=True):
             row[: len(outcome.extras)] = outcome.extras
         logs = np.array([outcome.log_likelihood for outcome in outcomes])
@@ -285,6 +283,7 @@ def hmc(
         target(starts),
         seed,
         problem=problem,
+        peaks=modes.all_peaks,
         flaw="" if modes.complete else flaw,
     )
     for _ in range(MOST_SHORTENINGS):

@@ -121,8 +121,8 @@ class Landscape:
             if is_chi2 or not number:
                 curvature = fisher
             # A one-sided difference includes half a step's worth of curvature.
-            slopes = (beside.total - here.total) / steps + np.diag(curvature) * steps / 2
-            before, gradient = gradient, np.where(usable, slopes, 0)
+            differences = (beside.total - here.total) / steps + np.diag(curvature) * steps / 2
+            before, gradient = gradient, np.where(usable, differences, 0)
             if number and not is_chi2:
                 curvature = _updated(curvature, fisher, move, before - gradient, first=number == 1)
 

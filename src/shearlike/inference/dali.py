@@ -22,6 +22,7 @@ ORDERS = {"fisher": 1, "doublet": 2, "triplet": 3}
 MOST_TERMS, MOST_NUMBERS = 20_000, 200_000_000
 UNSTEADY = 0.1  # the share by which a derivative may depend on its step
 SCALE = 10.0  # steps are shares of this many marginal widths, or of the prior if that is less
+PEAK_OFFSET = 0.1  # standard deviations: a likelihood that peaks this near a point peaks at it
 LIGHT = 1e-6  # the weight of a derived parameter in the choice of steps
 
 
@@ -32,13 +33,12 @@ class NoExpansionError(InputError):
 class Dali(NamedTuple):
     """An expansion, and what is needed to compare exact evaluations with it.
 
-    `whitener` turns those into residuals, and `basis` projects the residuals onto the expansion's.
-    `errors` says, for each parameter, by what share its derivatives depend on their step.
+    `whitener` turns those into residuals. `errors` says, for each parameter, by what share its
+    derivatives depend on their step.
     """
 
     expansion: Expansion
     whitener: Whitener
-    basis: Array
     errors: Array
 
 
@@ -49,7 +49,25 @@ def expand(problem: Problem, order: int = 2, *, forecast: bool = False) -> Dali:
     """
     first, varies = first_look(problem)
     centre = find_centre(problem, first, varies=varies, stay=forecast)
-    return expand_around(problem, centre, order, varies=varies, forecast=forecast)
+    dali = expand_around(problem, centre, order, varies=varies, forecast=forecast)
+    if first.data is None and not forecast:
+        _check_fits_perfectly(problem, dali.expansion)
+    return dali
+
+
+def _check_fits_perfectly(problem: Problem, expansion: Expansion) -> None:
+    """Without data, the theory at the centre stood in for them. So ln L must peak there."""
+    prior = problem.prior
+    curvature = expansion.fisher() * np.outer(prior.widths, prior.widths)
+    stiffness, axes = np.linalg.eigh(curvature)
+    steps = (axes * PEAK_OFFSET / np.sqrt(stiffness.clip(1))).T * prior.widths
+    points = (expansion.centre + np.vstack([steps, -steps])).clip(*prior.limits.T)
+    if problem.log_likelihoods(points).max() > expansion.of_chi2.peak + PEAK_OFFSET**2 / 2:
+        raise InputError(
+            "the likelihood does not peak at the start point, and its peak cannot be found without "
+            "its data. Have each likelihood write NAME_data to data_vector, set forecast = T to "
+            "take the theory at the start as the data, or use sampler = hmc."
+        )
 
 
 def expand_around(
@@ -102,7 +120,7 @@ def expand_around(
         extras,
         logarithmic,
     )
-    return Dali(expansion, whitener, basis, series.errors)
+    return Dali(expansion, whitener, series.errors)
 
 
 def _fitted_function_of_chi2(chi2: Array, log_likelihoods: Array) -> LikelihoodOfChi2:

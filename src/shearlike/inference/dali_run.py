@@ -18,6 +18,10 @@ from shearlike.numerics.arrays import Array
 
 POOR_EFFICIENCY, POOR_TAILS = 0.5, 0.02
 POOR_DERIVED = 0.2  # a derived parameter's rms error, over its standard deviation
+CAUTION = (
+    "DALI's expansion is a poor match to the exact posterior, so its contours may be misshapen or "
+    "too tight. sampler = hmc is exact."
+)
 
 
 def run_dali(
@@ -51,7 +55,7 @@ def check_files(options: DaliOptions) -> None:
 
 def _expand(problem: Problem, names: list[str], options: DaliOptions) -> tuple[Expansion, Whitener]:
     order = ORDERS[options.order]
-    expansion, whitener, _, errors = expand(problem, order, forecast=options.forecast)
+    expansion, whitener, errors = expand(problem, order, forecast=options.forecast)
     if errors.max() > UNSTEADY:
         raise InputError(
             f"the derivatives in {names[errors.argmax()]} change by {errors.max():.0%} from one "
@@ -63,7 +67,10 @@ def _expand(problem: Problem, names: list[str], options: DaliOptions) -> tuple[E
         f"by {errors.max():.1%} at most."
     )
     if options.save is not None:
-        notes = {"names": names, "forecast": options.forecast}
+        notes: dict[str, Any] = {"names": names, "forecast": options.forecast}
+        # A model may change and yet agree at the centre, as where an amplitude is 0.
+        beside = problem.prior.beside(expansion.centre)
+        notes["beside"] = {"point": beside.tolist()} | _fingerprint(problem, beside)
         save_expansion(options.save, expansion, notes | _fingerprint(problem, expansion.centre))
     return expansion, whitener
 
@@ -77,24 +84,32 @@ def _load(
             f"it was saved for the columns {notes.get('names')}. Restore them, or remove load."
         )
     order = next(name for name, degree in ORDERS.items() if degree == expansion.degree)
-    for name, saved in (("order", order), ("forecast", notes["forecast"])):
-        if name in options.model_fields_set and getattr(options, name) != saved:
-            raise InputError(f"it was saved with {name} = {saved}. Remove that option, or load.")
+    for name, value in (("order", order), ("forecast", notes["forecast"])):
+        if name in options.model_fields_set and getattr(options, name) != value:
+            raise InputError(f"it was saved with {name} = {value}. Remove that option, or load.")
+    if len(excluded := np.flatnonzero(np.isinf(problem.prior.terms(expansion.centre[None])))):
+        raise InputError(
+            f"it was expanded around {names[excluded[0]]} = {expansion.centre[excluded[0]]:g}, "
+            "which the prior now rules out. Widen the prior, or remove load."
+        )
     problem.start = expansion.centre
     outcome, varies = first_look(problem)
-    now = _fingerprint(problem, expansion.centre)
-    if not all(np.isclose(value, notes[key], rtol=1e-6, atol=1e-3) for key, value in now.items()):
-        raise InputError(
-            "the pipeline's data, covariance or model have changed since. Remove load."
-        )
+    for saved in (notes | {"point": expansion.centre}, notes.get("beside")):
+        if saved is None or np.isinf(problem.prior(np.array([saved["point"]]))[0]):
+            continue  # files of release 0.1.0 have no second point
+        now = _fingerprint(problem, np.array(saved["point"]))
+        if not np.allclose(list(now.values()), [saved[key] for key in now], rtol=1e-6, atol=1e-3):
+            raise InputError(
+                "the pipeline's data, covariance or model have changed since. Remove load."
+            )
     return expansion, Whitener(outcome, varies=varies, forecast=notes["forecast"])
 
 
-def _fingerprint(problem: Problem, centre: Array) -> dict[str, Any]:
+def _fingerprint(problem: Problem, point: Array) -> dict[str, Any]:
     """Two numbers that change with the data, the covariance or the model."""
-    outcome = problem(centre[None], matrices=True)[0]
-    theory = np.asarray(outcome.theory)
-    signal = float(theory @ outcome.precision @ theory)
+    outcome = problem(point[None], matrices=True)[0]
+    theory = outcome.theory
+    signal = 0.0 if theory is None else float(theory @ np.asarray(outcome.precision) @ theory)
     return {"log_likelihood": outcome.log_likelihood, "signal": signal}
 
 
@@ -106,7 +121,7 @@ def _check(
     whitener: Whitener,
     checks: int,
     seed: int,
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """Compare with exact evaluations, and blank derived parameters that expand badly."""
     count = len(expansion.centre)
     chosen = rows[np.linspace(0, len(rows) - 1, checks).astype(int)]
@@ -123,16 +138,18 @@ def _check(
         f"and importance weights would keep {match.efficiency:.0%} of them. It makes {missed:.0%} "
         "of the likely points among and around them far too unlikely."
     )
+    ending: dict[str, Any] = {
+        "log_likelihood_error": round(match.rms_error, 4),
+        "efficiency": round(match.efficiency, 4),
+        "missed": round(missed, 4),
+    }
     if match.efficiency < POOR_EFFICIENCY or missed > POOR_TAILS:
-        say("Its contours may be misshapen or too tight. sampler = hmc is exact.")
+        ending["caution"] = CAUTION
+        say(CAUTION)
     derived = np.array([outcome.extras for outcome in outcomes[:checks]])
     misses = (derived - chosen[:, count:-2])[np.isfinite(exact[:checks])]
     for column, miss in enumerate(misses.T, start=count):
         if not np.sqrt(np.mean(miss**2)) <= POOR_DERIVED * rows[:, column].std() + 1e-12:
             say(f"{names[column]} does not expand well, and is written as NaN.")
             rows[:, column] = np.nan
-    return {
-        "log_likelihood_error": round(match.rms_error, 4),
-        "efficiency": round(match.efficiency, 4),
-        "missed": round(missed, 4),
-    }
+    return ending

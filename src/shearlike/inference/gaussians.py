@@ -10,6 +10,7 @@ from shearlike.numerics.arrays import Array, Indices
 
 BLURS = (1.0, 0.3, 0.1, 0.03, 0.01)  # shares of each parameter's variance
 APART = 25.0  # a squared distance from one mode to another, in its widths
+SAMPLES_PER_PARAMETER = 20  # the fewest that a Gaussian is fitted to
 
 
 class Gaussians:
@@ -33,6 +34,16 @@ class Gaussians:
         """With the mean and covariance of each cloud of points."""
         covariances = [np.atleast_2d(np.cov(cloud.T)) for cloud in clouds]
         return cls([cloud.mean(axis=0) for cloud in clouds], covariances, log_weights)
+
+    def refitted(self, u: Array) -> "Gaussians":
+        """Fitted to the samples in each mode. A mode with too few of them keeps its Gaussian."""
+        homes = self.likeliest(u)
+        counts = np.bincount(homes, minlength=len(self))
+        means, covariances = self.means.copy(), self.covariances.copy()
+        for mode in np.flatnonzero(counts > SAMPLES_PER_PARAMETER * u.shape[1]):
+            cloud = u[homes == mode]
+            means[mode], covariances[mode] = cloud.mean(axis=0), np.cov(cloud.T)
+        return Gaussians(means, covariances, np.log(counts + 1))
 
     def log_parts(self, u: Array) -> Array:
         """ln(weight × density) of each Gaussian, as [point, mode]."""
@@ -59,10 +70,8 @@ class Gaussians:
         needed = np.minimum(self._squared_gaps() / 2, APART)
         for blur in BLURS:
             wider = self.covariances * (1 + blur * np.eye(self.means.shape[1]))
-            if np.all(
-                (blurred := Gaussians(self.means, wider, self.log_weights))._squared_gaps()
-                >= needed
-            ):
+            blurred = Gaussians(self.means, wider, self.log_weights)
+            if np.all(blurred._squared_gaps() >= needed):
                 return blurred
         return self
 

@@ -11,14 +11,20 @@ from shearlike.errors import InputError
 from shearlike.numerics.arrays import Array
 
 REACH, NODES = 7.5, 1501  # of the table of forces, in unbounded coordinates
+FURTHEST_START = 3.0  # in u: beyond it a parameter hardly changes, so a search is slow to move
 SUPPORT_NODES = 20_001
+STEP = 1e-5  # of finite differences, as a share of the range
 
 
 class Prior:
-    """limits[parameter, 2], and each parameter's ln density if they are not all flat.
+    """A prior in which the parameters θ are independent. Calling it gives its ln density.
 
-    Trajectories move in unbounded coordinates u, with θ = low + width × Φ(u), so meet no walls.
-    For that, `limits` are narrowed to where the densities are above zero.
+    `limits` has a (lowest, highest) for each parameter. The prior is flat between them, unless
+    `log_densities` has a function for each parameter that gives ln of its normalised density.
+
+    Samplers work in unbounded coordinates u, in which they meet no walls: θ = low + width × Φ(u),
+    where Φ is the normal distribution function. For that, `limits` are narrowed to where the
+    densities are above zero.
     """
 
     def __init__(
@@ -29,6 +35,11 @@ class Prior:
         if not len(widths) or not np.all((widths > 0) & np.isfinite(widths)):
             raise InputError(
                 "vary at least one parameter, each from a lower to a higher finite limit."
+            )
+        if log_densities is not None and len(log_densities) != len(widths):
+            raise InputError(
+                f"there are limits for {len(widths)} parameters, but {len(log_densities)} "
+                "densities. Give one for each parameter, or none if all are flat."
             )
         for row, density in zip(self.limits, log_densities or (), strict=False):
             row[:] = _support(density, *row.tolist())
@@ -47,21 +58,23 @@ class Prior:
         return np.asarray(self.terms(points).sum(axis=1))
 
     def derivatives(self, points: Array) -> tuple[Array, Array]:
-        """The first and second of each −ln density."""
-        step = 1e-5 * self.widths
+        """The first and second derivatives of each parameter's −ln density."""
+        return self._differences(points, STEP * self.widths)
+
+    def _differences(self, points: Array, step: Array) -> tuple[Array, Array]:
         inside = points.clip(self.low + 2 * step, self.limits[:, 1] - 2 * step)
-        before, own, after = (-self.terms(inside + n * step) for n in (-1, 0, 1))
+        before, here, after = (-self.terms(inside + n * step) for n in (-1, 0, 1))
         with np.errstate(invalid="ignore"):
-            found = (after - before) / (2 * step), (after - 2 * own + before) / step**2
-        first, second = (np.nan_to_num(one, posinf=0, neginf=0) for one in found)
+            both = (after - before) / (2 * step), (after - 2 * here + before) / step**2
+        first, second = (np.nan_to_num(one, posinf=0, neginf=0) for one in both)
         return first, second
 
     def bounded(self, u: Array) -> Array:
-        """θ."""
+        """The parameters θ, from the unbounded coordinates."""
         return np.asarray(np.minimum(self.low + self.widths * ndtr(u), self.limits[:, 1]))
 
     def unbounded(self, points: Array) -> Array:
-        """u."""
+        """The unbounded coordinates u, from the parameters."""
         return np.asarray(ndtri((points - self.low) / self.widths).clip(-REACH, REACH))
 
     def stretch(self, u: Array) -> Array:
@@ -71,6 +84,11 @@ class Prior:
     def log_jacobian(self, u: Array) -> Array:
         """What turns ln density in θ into ln density in u, at u[n, parameter]."""
         return np.asarray(np.log(self.widths / np.sqrt(2 * np.pi)).sum() - np.vecdot(u, u) / 2)
+
+    def beside(self, point: Array) -> Array:
+        """A point that is a little nearer the middle, by a different step in each parameter."""
+        inward = np.where(point - self.low < self.widths / 2, 1, -1) * self.widths
+        return np.asarray(point + inward * np.geomspace(0.002, 0.005, len(point)))
 
     def spread(self, count: int, random: np.random.Generator) -> Array:
         """A Latin hypercube of that many points, which follow a table of the prior."""
@@ -94,8 +112,10 @@ class Prior:
 
     @cached_property
     def _gradients(self) -> Array:
-        grid = self.bounded(np.linspace(-REACH, REACH, NODES)[:, None])
-        return self.derivatives(grid)[0].T.ravel()
+        u = np.linspace(-REACH, REACH, NODES)[:, None]
+        # Steps shrink toward the limits, where a log-uniform prior has most of its mass.
+        steps = np.minimum(STEP, ndtr(-np.abs(u)) / 100) * self.widths
+        return self._differences(self.bounded(u), steps)[0].T.ravel()
 
 
 def _support(log_density: Callable[[float], float], low: float, high: float) -> list[float]:

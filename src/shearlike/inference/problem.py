@@ -61,6 +61,10 @@ class Problem:
         shares = [(part, matrices, may_extrapolate()) for part in parts]
         return [outcome for share in self.share(_evaluated, shares) for outcome in share]
 
+    def log_likelihoods(self, points: Array) -> Array:
+        """ln L at each row of `points`."""
+        return np.array([outcome.log_likelihood for outcome in self(points)], dtype=float)
+
     def share(self, job: Job, tasks: Sequence[Any]) -> list[Any]:
         """`job(problem, task)` for each task, by the team if there is one."""
         return self.team.map(job, tasks) if self.team else [job(self, task) for task in tasks]
@@ -85,7 +89,8 @@ class Problem:
 
         The covariance is a matrix, or a function of the point. The likelihood is Gaussian unless
         `log_likelihood(point, theory)` gives another. `data` default to the mean at `start`, which
-        makes a forecast. `mapper` may be a pool's `map`.
+        makes a forecast. A NaN in the mean or in ln L rules the point out. `mapper` may be a pool's
+        `map`.
         """
         point = np.array(start, dtype=float).ravel()
         observed = np.atleast_1d(np.asarray(mean(point) if data is None else data, dtype=float))
@@ -123,6 +128,8 @@ def _outcome(
         value = -residual @ residual / 2 + callable(errors) * np.log(np.diag(whitening)).sum()
     else:
         value = log_likelihood(point, theory)
+        if np.isnan(value):
+            return Outcome(-np.inf)
     return Outcome(float(value), theory, whitening.T @ whitening if matrices else None, data)
 
 
@@ -192,9 +199,7 @@ def first_look(problem: Problem) -> tuple[Outcome, bool]:
         raise InputError(
             "the start point must have one value for each parameter, within its prior."
         )
-    inward = np.where(start - prior.low < prior.widths / 2, 1, -1) * prior.widths
-    nearby = start + inward * np.geomspace(0.002, 0.005, len(start))
-    first, second = problem(np.array([start, nearby]), matrices=True)
+    first, second = problem(np.array([start, prior.beside(start)]), matrices=True)
     if first.precision is None or second.precision is None:
         raise InputError("the model fails at or right beside the start point. Start elsewhere.")
     scale = np.sqrt(np.outer(*[np.abs(np.diag(first.precision))] * 2))

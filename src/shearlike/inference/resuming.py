@@ -7,6 +7,7 @@ import numpy as np
 from shearlike.errors import InputError
 from shearlike.inference.chains import Chains, exact_target
 from shearlike.inference.gaussians import Gaussians
+from shearlike.inference.options import HmcOptions
 from shearlike.inference.problem import Problem
 from shearlike.inference.stored import load_expansions, save_expansions
 from shearlike.inference.trajectories import Dynamics
@@ -14,26 +15,34 @@ from shearlike.messages import say
 from shearlike.numerics.arrays import Array
 
 SHAPES = ("means", "covariances", "log_weights")
+WARM_UP_OPTIONS = {"searches", "order", "refit"}
 
 
-def save_warm_up(path: Path, chains: Chains, names: list[str]) -> None:
+def save_warm_up(path: Path, chains: Chains, names: list[str], options: HmcOptions) -> None:
     """Keep each mode's surrogate and tuning. `names` are those of the chain's columns."""
     tunings = [one.settings() | {"root": one.root.tolist()} for one in chains.dynamics]
     expansions = [tuning.pop("expansion") for tuning in tunings]
     notes = {
         "names": names,
+        "options": options.model_dump(include=WARM_UP_OPTIONS),
         "seed": chains.seed,
         "chains": len(chains.current),
         "limits": chains.dynamics[0].prior.limits.tolist(),
         "dynamics": tunings,
         "modes": {name: getattr(chains.modes, name).tolist() for name in SHAPES},
+        "peaks": {name: getattr(chains.peaks, name).tolist() for name in SHAPES},
         "flaw": chains.flaw,
     }
     save_expansions(path, expansions, notes)
 
 
 def resumed_hmc(
-    problem: Problem, names: list[str], chain: Path, warm_up: Path, delimiter: str
+    problem: Problem,
+    names: list[str],
+    options: HmcOptions,
+    chain: Path,
+    warm_up: Path,
+    delimiter: str,
 ) -> tuple[Chains, int]:
     """The chains as they were, and the length of the chain file up to their last whole step.
 
@@ -44,11 +53,19 @@ def resumed_hmc(
             f"it cannot be resumed without {warm_up}. Restore that, or set resume = F."
         )
     expansions, notes = load_expansions(warm_up)
-    if "modes" not in notes:
+    if "peaks" not in notes:
         raise InputError(
             "it was begun by a release that did not search for other modes. Finish it with that "
             "release, or choose another filename."
         )
+    # These acted only before the first step, so a new value would have no effect.
+    for name, saved in (notes["options"] | {key: notes[key] for key in ("seed", "chains")}).items():
+        if getattr(options, name) not in (None, saved):
+            was = f"{name} = {saved}" if saved is not None else f"no value for {name}"
+            raise InputError(
+                f"it was begun with {was}, which cannot change part of the way through a chain. "
+                "Restore that, or choose another filename."
+            )
     changed = InputError("the pipeline has changed since. Restore it, or choose another filename.")
     if notes["names"] != names or notes["limits"] != problem.prior.limits.tolist():
         raise changed
@@ -61,9 +78,16 @@ def resumed_hmc(
         Dynamics(expansion, problem.prior, **tuning | {"root": np.array(tuning["root"])})
         for expansion, tuning in zip(expansions, notes["dynamics"], strict=True)
     ]
-    modes = Gaussians(**notes["modes"])
+    modes, peaks = (Gaussians(**notes[name]) for name in ("modes", "peaks"))
     chains = Chains(
-        dynamics, modes, target, last, notes["seed"], problem=problem, flaw=notes["flaw"]
+        dynamics,
+        modes,
+        target,
+        last,
+        notes["seed"],
+        problem=problem,
+        peaks=peaks,
+        flaw=notes["flaw"],
     )
     chains.rows = list(rows)
     say(f"Resuming from {rows.shape[0] * rows.shape[1]} samples.")

@@ -55,7 +55,7 @@ def run_to_convergence(
             if record:
                 record(chains.current)
             continue
-        figures, failure = check
+        figures, failure, _ = check
         progress = (
             f"{len(chains.rows) * len(chains.current)} samples, "
             f"{figures.effective_samples.min():.0f} effective for the worst parameter, R-hat "

@@ -6,6 +6,7 @@ import numpy as np
 
 from shearlike.inference.climbing import Landscape, Peak
 from shearlike.inference.gaussians import Gaussians
+from shearlike.inference.prior import FURTHEST_START
 from shearlike.numerics.arrays import Array
 
 SEARCHES, MOST_MODES = 16, 8
@@ -13,26 +14,31 @@ SCREENED = 32  # points that are looked at, for each climb
 NEGLIGIBLE, SURELY_NEGLIGIBLE = 8.0, 30.0  # ln mass below the best mode's, if known well or roughly
 VALLEY = 0.5  # a dip in ln P that parts two modes
 NEIGHBOURS, ALONG_LINE, MOST_BENDS = 3, 7, 3  # in looking for paths between peaks
-FURTHEST_START = 3.0  # in u
 
 
 class Modes(NamedTuple):
-    """The top of each mode that matters, heaviest first, and every point at which a climb ended.
+    """The top of each mode that matters, heaviest first, and the u of all the peaks in them.
 
-    The list is not `complete` if there are more modes than can be sampled.
+    The list is not `complete` if there are more modes than can be sampled. `all_peaks` has a
+    Gaussian for the heaviest peaks that were met, whether or not they count as modes.
     """
 
     peaks: list[Peak]
     summits: Array
     complete: bool
+    all_peaks: Gaussians
 
     def gaussians(self) -> Gaussians:
         """Laplace's approximation to each mode."""
-        return Gaussians(
-            [peak.u for peak in self.peaks],
-            [np.linalg.inv(peak.curvature) for peak in self.peaks],
-            [peak.log_mass for peak in self.peaks],
-        )
+        return _laplace(self.peaks)
+
+
+def _laplace(peaks: list[Peak]) -> Gaussians:
+    return Gaussians(
+        [peak.u for peak in peaks],
+        [np.linalg.inv(peak.curvature) for peak in peaks],
+        [peak.log_mass for peak in peaks],
+    )
 
 
 def find_modes(landscape: Landscape, searches: int, random: np.random.Generator) -> Modes:
@@ -42,6 +48,10 @@ def find_modes(landscape: Landscape, searches: int, random: np.random.Generator)
     ends = landscape.peaks(inside) or landscape.peaks(start)
     # Each group holds the peaks that no valley parts, with the highest first.
     groups = [[peak if peak.is_chi2 else landscape.measured(peak)] for peak in ends]
+    # A start that is close to a limit may be in a mode of its own, which no other climb reaches.
+    if np.any(inside != start):
+        for peak in landscape.peaks(start, ends):
+            _place(landscape, peak, groups)
     while searches and len(_weighty(groups)) <= MOST_MODES:
         known = [peak for group in groups for peak in group]
         ends = landscape.peaks(_starts(landscape, known, searches, random), known)
@@ -50,9 +60,16 @@ def find_modes(landscape: Landscape, searches: int, random: np.random.Generator)
         earlier = set(map(id, known))
         if all(earlier.intersection(map(id, group)) for group in _weighty(groups)):
             break
+    met = sorted((peak for group in groups for peak in group), key=lambda peak: -peak.log_mass)
+    tops = {id(group[0]) for group in groups}
+    met = [p if p.is_chi2 or id(p) in tops else landscape.measured(p) for p in met[:MOST_MODES]]
     groups = _weighty(groups)
-    summits = np.array([peak.u for group in groups[:MOST_MODES] for peak in group])
-    return Modes([group[0] for group in groups[:MOST_MODES]], summits, len(groups) <= MOST_MODES)
+    return Modes(
+        [group[0] for group in groups[:MOST_MODES]],
+        np.array([peak.u for group in groups[:MOST_MODES] for peak in group]),
+        len(groups) <= MOST_MODES,
+        _laplace(met),
+    )
 
 
 def _weighty(groups: list[list[Peak]]) -> list[list[Peak]]:

@@ -6,9 +6,10 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from shearlike.inference.expansion import Expansion
-from shearlike.inference.prior import REACH, Prior
+from shearlike.inference.prior import FURTHEST_START, REACH, Prior
 from shearlike.numerics.arrays import Array, Mask
 
 TUNING_CHAINS, WINDOWS, MOST_WINDOWS = 64, (6, 8, 12), 8
@@ -194,11 +195,14 @@ def tuned(
     They start from `points`, or else beside the centre.
     """
     if points is None:
-        centre = prior.unbounded(expansion.centre).clip(-3, 3)
-        stretch = prior.stretch(centre)
         curvature = expansion.fisher() + np.diag(
             prior.derivatives(expansion.centre[None])[1][0].clip(0)
         )
+        # A centre on a limit is moved inward, but by no more than the posterior's own width.
+        relative_widths = (np.diag(curvature) * prior.widths**2).clip(4) ** -0.5
+        furthest = np.maximum(-ndtri(relative_widths), FURTHEST_START)
+        centre = prior.unbounded(expansion.centre).clip(-furthest, furthest)
+        stretch = prior.stretch(centre)
         covariance = np.linalg.inv(curvature * np.outer(stretch, stretch) + np.eye(len(centre)))
         points = prior.bounded(random.multivariate_normal(centre, covariance / 100, TUNING_CHAINS))
         points[~np.isfinite(prior(points))] = expansion.centre

@@ -176,7 +176,7 @@ def _first_trials(
     cause = f"ln L jitters by {jitter:.1g}, which spoils its derivatives"
     try:
         if jitter < NOISY:
-            expansion, _, _, unsteadiness = expand_around(problem, centre, order, varies=varies)
+            expansion, _, unsteadiness = expand_around(problem, centre, order, varies=varies)
     except NoExpansionError:
         cause = "the model fails right beside the peak"
     if expansion is not gaussian and unsteadiness.max() > UNSTEADY:
@@ -209,14 +209,14 @@ def _gaussian(landscape: Landscape, peak: Peak, centre: Centre) -> Expansion:
     prior, count = landscape.prior, len(peak.u)
     stiffness, axes = np.linalg.eigh(peak.curvature - landscape.prior_curvature(peak.u))
     stretch = prior.stretch(peak.u)
-    slopes = peak.u + prior.derivatives(centre.point[None])[0][0] * stretch
+    gradient = peak.u + prior.derivatives(centre.point[None])[0][0] * stretch
     return Expansion(
         centre.point,
         np.diag(1 / stretch),
         1,
         np.vstack([np.zeros(count), axes * np.sqrt(stiffness.clip(0))]),
         LikelihoodOfChi2(centre.outcome.log_likelihood, 0.0),
-        np.append(0.0, slopes),
+        np.append(0.0, gradient),
         np.empty((count + 1, 0)),
         np.zeros(count, dtype=bool),
     )

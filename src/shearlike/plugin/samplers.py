@@ -140,12 +140,14 @@ class HmcSampler(_Sampling, ParallelSampler):  # type: ignore[misc]
         warm_up = Path(f"{base}.hmc.npz")
         if getattr(output, "resumed", False):
             with blame(path := internals.chain_path(output)):
-                chains, length = resumed_hmc(self.problem, names, path, warm_up, output.delimiter)
+                chains, length = resumed_hmc(
+                    self.problem, names, self.options, path, warm_up, output.delimiter
+                )
             internals.truncate_chain(output, length)
         else:
             chains = warmed_up_hmc(self.problem, self.options, self.seed)
             if base is not None:
-                save_warm_up(warm_up, chains, names)
+                save_warm_up(warm_up, chains, names, self.options)
         output.metadata("walkers", len(chains.current))
         ending = run_to_convergence(chains, self.options, self.write)
         return np.vstack(chains.rows), ending
