@@ -17,6 +17,7 @@ from support.pipelines import DATA
 
 SURVEYS = {
     "kids1000": "kids1000/xipm.fits",
+    "kids1000_cosebis": "kids1000/cosebis.fits",
     "kids_legacy": "kids_legacy/KiDS_Legacy_cosebis.fits",
     "des_y3": "des_y3/xipm_with_kids_cosebis.fits",
 }
@@ -34,11 +35,11 @@ def measure(name, folder, chains):
     before = refitted(pipeline)
     sigma = BestFit(before.analysis, list(before.analysis.likelihoods.values())).s8_error()
     mean, width = posterior(before.analysis) if chains else (np.nan, np.nan)
-    for sigmas in (-3, 3) if chains else (-3, -1, 1, 3):
+    for sigmas in (-3, 3):
         shift, out, began = sigmas * sigma, folder / f"{name}{sigmas}.fits", time.perf_counter()
         sl.blind(pipeline, out, key=out.with_suffix(".key"), same_shift_as=key_with(folder, shift))
         seconds, after = time.perf_counter() - began, refitted(pipeline, source, out)
-        line = f"{name:<12}{sigmas:+d}σ = {shift:+.4f} in {seconds:4.1f} s: the best fit misses by "
+        line = f"{name:<18}{sigmas:+d}σ = {shift:+.4f} in {seconds:4.1f} s: the best fit misses by "
         line += f"{(after.s8 - before.s8 - shift) / sigma:+.3f}σ"
         if chains:
             line += f", the mean by {(posterior(after.analysis)[0] - mean - shift) / width:+.3f}σ"

@@ -268,9 +268,10 @@ def test_a_rescale_module_does_not_hide_the_offset(tmp_path):
 
 def test_an_extra_covariance_is_set_aside_with_its_order(tmp_path):
     np.save(extra := tmp_path / "extra.npy", files.survey().covariance)
-    options = {"extra_covariance": str(extra), "covariance_order": "data"}
+    options = {"extra_covariance": str(extra), "covariance_order": "data", "covariance": "file"}
     model = local_model(tmp_path, files.mocks(70), **options)
     assert "extra_covariance" in model.remarks[0][0]
+    assert "only if you set covariance = mocks" in model.remarks[0][1]
     assert model.covariance_is_exact
 
 

@@ -70,12 +70,15 @@ def pipeline_model(
 def _differences(options: LikeOptions, rescaling: list[str]) -> Iterator[tuple[str, str]]:
     """Where the assessment departs from the likelihood that the pipeline runs."""
     unused = [name for name in SET_ASIDE if name in options.model_fields_set]
-    unused += [f"covariance = {options.covariance}"] * (options.covariance in ("file", "analytic"))
+    is_not_mocks = options.covariance in ("file", "analytic")
+    unused += [f"covariance = {options.covariance}"] * is_not_mocks
     if unused:
         yield (
             f"The assessment leaves out the pipeline's {' and '.join(unused)}.",
             "It judges the mocks as they are: at their own area, and with the covariance that they "
-            "give. So σ here is the error bar of one mock, and not that of your survey.",
+            "give. So σ here is the error bar of one mock, and not that of your survey."
+            + " The recommendation holds only if you set covariance = mocks."
+            * is_not_mocks,
         )
     if rescaling:
         yield (
