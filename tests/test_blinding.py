@@ -123,6 +123,14 @@ def test_the_mean_of_s8_follows_the_shift_as_its_peak_does(tmp_path, sigmas):
         assert abs(mean_and_width(theory(0.8 + shift, 0, 0))[0] - mean - shift) > 0.12 * width
 
 
+def test_a_function_whose_parameters_do_not_give_s8_is_refused(tmp_path):
+    np.savetxt(tmp_path / "data.txt", values := np.array([0.8, 1.6]))
+    data = sl.Measurement(sl.Layout.unlabelled(2), values, np.eye(2) / 100)
+    analysis = sl.Analysis(lambda sigma_8: [sigma_8, 2 * sigma_8], data, {"sigma_8": (0.5, 1.1)})
+    with pytest.raises(sl.InputError, match="both sigma_8 and omega_m"):
+        blind(analysis, tmp_path / "out.txt", data_file=tmp_path / "data.txt")
+
+
 @pytest.mark.parametrize(
     "amplitude",
     [

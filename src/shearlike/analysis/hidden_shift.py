@@ -53,6 +53,13 @@ def amplitude_index(row: StageRow) -> int:
             "blinding moves S8, but no amplitude of the power spectrum is varied. Give S_8, "
             "sigma_8 or A_s a range."
         )
+    names = {parameter.key[1] for parameter in row.parameters}
+    is_function = row.varied_keys[index][0] == FUNCTION_SECTION
+    if is_function and not ("s_8" in names or names >= {"sigma_8", "omega_m"}):
+        raise InputError(
+            "blinding moves S8, which the function's parameters do not give. Let it take S_8, or "
+            "both sigma_8 and omega_m."
+        )
     return index
 
 
