@@ -167,7 +167,8 @@ def test_early_dark_energy_is_left_to_the_solver(tmp_path):
     usual = replace(FIDUCIAL, w=-0.7, wa=0.3)
     assert backend(usual).a_s == pytest.approx(EXACT(usual).a_s, rel=2e-3, abs=0)
     with pytest.warns(OutsideTrainingWarning, match=r"w \+ wa"):
-        assert backend(early := replace(usual, wa=0.69)).a_s == EXACT(early).a_s
+        assert backend(early := replace(usual, wa=0.55)).a_s == EXACT(early).a_s
+    assert 0.01 < early.early_dark_energy < 0.03
 
 
 def test_a_universe_of_mostly_baryons_is_left_to_the_solver(tmp_path):

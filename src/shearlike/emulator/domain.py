@@ -24,7 +24,7 @@ Ranges = Mapping[str, float | tuple[float, float]]
 
 ROUNDING = 1e-9
 # As w + wa nears 0, the spectrum changes faster than training points could follow.
-MOST_EARLY_DARK_ENERGY = 0.05
+MOST_EARLY_DARK_ENERGY = 0.01
 # Beyond this share of baryons, the wiggles are so deep that the spectrum has zeros.
 MOST_BARYONS = 0.7
 
@@ -37,7 +37,7 @@ class Point(NamedTuple):
 
     @property
     def learnable(self) -> bool:
-        """Whether any emulator may be trusted here."""
+        """Whether an emulator that is trained over a box of priors may be trusted here."""
         return self.beyond_learning is None
 
     @property
