@@ -160,3 +160,8 @@ def test_another_samplers_chain_is_not_resumed(tmp_path):
     with pytest.raises(SystemExit, match="not the chain that hmc last wrote"):
         run(chain, "ring", "hmc", runtime={"resume": "T"})
     assert chain.read_text() == text
+
+
+def test_the_verdict_of_a_poor_expansion_says_so(tmp_path):
+    chain = run(tmp_path / "ring.txt", "ring", "dali", {"order": "fisher"})
+    assert "poor match to the exact posterior" in read_chain(chain).verdict

@@ -187,7 +187,7 @@ class Chain:
         opening = "Converged:" if self.converged and self.method != "fisher" else ""
         dropped = f"Rows dropped for holding NaN or infinity: {self.missing_rows}."
         parts = ["NOT converged:" if self.failures else opening, *self._failures]
-        parts += [self._verdict.figures, *self._verdict.failures]
+        parts += [self._verdict.figures, *self._verdict.failures, self.metadata.get("caution", "")]
         return " ".join(filter(None, [*parts, dropped if self.missing_rows else ""]))
 
     def mean(self, name: str) -> float:
