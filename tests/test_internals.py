@@ -17,6 +17,7 @@ from cosmosis.runtime.process_pool import Pool
 
 from shearlike.errors import InputError
 from shearlike.plugin import internals
+from support.pipelines import changed, foreign
 
 
 def test_numbers_are_added_but_never_replaced():
@@ -234,6 +235,17 @@ def test_the_lock_on_another_process_s_chain_is_seen(tmp_path):
     seen.set()
     writer.join()
     assert (while_running, internals.locked_by_cosmosis(tmp_path / "chain.txt")) == (True, False)
+
+
+def test_the_first_block_that_is_complete_is_seen_once(tmp_path):
+    body = "if block['toy', 'x'] < 0: return 1\nblock['likelihoods', 'toy_like'] = 0.0"
+    sections = {"pipeline": {"modules": "toy"}, "toy": foreign(tmp_path, "toy", body)}
+    values = changed(Inifile(None), {"toy": {"x": "-1 0 1"}})
+    pipeline, seen = LikelihoodPipeline(changed(Inifile(None), sections), values=values), []
+    internals.after_first_evaluation(pipeline, lambda block: seen.append(block["toy", "x"]))
+    for x in (-0.5, 0.25, 0.75):
+        pipeline.run_results([x])
+    assert seen == [0.25]
 
 
 def test_a_run_under_smp_can_finish(toy, tmp_path):

@@ -122,6 +122,20 @@ def test_a_module_that_runs_too_late_to_matter_is_refused(modules, message):
         build(values=values, pipeline={"modules": modules}, **added)
 
 
+def test_an_unread_parameter_is_found_when_another_likelihood_comes_last(tmp_path):
+    def first_call(body, **values):
+        modules = f"{settings().get('pipeline', 'modules')} other"
+        other = foreign(
+            tmp_path, f"other{len(body)}", body + "\nblock['likelihoods', 'other_like'] = 0.0"
+        )
+        return evaluate(build(values=values, pipeline={"modules": modules}, other=other))
+
+    varied = {CALIBRATION: {"m1": "-0.1 0 0.1"}}
+    with pytest.raises(SystemExit, match=r"'m1' has no effect.*shearlike_calibration"):
+        first_call("", **varied)
+    assert np.isfinite(first_call(f"block['{CALIBRATION}', 'm1']", **varied).post)
+
+
 def test_a_spare_constant_passes_beside_another_module_but_is_named(tmp_path, capsys):
     modules = f"other {settings().get('pipeline', 'modules')}"
     other = foreign(tmp_path, "other")

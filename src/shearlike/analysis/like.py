@@ -96,7 +96,8 @@ class LikeStage(Stage[LikeOptions]):
     def prepare(self, state: State, context: Context) -> None:
         options, row = self.options, context.row
         theory = self.meet_theory(state, context)
-        context.refuse_unused(state)
+        if not context.later:
+            context.row.refuse_unused(state)
         with blame(self.fitted.files):
             if options.do_pm_marg:
                 self.covariance, self._templates = marginalise_point_masses(

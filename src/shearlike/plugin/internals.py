@@ -158,6 +158,20 @@ def execute_function(module: Any) -> Any:
     return getattr(module.library, function, None) if isinstance(function, str) else function
 
 
+def after_first_evaluation(pipeline: Any, look_at: Callable[[DataBlock], None]) -> None:
+    """Call `look_at` once, with the first block that has been through all the modules."""
+    run = pipeline.run
+
+    def watched(block: DataBlock) -> Any:
+        if succeeded := run(block):
+            look_at(block)
+            pipeline.run = run
+        return succeeded
+
+    if not pipeline.shortcut_module:  # with which a call may skip modules
+        pipeline.run = watched
+
+
 def chain_path(output: Any) -> Path:
     """The file that a sampler's text output writes to."""
     return Path(output._filename)

@@ -4,20 +4,23 @@ When the last of our modules has been set up, all of them are prepared together 
 values file's start point, so that most faults show before sampling begins.
 """
 
+import multiprocessing
 import re
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from cosmosis.datablock import DataBlock, option_section
 from cosmosis.runtime import logs
 from pydantic import Field
 
-from shearlike.errors import UnphysicalError, blame
+from shearlike.errors import InputError, UnphysicalError, blame
 from shearlike.jobs.threads import one_blas_thread
-from shearlike.messages import labelled
+from shearlike.messages import labelled, quiet
 from shearlike.options import Options, OptionsT
 from shearlike.plugin import internals
-from shearlike.plugin.block import BlockState, Readers
+from shearlike.plugin.block import LIKELIHOODS, BlockState, Readers
 from shearlike.plugin.others import OtherModule, PipelineRow, add_parameters, parameters_of
 from shearlike.plugin.supervision import module_failed, setting_up, supervise
 from shearlike.stages.row import Context, Stage, StageRow
@@ -98,9 +101,22 @@ def setup_of(stage_type: type[Stage[Any]]) -> Callable[[DataBlock], Module]:
                 pipeline.modules[position].data = module
                 if not getattr(pipeline, "prepares_itself", False):
                     prepared_row(pipeline)
+                if position < len(pipeline.modules) - 1:
+                    internals.after_first_evaluation(pipeline, partial(_refuse_unused, pipeline))
         return module
 
     return setup
+
+
+def _refuse_unused(pipeline: Any, block: DataBlock) -> None:
+    """Which parameters other codes' last modules read shows only once those have run."""
+    if not block.has_section(LIKELIHOODS):
+        return
+    try:
+        with quiet() if multiprocessing.parent_process() else nullcontext():
+            row_of(pipeline).refuse_unused(BlockState(block, Readers()))
+    except InputError as error:
+        module_failed(error, "pipeline", pipeline)
 
 
 def execute(block: DataBlock, module: Module) -> int:

@@ -136,6 +136,34 @@ class StageRow:
             states = [state if state and run_stages((stage,), state) else None for state in states]
         return states
 
+    def refuse_unused(self, state: State) -> None:
+        """Once every stage has worked on `state`, refuse the parameters that had no effect.
+
+        Other codes' values files often hold spare constants, so those pass beside their modules,
+        and in sections that we do not know.
+        """
+        read, spare = state.was_read(), []
+        all_ours = all(stage.is_ours for stage in self.stages)
+        for parameter in self.parameters:
+            if parameter.key in read:
+                continue
+            if (section := parameter.key[0]) in READERS:
+                matters = parameter.is_varied or (all_ours and parameter.start != 0)
+                remedy = f"Remove it, set it to 0, or use {READERS[section]}."
+            else:
+                matters = parameter.is_varied and all_ours
+                hint = suggestion(section, sorted({name for name, _ in read}))
+                remedy = f"Give it one value, or correct the name of its section. {hint}"
+            if matters:
+                raise InputError(
+                    f"[{section}] '{parameter.name}' has no effect, because no module reads it. "
+                    f"{remedy}"
+                )
+            if parameter.is_varied or (section in READERS and parameter.start != 0):
+                spare.append(f"{section}--{parameter.name}")
+        if spare:
+            say(f"No module reads these parameters, so they do nothing: {', '.join(spare)}")
+
 
 def run_stages(stages: Iterable[Stage[Any]], state: State) -> bool:
     """Run these in turn. False means that the model does not exist at this point."""
@@ -188,33 +216,6 @@ class Context(NamedTuple):
             if parameter.key[0] == section and parameter.key not in allowed:
                 hint = suggestion(parameter.name, known)
                 raise InputError(f"[{section}] '{parameter.name}' would be ignored. {hint}")
-
-    def refuse_unused(self, state: State) -> None:
-        """At the end of the row, refuse parameters that had no effect.
-
-        Other codes' values files often hold spare constants, so those pass beside their modules,
-        and in sections that we do not know.
-        """
-        read, spare = state.was_read(), []
-        for parameter in () if self.later else self.row.parameters:
-            if parameter.key in read:
-                continue
-            if (section := parameter.key[0]) in READERS:
-                matters = parameter.is_varied or (not self.others_precede and parameter.start != 0)
-                remedy = f"Remove it, set it to 0, or use {READERS[section]}."
-            else:
-                matters = parameter.is_varied and not self.others_precede
-                hint = suggestion(section, sorted({name for name, _ in read}))
-                remedy = f"Give it one value, or correct the name of its section. {hint}"
-            if matters:
-                raise InputError(
-                    f"[{section}] '{parameter.name}' has no effect, because no module reads it. "
-                    f"{remedy}"
-                )
-            if parameter.is_varied or (section in READERS and parameter.start != 0):
-                spare.append(f"{section}--{parameter.name}")
-        if spare:
-            say(f"No module reads these parameters, so they do nothing: {', '.join(spare)}")
 
 
 def per_bin_names(state: State, section: str, prefix: str, bins: int) -> list[str]:
