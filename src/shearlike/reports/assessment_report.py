@@ -128,7 +128,7 @@ def _gaussianity(assessment: Assessment) -> tuple[str, str]:
         worst = max(abs(bias.in_errors(bias.shift)) for bias in assessment.biases)
         detail += (
             " With a Gaussian likelihood, their shape biases no parameter by more than "
-            f"{worst:.2f}σ."
+            f"{max(worst, 0.01):.2f}σ."
         )
     return "The mocks are non-Gaussian.", detail
 
