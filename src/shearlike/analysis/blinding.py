@@ -20,8 +20,9 @@ import numpy as np
 from shearlike.analysis.analysis import Analysis
 from shearlike.analysis.checks import B_MODES, InconsistentData
 from shearlike.analysis.file_covariance import only_likelihood
-from shearlike.analysis.hidden_shift import BestFit, FilePoints, amplitude_index
+from shearlike.analysis.hidden_shift import BestFit, amplitude_index
 from shearlike.analysis.like import LikeStage
+from shearlike.analysis.whole_file import FilePoints
 from shearlike.errors import InputError, blame
 from shearlike.formats.blinding_key import Key, new_key_path, read_key, write_key
 from shearlike.formats.copies import (

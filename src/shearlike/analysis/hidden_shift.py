@@ -1,4 +1,4 @@
-"""The change of every point of a data file when S8 moves from the best fit (arXiv:1911.05929).
+"""The point in parameter space to which blinding moves the best fit (arXiv:1911.05929).
 
 All that is computed here describes the unblinded data, so it is called only with output silenced.
 """
@@ -6,36 +6,26 @@ All that is computed here describes the unblinded data, so it is called only wit
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from copy import deepcopy
 from functools import cache, cached_property, partial
-from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from shearlike.analysis.analysis import Analysis
-from shearlike.analysis.checks import B_MODES
 from shearlike.analysis.function_model import SECTION as FUNCTION_SECTION
 from shearlike.analysis.like import LikeStage
-from shearlike.analysis.rescale import RescaleStage
 from shearlike.analysis.s8_response import S8Response
+from shearlike.analysis.whole_file import FilePoints, WholeFileTheory
 from shearlike.errors import InputError, UnphysicalError
-from shearlike.numerics.arrays import Array, Indices, Mask
+from shearlike.numerics.arrays import Array, Mask
 from shearlike.numerics.derivatives import secants
-from shearlike.stages.calibration import CalibrationStage
-from shearlike.stages.filtered import FilteredStage
-from shearlike.stages.limber import LimberStage
 from shearlike.stages.parameters import COSMOLOGY, Parameter
-from shearlike.stages.row import Context, Stage, StageRow, run_stages
-from shearlike.stages.state import SECTION_OF, State, section_of
-from shearlike.stages.theory_vector import TheoryReader
-from shearlike.stages.xi import XiStage
+from shearlike.stages.row import StageRow
+from shearlike.stages.state import State
 from shearlike.theory.parameter_names import ALTERNATIVES
-from shearlike.vectors.layout import Layout
 
 # The last two are the standard library's, for its modules that rescale a spectrum.
 AMPLITUDES = (*ALTERNATIVES["amplitude"], "sigma8_input", "s_8_input")
 SECTIONS = (COSMOLOGY, FUNCTION_SECTION)  # the second is that of a model that is a plain function
-BY_PAIR = (LimberStage, XiStage, FilteredStage, CalibrationStage)  # each has a list of pairs
 TOLERANCE, MOST_STEPS = 1e-5, 20  # in solving for the logarithm of a parameter
 AT_LIMIT = 1e-3  # as a share of a prior's range
 MOST_TRIED, STATES_AT_ONCE = 2, 32
@@ -68,20 +58,6 @@ def _index_of(row: StageRow, names: Sequence[str]) -> int | None:
     return next((index for index, key in enumerate(row.varied_keys) if key in keys), None)
 
 
-class FilePoints(NamedTuple):
-    """The labels of all of a data file's points, and which of them the likelihoods were given.
-
-    That is all of them, unless the data were cut in Python before the analysis was made.
-    """
-
-    layout: Layout
-    given: Mask
-
-    def fitted_by(self, like: LikeStage) -> Indices:
-        """The file's rows that are left after this likelihood's own cuts."""
-        return np.asarray(np.flatnonzero(self.given)[like.fitted.kept])
-
-
 class BestFit:
     """The best fit of an analysis, as seen by the likelihoods that read one data file."""
 
@@ -89,17 +65,14 @@ class BestFit:
         self, analysis: Analysis, likes: Sequence[LikeStage], file: FilePoints | None = None
     ) -> None:
         self._analysis, self._row, self._likes = analysis, analysis.row, likes
-        layout = likes[0].fitted.whole.layout
-        self._file = file or FilePoints(layout, np.ones(len(layout), dtype=bool))
-        count = max(map(self._row.stages.index, likes))
-        self._stages = _stages_for_all_points(self._row, count, self._file)
+        self._theory = WholeFileTheory(self._row, likes, file)
         self._amplitude = amplitude_index(self._row)
         self._varies_s8 = self._row.varied_keys[self._amplitude][1].startswith("s_8")
         self.point = analysis.best_fit()
 
     def s8(self, point: Array) -> float:
         """S8 at these values of the varied parameters."""
-        return _s8(self._state(point))
+        return _s8(self._theory.state(point))
 
     def s8_error(self, likes: Sequence[LikeStage] | None = None) -> float:
         """From the Fisher matrix of this file's likelihoods, or of `likes`.
@@ -234,86 +207,6 @@ class BestFit:
         """Theory there minus theory here, for all the file's points. NaN where there is none."""
         return self._theory(point) - self._theory(self.point)
 
-    def _state(self, point: Array) -> State:
-        state = self._row.new_state(zip(self._row.varied_keys, point.tolist(), strict=True))
-        if not run_stages(self._stages, state):
-            raise UnphysicalError("the model fails.")
-        return state
-
-    def _theory(self, point: Array) -> Array:
-        fits, state = [like.fitted for like in self._likes], self._state(point)
-        layout, given = self._file
-        theory = np.full(len(layout), np.nan)
-        for fit in fits:
-            if vector := fit.options.theory_vector:
-                theory[given] = state.vector(*vector.split("/"))
-                return theory
-        for name, suffix in self._suffixes(state).items():
-            rows = np.flatnonzero(layout.statistic == name)
-            # A likelihood's options may change how its own statistics are matched to theory.
-            readers = [fit for fit in fits if name in fit.suffixes and given.all()]
-            labels = readers[0].whole.layout if readers else layout
-            if suffix is None:
-                theory[rows] = 0  # B modes, which a model that leaves them out predicts to vanish
-            elif len(rows := _predictable(labels, rows, suffix, state)):
-                theory[rows] = _predict(labels[rows], suffix, state)
-        for like in self._likes:
-            theory[self._file.fitted_by(like)] = like.predict_one(point)
-        return theory
-
-    def _suffixes(self, state: State) -> dict[str, str | None]:
-        """The suffix of the theory for each statistic, if it is certain which theory that is."""
-        layout, suffixes = self._file.layout, dict[str, str | None]()
-        for fit in (like.fitted for like in self._likes):
-            fitted = fit.whole.layout[fit.kept].kinds
-            suffixes |= {name: fit.suffixes.get(name, "") for name in fitted}
-        surveys = {str(suffix) for suffix in suffixes.values()}
-        sections = {name: SECTION_OF.get(kind) for name, kind in layout.kinds.items()}
-        for name, kind in layout.kinds.items():
-            if name in suffixes or kind not in SECTION_OF:
-                continue
-            made = [suffix for suffix in surveys if state.has(section_of(kind, suffix))]
-            # Of two statistics of one kind, the one that is not fitted is of other galaxies.
-            if len(made) == 1 and list(sections.values()).count(sections[name]) == 1:
-                suffixes[name] = made[0]
-            elif kind in B_MODES:
-                suffixes[name] = None
-        return suffixes
-
-
-def _stages_for_all_points(row: StageRow, count: int, file: FilePoints) -> list[Stage[Any]]:
-    """The theory's stages among the first `count`, made to predict as much of the file as they can.
-
-    To save time, the projection skips pairs of lens bins that are not fitted. And a model that was
-    made for cut data knows only their scales. So copies of the stages from the projection onward
-    are prepared again, in a row that has no likelihood.
-    """
-    stages = [s for s in row.stages[:count] if not isinstance(s, LikeStage | RescaleStage)]
-
-    def copied(stage: Stage[Any]) -> Stage[Any]:
-        return deepcopy(stage) if isinstance(stage, BY_PAIR) else stage
-
-    def uncut(stage: Stage[Any]) -> Stage[Any]:
-        if isinstance(stage, LimberStage | XiStage | FilteredStage):
-            return type(stage)(cast(Any, stage.options), stage.name, file.layout)
-        return copied(stage)
-
-    if not file.given.all():
-        with suppress(InputError):  # its options, such as theta_edges, suit only the cut data
-            return _prepared(list(map(uncut, stages)), row)
-    if any(isinstance(stage, LimberStage) and stage.lenses for stage in stages):
-        return _prepared(list(map(copied, stages)), row)
-    return stages
-
-
-def _prepared(stages: list[Stage[Any]], row: StageRow) -> list[Stage[Any]]:
-    alone, state = StageRow(stages, row.parameters), row.new_state((), recording=True)
-    for position, stage in enumerate(stages):
-        if isinstance(stage, BY_PAIR):
-            stage.prepare(state, Context(alone, position))
-        stage.run(state)
-    return stages
-
 
 def _outputs(row: StageRow, likes: Sequence[LikeStage], points: Array) -> Array:
     """For each point, S8 and then these likelihoods' whitened residuals. NaN if the model fails."""
@@ -341,29 +234,3 @@ def _s8(state: State) -> float:
         return state.number(section, "s_8")
     sigma_8, omega_m = (state.number(section, name) for name in ("sigma_8", "omega_m"))
     return float(sigma_8 * np.sqrt(omega_m / 0.3))
-
-
-def _predict(layout: Layout, suffix: str, state: State) -> Array:
-    suffixes = dict.fromkeys(layout.kinds, suffix)
-    return TheoryReader(layout, np.ones(len(layout), dtype=bool), None, suffixes)(state)
-
-
-def _predictable(layout: Layout, rows: Indices, suffix: str, state: State) -> Indices:
-    """Those rows of one statistic that the theory covers, found by halving any set that fails."""
-
-    def passes(some: Indices) -> bool:
-        try:
-            _predict(layout[some], suffix, state)
-        except InputError:
-            return False
-        return True
-
-    def search(some: Indices) -> Indices:
-        if passes(some):
-            return some
-        halves = np.array_split(some, 2) if len(some) > 1 else []
-        return np.concatenate([some[:0], *map(search, halves)])
-
-    covered = search(rows)
-    # Points may pass one by one but not together, as when they share one of the theory's bins.
-    return covered if len(covered) and passes(covered) else rows[:0]
