@@ -212,7 +212,7 @@ SOURCES = {
     "sacc": Source(
         "A 3x2pt data vector in sacc's FITS and HDF5 (LSST DESC)",
         "LSSTDESC/firecrown",
-        "b2129da7",
+        "b2129da7ca38fddcb452d43b58947d038d142630",
         {
             "legacy_sacc_data.fits": File(
                 "tests/legacy_sacc_data.fits",
