@@ -3,9 +3,11 @@
 import pickle
 
 import numpy as np
+import pyccl
 import pytest
 
 import shearlike as sl
+from shearlike.emulator.backend import EmulatedCamb
 from shearlike.theory.matter.analytic import EisensteinHu
 from shearlike.theory.matter.power_grid import PowerSpectrum, on_our_wavenumbers
 from shearlike.theory.projection.limber import Limber
@@ -43,6 +45,26 @@ def test_a_faint_tail_is_resolved_if_steep_alignments_make_it_count(evolution, l
     options = {"ia": "nla", "backend": "eisenstein_hu", "lenses": lenses}
     usual, fine = (sl.ShearModel(bins, layout, accuracy=x, **options)(values) for x in (1, 2))
     np.testing.assert_allclose(usual, fine, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("w", "wa"), [(-1, 0), (-0.45, 0), (-2, 0), (-1.4, 1.2)])
+def test_nla_grows_as_matter_does_inside_the_horizon_whatever_the_dark_energy(w, wa):
+    """CAMB's dark energy clusters on the largest scales, and pyccl's growth equation has none."""
+    shape = {"Omega_c": 0.25, "Omega_b": 0.05, "h": 0.7, "n_s": 0.96, "sigma8": 0.8}
+    smooth = pyccl.Cosmology(**shape, w0=w, wa=wa)
+    matter, sources = EmulatedCamb()(sl.Cosmology(**COSMOLOGY, w=w, wa=wa)), Sources(sl.smail())
+    for linear, tolerance in ((matter.linear, 0.002), (None, 0.007)):
+        universe = Universe(matter.distances, matter.nonlinear, 0.3, 0.7, linear)
+        sight = Limber().line_of_sight(universe, sources, sources)
+        expected = pyccl.growth_factor(smooth, 1 / (1 + sight.z))
+        np.testing.assert_allclose(sight.growth, expected, rtol=tolerance)
+
+
+def test_tatt_without_its_second_order_terms_is_nla_for_any_dark_energy():
+    bins, point = sl.smail(bins=2), COSMOLOGY | {"w": -0.45}
+    nla = sl.ShearModel(bins, LAYOUT, ia="nla").spectra(point, A=30.0)
+    linear = sl.ShearModel(bins, LAYOUT, ia="tatt").spectra(point, A1=30.0, A2=0.0, bias_ta=0.0)
+    np.testing.assert_allclose(nla.pair(1, 1), linear.pair(1, 1), rtol=0.002)
 
 
 def test_mass_dependent_amplitudes_follow_the_formula():

@@ -233,7 +233,8 @@ def test_what_would_be_lost_is_refused(folder, modules, changes, message):
 
 def test_nla_as_spectra_equals_the_built_in_model(folder):
     body = """z, k, p = block.get_grid('matter_power_nl', 'z', 'k_h', 'p_k')
-f = -0.7 * 0.01387307 * block['cosmological_parameters', 'omega_m'] * np.sqrt(p[0, 0] / p[:, :1])
+d2 = p[:, [k.searchsorted(0.004)]]  # these modules give no linear spectrum
+f = -0.7 * 0.01387307 * block['cosmological_parameters', 'omega_m'] * np.sqrt(d2[0] / d2)
 block.put_grid('matter_intrinsic_power_a', 'z', z, 'k_h', k, 'p_k', f * p)
 block.put_grid('intrinsic_power_a', 'z', z, 'k_h', k, 'p_k', f * f * p)"""
     options = {"nla": foreign(folder, "nla", body), "limber": {"ia_suffix": "a"}}

@@ -31,7 +31,9 @@ COSMOLOGY, BINS, ELL = (
     np.geomspace(30, 3000, 7),
 )
 MATTER = BACKEND(COSMOLOGY)
-UNIVERSE = Universe(MATTER.distances, MATTER.nonlinear, COSMOLOGY.omega_m, COSMOLOGY.h0)
+UNIVERSE = Universe(
+    MATTER.distances, MATTER.nonlinear, COSMOLOGY.omega_m, COSMOLOGY.h0, MATTER.linear
+)
 LIMBER, USUAL = Limber(ELL), Limber()
 MODEL = sl.ShearModel(BINS, files.survey().layout, ia="nla", backend="eisenstein_hu")
 

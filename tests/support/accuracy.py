@@ -49,7 +49,9 @@ def against_pyccl(cosmology):
 def spectra_of(bins, cosmology=None, alignment=None, ell=None):
     cosmology = cosmology or lin2019.cosmology()
     matter = BACKEND(cosmology)
-    universe = Universe(matter.distances, matter.nonlinear, cosmology.omega_m, cosmology.h0)
+    universe = Universe(
+        matter.distances, matter.nonlinear, cosmology.omega_m, cosmology.h0, matter.linear
+    )
     return Limber(ell)(universe, Sources(bins, alignment))
 
 

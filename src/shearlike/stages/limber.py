@@ -243,7 +243,7 @@ class LimberStage(Stage[LimberOptions]):
         """The galaxies at this point in parameter space, and a line of sight that resolves them."""
         sources = Sources(state.get(self._table, RedshiftBins), self._alignment(state))
         universe = universe_in(state)
-        if self._model and self._model.needs_linear_power:
+        if self._model and (self._model.needs_linear_power or state.has(LINEAR)):
             universe = universe._replace(linear=state.get(LINEAR, PowerSpectrum))
         lenses = self.lenses.tracer(state) if self.lenses else None
         sight = self._limber.line_of_sight(universe, sources, lenses or sources, self._tails)

@@ -17,12 +17,15 @@ from shearlike.theory.redshift import RedshiftBins
 from shearlike.vectors.spectra import Pairs, PairSpectra, pair_indices
 
 RSD_WAVENUMBER = 0.01  # h/Mpc: where redshift-space distortions matter most to a projected spectrum
+# Where growth is read, in h/Mpc: from the linear spectrum, or else from the non-linear one.
+GROWTH_WAVENUMBER, NEARLY_LINEAR_WAVENUMBER = 0.01, 0.004
 
 
 class Universe(NamedTuple):
     """What a projection needs of a cosmology. `power` is the non-linear matter spectrum.
 
-    Only tracers that use perturbation theory need the `linear` one.
+    Tracers that use perturbation theory need the `linear` one. NLA takes its growth factor from it,
+    or else from the largest scales of `power`.
     """
 
     distances: Distances
@@ -93,10 +96,14 @@ class LineOfSight:
     def growth(self) -> Array:
         """The linear growth factor at each point, equal to 1 today.
 
-        As in the standard library, it is read from the power spectrum at its lowest wavenumber.
+        It is read well inside the horizon, since dark energy clusters on larger scales.
         """
-        power = self.universe.power.p
-        return np.asarray(self._quadrature.points_from_power @ np.sqrt(power[:, 0] / power[0, 0]))
+        power, linear = self.universe.power, self.universe.linear
+        if linear is not None and same(linear.z, power.z):
+            growing = linear.p[:, linear.k.searchsorted(GROWTH_WAVENUMBER)]
+        else:
+            growing = power.p[:, power.k.searchsorted(NEARLY_LINEAR_WAVENUMBER)]
+        return self.at_points(np.sqrt(growing / growing[0]))
 
     @property
     def ell(self) -> Array:
@@ -112,7 +119,7 @@ class LineOfSight:
     def linear_growth(self) -> Array:
         """The growth factor on the scales beyond Limber's approximation.
 
-        It differs from `growth` only if neutrinos have mass.
+        Unlike `growth`, it always follows the non-linear spectrum, which the projection integrates.
         """
         return np.asarray(np.exp(self._quadrature.points_from_power @ self._log_growth))
 
