@@ -23,7 +23,8 @@ RUNNABLE = [page for page in PAGES if manual.blocks(page)]
 RELEASE = "943af6a"
 NUMBER = re.compile(r"-?\d+\.?\d*(?:e[-+]?\d+)?")
 SHORT_CHAINS = (
-    "hmc.effective_samples=1000 hmc.searches=0 dali.effective_samples=1000 dali.checks=10"
+    "hmc.effective_samples=1000 hmc.searches=0 hmc.seed=0 "
+    "dali.effective_samples=1000 dali.checks=10 dali.seed=0"
 )
 FEWER_PARAMETERS = " ".join(
     f"cosmological_parameters.{fixed}"
