@@ -6,6 +6,8 @@ from scipy import stats
 
 from shearlike.errors import InputError, UnphysicalError
 from shearlike.formats.redshifts import read_nz
+from shearlike.formats.sacc_writer import write_sacc
+from shearlike.formats.twopoint import write_twopoint
 from shearlike.theory.redshift import check_distribution, from_cells, smail
 from shearlike.theory.tracers.redshift_errors import Shifter
 from support import distributions, files
@@ -101,6 +103,14 @@ def test_bad_tables_are_refused_by_name(tmp_path, columns, message):
     np.savetxt(tmp_path / "nz.txt", np.transpose(columns))
     with pytest.raises(InputError, match=f"nz.txt.*{message}"):
         read_nz(tmp_path / "nz.txt")
+
+
+@pytest.mark.parametrize("write", [write_twopoint, write_sacc])
+def test_a_written_table_reads_back_as_the_same_table(tmp_path, write):
+    bins = smail(bins=3)
+    write(tmp_path / "survey.fits", files.survey(), bins)
+    for again, original in zip(read_nz(tmp_path / "survey.fits"), bins, strict=True):
+        np.testing.assert_allclose(again, original, rtol=1e-12)
 
 
 def test_kids_in_two_formats(surveys):

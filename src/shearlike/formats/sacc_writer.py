@@ -9,7 +9,7 @@ from shearlike.errors import InputError
 from shearlike.formats.files import is_hdf5, writing
 from shearlike.formats.sacc import BLINDED, OF_CONVERGENCE
 from shearlike.formats.sacc_tracers import CLUSTERING, KINDS, LENSING, QUANTITIES
-from shearlike.theory.redshift import RedshiftBins
+from shearlike.theory.redshift import RedshiftBins, as_cells
 from shearlike.vectors.layout import Layout
 from shearlike.vectors.measurement import Measurement
 
@@ -84,6 +84,7 @@ def _ends(layout: Layout, row: int) -> tuple[tuple[str, int], ...]:
 def _add_tracers(content: Any, sample: str, bins: RedshiftBins | None, needed: int) -> None:
     if bins is not None and len(bins.n) < needed:
         raise InputError(f"the data have {needed} {sample} bins, but their n(z) has {len(bins.n)}.")
+    bins = bins and as_cells(bins)
     for n in range(needed if bins is None else len(bins.n)):
         kind, table = ("Misc", ()) if bins is None else ("NZ", (bins.z, bins.n[n]))
         content.add_tracer(kind, f"{sample}_{n}", *table, quantity=QUANTITIES[sample])

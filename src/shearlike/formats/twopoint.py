@@ -17,7 +17,7 @@ from shearlike.formats.origin import Origin
 from shearlike.formats.samples import Choice
 from shearlike.formats.units import settled_unit
 from shearlike.numerics.arrays import Array, Indices
-from shearlike.theory.redshift import RedshiftBins, from_cells
+from shearlike.theory.redshift import RedshiftBins, as_cells, from_cells
 from shearlike.vectors import layout as labels
 from shearlike.vectors.layout import Kind, Layout, check_size
 from shearlike.vectors.measurement import Measurement
@@ -292,8 +292,9 @@ def write_twopoint(
 
 def _nz_table(name: str, bins: RedshiftBins) -> Any:
     edges = np.concatenate([bins.z[:1], (bins.z[1:] + bins.z[:-1]) / 2, bins.z[-1:]])
-    columns = {"Z_LOW": edges[:-1], "Z_MID": bins.z, "Z_HIGH": edges[1:]}
-    columns |= {f"BIN{n}": density for n, density in enumerate(bins.n, start=1)}
+    z, densities = as_cells(bins)
+    columns = {"Z_LOW": edges[: len(z)], "Z_MID": z, "Z_HIGH": edges[1 : len(z) + 1]}
+    columns |= {f"BIN{n}": density for n, density in enumerate(densities, start=1)}
     return table_of(columns, {"EXTNAME": name, "NZDATA": True})
 
 

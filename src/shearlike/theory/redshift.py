@@ -93,6 +93,13 @@ def from_cells(centres: Array, densities: Array) -> RedshiftBins:
     return RedshiftBins(frozen(z), frozen(n / np.trapezoid(n, z)[:, None]))
 
 
+def as_cells(bins: RedshiftBins) -> RedshiftBins:
+    """The table to write to a file: without the empty last cell, which `from_cells` puts back."""
+    z, n = bins
+    is_padded = len(z) > 2 and not n[:, -1].any() and np.isclose(z[-1], 2 * z[-2] - z[-3])
+    return RedshiftBins(z[:-1], n[:, :-1]) if is_padded else bins
+
+
 def smail(
     *,
     alpha: float = 1.21,
