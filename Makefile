@@ -31,7 +31,7 @@ demo: env
 	$(BIN)/python -m shearlike.cli.demo
 
 test: env
-	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4
+	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: env
 	$(BIN)/ruff check .
