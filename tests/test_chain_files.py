@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 from shearlike.cli.main import app
 from shearlike.errors import InputError
 from shearlike.formats.chains import read_chain
-from shearlike.reports.named_chains import MOST_CHAINS, named_chains
+from shearlike.reports.named_chains import named_chains
+from shearlike.reports.report import MOST_CHAINS
 from support import chains
 from support.chains import MEAN, SIGMA, draws, written
 
@@ -211,10 +212,13 @@ def test_a_run_on_many_ranks_is_one_chain_but_two_selections_of_it_are_two(tmp_p
     for rank in range(1, MOST_CHAINS + 3):
         points, post = draws(20, seed=rank)
         written(tmp_path / f"chain_{rank}.txt", "metropolis", points, post=post)
-    ((chain, _),) = named_chains([*tmp_path.glob("*.txt"), tmp_path / "chain"]).values()
+    paths = [*tmp_path.glob("*.txt"), tmp_path / "chain"]
+    ((chain, _),) = named_chains(paths, most=MOST_CHAINS).values()
     assert chain.walkers == MOST_CHAINS + 2
     halves = [chain.select(chain.samples[:, 0] > 0.3), chain.select(chain.samples[:, 0] <= 0.3)]
     assert list(named_chains(halves)) == ["chain 1", "chain 2"]
+    with pytest.raises(InputError, match="over 1 chains"):
+        named_chains(halves, most=1)
 
 
 def test_fits_output(tmp_path):

@@ -1,5 +1,6 @@
 """The chains that a user lists for a plot or a report, each read once and given a name."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,15 @@ from shearlike.posterior.chain import Chain
 
 Given = str | Path | Chain | tuple[Chain, Analysis]
 
-MOST_CHAINS = 100
-
 
 def named_chains(
-    given: Given | Sequence[Given] | Mapping[str, Given],
+    given: Given | Sequence[Given] | Mapping[str, Given], *, most: float = math.inf
 ) -> dict[str, tuple[Chain, Analysis | None]]:
     """Each chain with its analysis, if it has one. The keys of a dict are kept as the names.
 
     Files are named without their folders, unless two would then have the same name. The numbered
-    files of one run under MPI each give the whole run, which is listed once.
+    files of one run under MPI each give the whole run, which is listed once. Reading stops with an
+    error once there are more than `most` chains.
     """
     items = list(given.items()) if isinstance(given, Mapping) else [("", x) for x in listed(given)]
     runs: list[tuple[str, Chain, Analysis | None]] = []
@@ -38,8 +38,8 @@ def named_chains(
         elif not isinstance(chain, Chain):
             raise InputError(f"{chain!r} is neither a chain nor the name of a file. Give one.")
         runs.append((str(key), chain, analysis or chain.analysis))
-        if len(runs) > MOST_CHAINS:
-            raise InputError(f"there are over {MOST_CHAINS} chains. Give fewer at a time.")
+        if len(runs) > most:
+            raise InputError(f"there are over {most} chains. Give fewer at a time.")
     if not runs:
         raise InputError("there are no chains. Give at least one.")
     paths = [_files(chain)[0] for _, chain, _ in runs]

@@ -42,7 +42,7 @@ from shearlike.vectors.measurement import Measurement
 
 FILES = PAGE, SUMMARY, TABLE = "report.html", "summary.json", "table.tex"
 SUMMARY_FORMAT = 1
-MOST_CONTOURS = 4
+MOST_CHAINS, MOST_CONTOURS = 100, 4
 FEWEST_SIMULATIONS, MOST_SIMULATIONS = 100, 100_000
 
 
@@ -106,7 +106,8 @@ class Report:
         if simulations > MOST_SIMULATIONS:
             raise InputError(f"simulations = {simulations}: the limit is {MOST_SIMULATIONS}.")
         self.quoted = list(map(Quoted.parse, listed(quoted)))
-        null_data, named = list(map(_b_modes, listed(b_modes))), named_chains(chains)
+        null_data = list(map(_b_modes, listed(b_modes)))
+        named = named_chains(chains, most=MOST_CHAINS)
         for value in self.quoted:
             if not any(value.parameter in chain for chain, _ in named.values()):
                 raise InputError(
