@@ -12,6 +12,7 @@ import numpy as np
 
 import shearlike as sl
 from shearlike.analysis.hidden_shift import BestFit
+from shearlike.analysis.whole_file import FilePoints
 from support.blinding import key_with, refitted
 from support.pipelines import DATA
 
@@ -33,7 +34,8 @@ def posterior(analysis):
 def measure(name, folder, chains):
     pipeline, source = f"pipelines/{name}.ini", DATA / SURVEYS[name]
     before = refitted(pipeline)
-    sigma = BestFit(before.analysis, list(before.analysis.likelihoods.values())).s8_error()
+    (like,) = before.analysis.likelihoods.values()
+    sigma = BestFit(before.analysis, [like], FilePoints.all_of(like.fitted.whole.layout)).s8_error()
     mean, width = posterior(before.analysis) if chains else (np.nan, np.nan)
     for sigmas in (-3, 3):
         shift, out, began = sigmas * sigma, folder / f"{name}{sigmas}.fits", time.perf_counter()

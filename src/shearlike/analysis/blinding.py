@@ -264,7 +264,7 @@ def _unblinded_data(
             "beside data_file."
         )
     if data_file is None:
-        return data, FilePoints(data.layout, np.ones(len(data.layout), dtype=bool))
+        return data, FilePoints.all_of(data.layout)
     with quiet():
         whole = read_data(data_file, covariance=None, **reading)
     # The file may itself be what is left of a larger one, whose rows are then the ones counted.

@@ -61,9 +61,7 @@ def _index_of(row: StageRow, names: Sequence[str]) -> int | None:
 class BestFit:
     """The best fit of an analysis, as seen by the likelihoods that read one data file."""
 
-    def __init__(
-        self, analysis: Analysis, likes: Sequence[LikeStage], file: FilePoints | None = None
-    ) -> None:
+    def __init__(self, analysis: Analysis, likes: Sequence[LikeStage], file: FilePoints) -> None:
         self._analysis, self._row, self._likes = analysis, analysis.row, likes
         self._theory = WholeFileTheory(self._row, likes, file)
         self._amplitude = amplitude_index(self._row)
@@ -205,7 +203,11 @@ class BestFit:
 
     def change(self, point: Array) -> Array:
         """Theory there minus theory here, for all the file's points. NaN where there is none."""
-        return self._theory(point) - self._theory(self.point)
+        return self._theory(point) - self._unshifted_theory
+
+    @cached_property
+    def _unshifted_theory(self) -> Array:
+        return self._theory(self.point)
 
 
 def _outputs(row: StageRow, likes: Sequence[LikeStage], points: Array) -> Array:

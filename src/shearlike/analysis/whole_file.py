@@ -33,6 +33,11 @@ class FilePoints(NamedTuple):
     layout: Layout
     given: Mask
 
+    @classmethod
+    def all_of(cls, layout: Layout) -> "FilePoints":
+        """For likelihoods that were given the whole file."""
+        return cls(layout, np.ones(len(layout), dtype=bool))
+
     def fitted_by(self, like: LikeStage) -> Indices:
         """The file's rows that are left after this likelihood's own cuts."""
         return np.asarray(np.flatnonzero(self.given)[like.fitted.kept])
@@ -41,12 +46,8 @@ class FilePoints(NamedTuple):
 class WholeFileTheory:
     """What the row predicts for the file that these likelihoods read."""
 
-    def __init__(
-        self, row: StageRow, likes: Sequence[LikeStage], file: FilePoints | None = None
-    ) -> None:
-        self._row, self._likes = row, likes
-        layout = likes[0].fitted.whole.layout
-        self._file = file or FilePoints(layout, np.ones(len(layout), dtype=bool))
+    def __init__(self, row: StageRow, likes: Sequence[LikeStage], file: FilePoints) -> None:
+        self._row, self._likes, self._file = row, likes, file
         count = max(map(self._row.stages.index, likes))
         self._stages = _stages_for_all_points(self._row, count, self._file)
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import stats
 
 from shearlike.assessment.credibility import coverage, credibility
-from shearlike.assessment.folds import SPARE_MOCKS, MockSet, Setting, folds
-from shearlike.likelihood.corrections import make_correction
+from shearlike.assessment.folds import MockSet, Setting, folds
+from shearlike.likelihood.corrections import SPARE_MOCKS, make_correction
 from shearlike.likelihood.density import squared_length
 from shearlike.likelihood.leave_one_out import leave_one_out
 from shearlike.numerics.arrays import Array

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from shearlike.likelihood.compression import Compression, Moped, Pca
-from shearlike.likelihood.corrections import CorrectionName
+from shearlike.likelihood.corrections import SPARE_MOCKS, CorrectionName
 from shearlike.likelihood.covariance import Covariance
 from shearlike.likelihood.model import Likelihood
 from shearlike.likelihood.shapes import DensityName
@@ -16,7 +16,6 @@ from shearlike.vectors.layout import Layout
 from shearlike.vectors.measurement import Measurement
 
 FOLDS = 10
-SPARE_MOCKS = 5  # beyond the number of points, for a correction to have a finite variance
 
 
 class Setting(NamedTuple):

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from shearlike.assessment.credibility import log_volume
-from shearlike.assessment.folds import SPARE_MOCKS, MockSet, Setting, ladder, most_validated
+from shearlike.assessment.folds import MockSet, Setting, ladder, most_validated
 from shearlike.assessment.model import LocalModel
 from shearlike.likelihood.compression import Moped, Pca
+from shearlike.likelihood.corrections import SPARE_MOCKS
 
 SIMPLER_WINS = 0.01  # if its error bars are, on average, within this share of the smallest
 

@@ -103,8 +103,7 @@ def _climbed(problem: Problem) -> tuple[Array, float]:
 
     def costs(steps: Array) -> Array:
         points = (point + steps * widths).clip(*prior.limits.T)
-        heights = prior(points) + [outcome.log_likelihood for outcome in problem(points)]
-        return np.asarray(-heights)
+        return np.asarray(-prior(points) - problem.log_likelihoods(points))
 
     bounds, at_start = (prior.limits - point[:, None]) / widths[:, None], costs(0 * point[None])[0]
     if not np.isfinite(at_start):

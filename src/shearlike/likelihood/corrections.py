@@ -12,6 +12,7 @@ CorrectionName = Literal["auto", "none", "hartlap", "sellentin_heavens", "perciv
 Resolved = CorrectionName | Literal["student", "held_out"]
 
 SPARE_REALIZATIONS = {"hartlap": 2, "held_out": 2, "percival": 4, "student": 4}
+SPARE_MOCKS = max(SPARE_REALIZATIONS.values()) + 1  # beyond one per point: enough for any of them
 
 
 def expected_chi2(realizations: int, freedom: int) -> float:

@@ -11,7 +11,7 @@ from shearlike.analysis.analysis import Analysis
 from shearlike.analysis.checks import B_MODES
 from shearlike.analysis.like import LikeStage
 from shearlike.errors import InputError
-from shearlike.likelihood.corrections import make_correction
+from shearlike.likelihood.corrections import SPARE_MOCKS, make_correction
 from shearlike.likelihood.density import squared_length
 from shearlike.messages import quiet
 from shearlike.numerics.arrays import Array, Mask
@@ -22,7 +22,6 @@ from shearlike.stages.state import State
 from shearlike.vectors.cuts import BIN_CUTS, kept_points
 from shearlike.vectors.measurement import Measurement
 
-SPARE_MOCKS = 5  # beyond one for each point
 RIDGE = 1e-6  # of each variance, in case there are fewer simulations than points
 LEAST_FREEDOM = 0.5  # with fewer degrees of freedom, a fit is perfect whatever the model
 
